@@ -14,7 +14,6 @@ import pandas as pd
 
 from admg2pymc.backends.kernels.family_costs import MAX_TABLE_CELLS as MAX_TABLE_CELLS
 from admg2pymc.backends.kernels.family_costs import family_costs, number_groups
-from admg2pymc.backends.kernels.jit import COST_SOURCES
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.equivalence.masks import bits
 
@@ -87,4 +86,4 @@ def costs_with_each(
     family = np.array([*(slots[parent] for parent in bits(parents)), slots[child]])
     further = np.array([slots.get(extra, NO_PARENT) for extra in extras])
     priors = np.array(concentration, float, ndmin=1)
-    return family_costs(cells.columns, cells.sizes, family, further, weights, priors, COST_SOURCES).tolist()
+    return family_costs(cells.columns, cells.sizes, family, further, weights, priors).tolist()

@@ -12,7 +12,6 @@ from admg2pymc.backends.kernels.best_order import descend
 from admg2pymc.backends.kernels.best_parents import LEAST_GAIN, RELATIVE_ROUNDING, Bench, Data, Memory, Pools
 from admg2pymc.backends.kernels.best_parents import MAX_POOL as MAX_POOL
 from admg2pymc.backends.kernels.family_costs import MAX_TABLE_CELLS, Tally
-from admg2pymc.backends.kernels.jit import COST_SOURCES
 from admg2pymc.graph.equivalence.masks import bits, mask_of
 from admg2pymc.scoring.variational import Bound, Cause
 
@@ -91,7 +90,7 @@ class Orders:
         rows = np.array([self._rows[variable] for variable in order])
         waiting = np.array([unsettled >> variable & 1 for variable in self._variables], bool)
         chosen = np.empty_like(rows)
-        cost = descend(self._bench, self._needs, rows, waiting, chosen, COST_SOURCES)
+        cost = descend(self._bench, self._needs, rows, waiting, chosen)
         families = {
             variable: mask_of(parents[place] for place in bits(family))
             for variable, parents, family in zip(self._variables, self._parents, chosen.tolist(), strict=True)

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr, expit, gammaln
 
-from admg2pymc.backends.kernels.jit import COST_SOURCES
 from admg2pymc.backends.kernels.structural_em import Terms, fit_cause
 from admg2pymc.graph.admg import Names
 from admg2pymc.graph.equivalence.masks import bits
@@ -114,7 +113,7 @@ class Bound(NamedTuple):
         cause = model.causes[index]
         priors = self.concentration(cause.members), self.table_concentrations
         start = np.ascontiguousarray(cause.posterior.T)
-        posterior = fit_cause(self._terms(model, index), start, *priors, tolerance, steps, COST_SOURCES)
+        posterior = fit_cause(self._terms(model, index), start, *priors, tolerance, steps)
         return model.with_cause(index, cause._replace(posterior=np.ascontiguousarray(posterior.T)))
 
     def _terms(self, model: Model, index: int) -> Terms:

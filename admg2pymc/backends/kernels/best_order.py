@@ -19,7 +19,6 @@ def descend(
     order: np.ndarray,
     unsettled: np.ndarray,
     families: np.ndarray,
-    sources: str,
 ) -> float:
     """Move one variable at a time to its best place, until none of those that it disturbs would move.
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.backends.kernels.jit import SOURCES, entry_point, step, vectorised, view
+from admg2pymc.backends.kernels.jit import entry_point, step, vectorised, view
 from admg2pymc.compiler.elimination import Product, Scope, eliminate, states_of
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.data.table import CountTable
@@ -184,7 +184,6 @@ def add_probabilities(
     tables: np.ndarray,
     weights: np.ndarray,
     total: np.ndarray,
-    sources: str = SOURCES,
 ) -> None:
     """Add the cell probabilities under each row of `tables` and `weights` to `total`."""
     for draw in range(len(tables)):

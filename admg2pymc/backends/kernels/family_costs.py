@@ -29,7 +29,6 @@ def family_costs(
     extras: np.ndarray,
     weights: np.ndarray,
     concentrations: np.ndarray,
-    sources: str,
 ) -> np.ndarray:
     """The cost of `family` (parents, then the child) with each of `extras` as a further parent; -1 is none.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from admg2pymc.backends.kernels import factors as fx
 from admg2pymc.backends.kernels.factors import Factors
-from admg2pymc.backends.kernels.jit import SOURCES, entry_point
+from admg2pymc.backends.kernels.jit import entry_point
 from admg2pymc.backends.kernels.target import log_likelihood
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.data.table import CountTable
@@ -46,7 +46,6 @@ def _gradient(
     parameters: np.ndarray,
     pull: np.ndarray,
     gradient: np.ndarray,
-    sources: str = SOURCES,
 ) -> float:
     members, weights_start = len(factors.rows), factors.table_start[-1]
     fx.load(factors, blocks, parameters, parameters[weights_start:])

@@ -1,28 +1,17 @@
-"""How the kernels are compiled."""
+"""How the kernels are compiled and cached."""
 
 from __future__ import annotations
 
 import hashlib
+import inspect
+import sys
 from collections.abc import Callable
+from numbers import Number
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from numba import njit
-
-
-def _digest(*patterns: str) -> str:
-    files = [path for name in patterns for path in sorted(Path(__file__).parent.glob(f"{name}.py"))]
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
-
-
-# Numba's cache misses edits to a callee in another file. An entry point takes the digest of its callees' files as
-# its last argument. As a default, that is part of the cached signature.
-SOURCES = _digest(
-    "factors", "jit", "latent_class", "one_cause*", "several_causes", "target", "variates", "weights"
-)
-COST_SOURCES = _digest("elementary", "family_costs", "best_parents")
-CHAIN_SOURCES = _digest("posterior_families", "posterior_masks", "posterior_moves")
-MIXTURE_SOURCES = _digest("posterior_lanes", "posterior_mixture")
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -34,10 +23,40 @@ _INNER: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
-entry_point: Decorator = njit(cache=True, nogil=True, error_model="numpy")
 step: Decorator = njit(**_INNER, fastmath=False, forceinline=False)
 inlined: Decorator = njit(**_INNER, fastmath=False, forceinline=True)
 # Reordering sums lets the compiler use vector instructions; infinities keep their meaning.
 vectorised: Decorator = njit(**_INNER, fastmath={"reassoc", "contract"}, forceinline=False)
 # Without reference counts a function may not return a view, so one that does is merged into its caller.
 view: Decorator = njit(inline="always")
+
+
+def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that Python calls. It is cached on disk, where there is a folder to write to.
+
+    Numba's cache misses edits to a callee in another file. It names its files after the function, so the name
+    is given a digest of all that the function may call.
+    """
+    function.__qualname__ += f"_{_digest(sys.modules[function.__module__])}"
+    try:
+        return njit(cache=True, nogil=True, error_model="numpy")(function)
+    except RuntimeError:
+        return njit(nogil=True, error_model="numpy")(function)
+
+
+def _digest(module: ModuleType) -> str:
+    """Of the source and the constants of a module of kernels, and of all such modules that it draws on."""
+    digest, modules, seen = hashlib.sha256(Path(__file__).read_bytes()), [module], {module}
+    for module in modules:
+        source = Path(inspect.getfile(module)).read_bytes()
+        if f"from {__name__} import".encode() not in source:
+            continue
+        digest.update(source)
+        for value in vars(module).values():
+            name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+            if isinstance(value, Number):
+                digest.update(repr(value).encode())
+            elif str(name).startswith("admg2pymc.") and sys.modules[name] not in seen:
+                seen.add(sys.modules[name])
+                modules.append(sys.modules[name])
+    return digest.hexdigest()[:12]

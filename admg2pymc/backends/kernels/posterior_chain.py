@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.backends.kernels.jit import CHAIN_SOURCES, entry_point, inlined, step
+from admg2pymc.backends.kernels.jit import entry_point, inlined, step
 from admg2pymc.backends.kernels.posterior_families import Families, family, guess, slot_of
 from admg2pymc.backends.kernels.posterior_masks import (
     Graph,
@@ -67,7 +67,6 @@ def advance(
     draws: Graph,
     thin: int,
     done: int,
-    sources: str = CHAIN_SOURCES,
 ) -> int:
     """Fill `draws`, from `done` steps on. Returns the steps done, which are too few if an evidence is wanted.
 
@@ -86,7 +85,7 @@ def advance(
 
 @entry_point
 def survey(
-    graphs: Graph, prior: GraphPrior, families: Families, library: Library, sources: str = CHAIN_SOURCES
+    graphs: Graph, prior: GraphPrior, families: Families, library: Library
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each graph and variable: its component, and shares of that component's key and log posterior."""
     shape = graphs.parents.shape
@@ -107,12 +106,12 @@ def survey(
 
 
 @entry_point
-def component_key(graph: Graph, members: int, sources: str = CHAIN_SOURCES) -> int:
+def component_key(graph: Graph, members: int) -> int:
     return key_of(graph, members, members == 0)
 
 
 @entry_point
-def claim_slots(table: np.ndarray, keys: np.ndarray, sources: str = CHAIN_SOURCES) -> np.ndarray:
+def claim_slots(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
     slots = np.empty(len(keys), np.int64)
     for place, key in enumerate(keys):
         slots[place] = slot_of(table, key)

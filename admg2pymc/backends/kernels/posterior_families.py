@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.backends.kernels.jit import CHAIN_SOURCES, entry_point, inlined, step
+from admg2pymc.backends.kernels.jit import entry_point, inlined, step
 from admg2pymc.backends.kernels.posterior_masks import (
     Graph,
     count_causes,
@@ -55,7 +55,7 @@ def no_families() -> Families:
 
 
 @entry_point
-def family_evidence(families: Families, child: int, parents: int, sources: str = CHAIN_SOURCES) -> float:
+def family_evidence(families: Families, child: int, parents: int) -> float:
     return _count_family(families, child, parents)
 
 

@@ -5,14 +5,9 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numba import njit
 
-from admg2pymc.backends.kernels.jit import Decorator
+from admg2pymc.backends.kernels.jit import entry_point
 from admg2pymc.backends.kernels.posterior_mixture import Mixture, differentiate
-
-kernel: Decorator = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"}
-)
 
 _SCOUTING_CYCLES = 4
 _MAX_CYCLES = 100
@@ -20,7 +15,7 @@ _TOLERANCE = 0.02  # nats gained in a cycle
 _STIFFNESS = 1e3
 
 
-@kernel
+@entry_point
 def find_mode(model: Mixture, starts: np.ndarray) -> np.ndarray:
     """The mode in log-odds coordinates that EM reaches from the most promising row of `starts`."""
     best, best_height = 0, -np.inf
@@ -33,7 +28,7 @@ def find_mode(model: Mixture, starts: np.ndarray) -> np.ndarray:
     return starts[best]
 
 
-@kernel
+@entry_point
 def lower_bound(model: Mixture, theta: np.ndarray) -> float:
     """Cheeseman and Stutz's bound: the evidence of the expected complete data, plus their entropy."""
     expected = np.empty(len(theta))
@@ -49,7 +44,7 @@ def lower_bound(model: Mixture, theta: np.ndarray) -> float:
     return bound
 
 
-@kernel
+@entry_point
 def missing_information(model: Mixture, theta: np.ndarray) -> tuple[float, float]:
     """The log of how much wider hidden states leave the mode, and about how many ridges pass through it.
 
@@ -88,7 +83,7 @@ def missing_information(model: Mixture, theta: np.ndarray) -> tuple[float, float
     return widening, ridges
 
 
-@kernel
+@entry_point
 def _prior_curvature(model: Mixture, theta: np.ndarray) -> np.ndarray:
     """In log theta. A stiff term holds each vector to its simplex, and cancels in a ratio of determinants."""
     curvature = np.zeros((len(theta), len(theta)))
@@ -101,7 +96,7 @@ def _prior_curvature(model: Mixture, theta: np.ndarray) -> np.ndarray:
     return curvature
 
 
-@kernel
+@entry_point
 def _cholesky(lower: np.ndarray, least_pivot: np.ndarray) -> None:
     """In place. Only rounding can take a pivot below the prior's own curvature."""
     for i in range(len(lower)):
@@ -113,7 +108,7 @@ def _cholesky(lower: np.ndarray, least_pivot: np.ndarray) -> None:
             lower[i, j] = rest / lower[j, j] if j < i else math.sqrt(max(rest, least_pivot[i]))
 
 
-@kernel
+@entry_point
 def _climb(model: Mixture, theta: np.ndarray, cycles: int) -> float:
     """EM in place, with Varadhan and Roland's squared extrapolation on the roots of theta."""
     once, twice, leap = np.empty(len(theta)), np.empty(len(theta)), np.empty(len(theta))
@@ -135,7 +130,7 @@ def _climb(model: Mixture, theta: np.ndarray, cycles: int) -> float:
     return height
 
 
-@kernel
+@entry_point
 def _extrapolate(
     start: np.ndarray, once: np.ndarray, twice: np.ndarray, reach: float, out: np.ndarray
 ) -> float:
@@ -151,7 +146,7 @@ def _extrapolate(
     return stride
 
 
-@kernel
+@entry_point
 def _em_step(model: Mixture, theta: np.ndarray, out: np.ndarray) -> float:
     """Write the next point to `out`, and return the log density at `theta`."""
     height = _expect(model, theta, out)
@@ -162,7 +157,7 @@ def _em_step(model: Mixture, theta: np.ndarray, out: np.ndarray) -> float:
     return height
 
 
-@kernel
+@entry_point
 def _expect(model: Mixture, theta: np.ndarray, expected: np.ndarray) -> float:
     """Write each parameter's expected count, and return the log-likelihood."""
     size = len(theta) + len(model.sums)
@@ -175,7 +170,7 @@ def _expect(model: Mixture, theta: np.ndarray, expected: np.ndarray) -> float:
     return loglik
 
 
-@kernel
+@entry_point
 def _joint(model: Mixture, theta: np.ndarray, cell: int, share: np.ndarray) -> float:
     total = 0.0
     for state in range(len(share)):
@@ -186,7 +181,7 @@ def _joint(model: Mixture, theta: np.ndarray, cell: int, share: np.ndarray) -> f
     return total
 
 
-@kernel
+@entry_point
 def _normalize(model: Mixture, theta: np.ndarray) -> None:
     for simplex in range(len(model.exposure)):
         total = 0.0

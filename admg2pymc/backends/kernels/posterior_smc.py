@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from admg2pymc.backends.kernels.jit import MIXTURE_SOURCES, entry_point, inlined
+from admg2pymc.backends.kernels.jit import entry_point, inlined
 from admg2pymc.backends.kernels.posterior_lanes import (
     WIDTH,
     aligned_zeros,
@@ -85,7 +85,7 @@ def _precision(model: Mixture) -> type[np.floating]:
 
 @entry_point
 def _anneal(
-    model: Mixture, swarm: _Swarm, betas: np.ndarray, rng: np.random.Generator, sources: str = MIXTURE_SOURCES
+    model: Mixture, swarm: _Swarm, betas: np.ndarray, rng: np.random.Generator
 ) -> tuple[float, float]:
     for i in range(len(swarm.roots)):
         store(swarm.values, i, load(swarm.roots, i) * load(swarm.roots, i))

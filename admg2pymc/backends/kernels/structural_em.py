@@ -35,7 +35,6 @@ def fit_cause(
     table_priors: np.ndarray,
     tolerance: float,
     max_steps: int,
-    sources: str,
 ) -> np.ndarray:
     """Improve `posterior[state, cell]` until a few steps together gain less than `tolerance` nats."""
     best, trial = posterior.copy(), posterior.copy()

@@ -11,7 +11,7 @@ from numba.extending import overload
 from numpy.random import Generator
 
 from admg2pymc.backends.kernels import latent_class, one_cause, several_causes
-from admg2pymc.backends.kernels.jit import SOURCES, entry_point, inlined
+from admg2pymc.backends.kernels.jit import entry_point, inlined
 from admg2pymc.backends.kernels.one_cause_layout import OneCause
 from admg2pymc.backends.kernels.target import Rung, log_target
 from admg2pymc.backends.kernels.variates import copy
@@ -90,7 +90,6 @@ def scan(
     kept_tables: np.ndarray,
     kept_log_weights: np.ndarray,
     rng: Generator,
-    sources: str = SOURCES,
 ) -> None:
     """Fill `trace`, with `thin` scans of the ladder for each draw, and keep evenly spaced states of the target.
 
