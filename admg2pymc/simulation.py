@@ -18,7 +18,7 @@ from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError, PriorError, SizeError, with_near_matches
 from admg2pymc.graph.admg import ADMG, Names, as_graph, sorted_causes, split
 from admg2pymc.priors import Canonical, LatentClass, Prior, as_prior, setting_for
-from admg2pymc.seeds import RandomSeed, as_seed, stream
+from admg2pymc.runtime.seeds import RandomSeed, as_seed, stream
 
 MAX_VALUES = 10**9
 DEFAULT_STATES = 4

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from admg2pymc.data.files import read_data
+from admg2pymc.data.readers.files import read_data
 from admg2pymc.errors import GraphError, InputError, PriorError
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.graph.formats import read_graph
 from admg2pymc.priors import Canonical, LatentClass, Prior
-from admg2pymc.seeds import as_seed
+from admg2pymc.runtime.seeds import as_seed
 
 if TYPE_CHECKING:
-    from admg2pymc.search.knowledge import Knowledge
+    from admg2pymc.knowledge.statements import Knowledge
 
 _GRAPH_FILE = re.compile(r"[^>;{\[\n]*\.(txt|dot|gv|dag|dagitty|modelstring)", re.IGNORECASE)
 _PASSED_ON = (
@@ -52,7 +52,7 @@ def keywords(arguments: Namespace) -> dict[str, Any]:
 
 
 def knowledge(arguments: Namespace) -> Knowledge:
-    from admg2pymc.search.knowledge import Knowledge
+    from admg2pymc.knowledge.statements import Knowledge
 
     saved = Knowledge() if arguments.knowledge is None else Knowledge.read(arguments.knowledge)
     if saved.tiers and arguments.tier:

@@ -15,7 +15,7 @@ from scipy.special import lambertw
 
 from admg2pymc.errors import InputError, listed
 from admg2pymc.plots.style import BLUE, GREY, ORANGE, PLAIN, SKY, axes_or_new, wrapped
-from admg2pymc.scoring.diagnostics import TIE_NATS
+from admg2pymc.runtime.diagnostics import TIE_NATS
 
 _VERDICT_COLORS = {"best": BLUE, "tied": SKY, "worse": GREY, "unresolved": ORANGE}
 _LINEAR_UP_TO = 10

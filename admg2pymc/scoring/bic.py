@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.backends.kernels.gradient import ExpectedCounts
 from admg2pymc.compiler.cells import with_empty_cells
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.table import CountTable, count_rows
 from admg2pymc.errors import PriorError, SizeError, listed
 from admg2pymc.graph.admg import ADMG, Component, split
+from admg2pymc.inference.em import climb, likelihood_update, random_counts, random_parameters
+from admg2pymc.inference.gradient import ExpectedCounts
+from admg2pymc.inference.states import plan_components
 from admg2pymc.priors import Canonical, LatentClass, Prior
+from admg2pymc.runtime.seeds import stream
 from admg2pymc.scoring.component import conjugate_of
-from admg2pymc.scoring.fit import climb, likelihood_update, random_counts, random_parameters
-from admg2pymc.scoring.plans import plan_components
-from admg2pymc.seeds import stream
 
 MAX_DIMENSION = 2000
 _FEWEST_STARTS, _MOST_STARTS = 6, 40

@@ -16,15 +16,15 @@ from admg2pymc.data.table import CountTable
 from admg2pymc.errors import ConvergenceWarning, DataError, GraphError, InputError, InputWarning, listed
 from admg2pymc.graph.admg import ADMG, as_graph, split
 from admg2pymc.graph.equivalence import equivalent
+from admg2pymc.inference.settings import Sampling
 from admg2pymc.priors import Canonical, Prior, as_prior
+from admg2pymc.runtime.diagnostics import TIE_NATS
+from admg2pymc.runtime.seeds import RandomSeed
 from admg2pymc.scoring.bic import Fit, bic, maximum_likelihood
-from admg2pymc.scoring.diagnostics import TIE_NATS
 from admg2pymc.scoring.evidence import evidence_of_graphs, for_evidence
 from admg2pymc.scoring.results import Evidence, Score, warn_if_unsettled
 from admg2pymc.scoring.saturated import saturated_model
 from admg2pymc.scoring.score import score_graphs
-from admg2pymc.scoring.settings import Sampling
-from admg2pymc.seeds import RandomSeed
 
 CRITERIA = ("wbic", "evidence", "bic")
 SATURATED = "saturated"

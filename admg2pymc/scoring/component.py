@@ -12,15 +12,15 @@ from admg2pymc.compiler.cells import reported_cells
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.admg import Component
+from admg2pymc.inference.conjugate import Conjugate
+from admg2pymc.inference.mcmc.run import Quantity, Run, run_groups
+from admg2pymc.inference.mcmc.traces import exact_trace, kernel_trace
+from admg2pymc.inference.mcmc.warm_up import warm_up_wbic
+from admg2pymc.inference.settings import Sampling
+from admg2pymc.inference.states import plan_components
 from admg2pymc.priors import Prior
-from admg2pymc.scoring.conjugate import Conjugate
 from admg2pymc.scoring.fitted import CellFit
-from admg2pymc.scoring.plans import plan_components
 from admg2pymc.scoring.results import ComponentScore
-from admg2pymc.scoring.run import Quantity, Run, run_groups
-from admg2pymc.scoring.settings import Sampling
-from admg2pymc.scoring.traces import exact_trace, kernel_trace
-from admg2pymc.scoring.warm_up import warm_up_wbic
 
 WBIC = Quantity("WBIC", lambda plan: plan.beta, warm_up_wbic, False, lambda trace, _: -trace.loglik[..., 0])
 

@@ -11,21 +11,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from admg2pymc.backends.kernels.tempering import Trace
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import check_cause_keys
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError
 from admg2pymc.graph.admg import ADMG, as_graph, split
+from admg2pymc.inference.mcmc.run import Quantity, Run, run_groups
+from admg2pymc.inference.mcmc.tempering import Trace
+from admg2pymc.inference.mcmc.warm_up import warm_up_evidence
+from admg2pymc.inference.settings import Sampling
+from admg2pymc.inference.states import plan_components
 from admg2pymc.priors import Prior, as_prior
+from admg2pymc.runtime.seeds import RandomSeed
 from admg2pymc.scoring.component import conjugate_of, exact_fields, run_fields
-from admg2pymc.scoring.plans import plan_components
 from admg2pymc.scoring.results import ByMembers, ComponentEvidence, Evidence, warn_if_unsettled
-from admg2pymc.scoring.run import Quantity, Run, run_groups
-from admg2pymc.scoring.settings import Sampling
-from admg2pymc.scoring.warm_up import warm_up_evidence
-from admg2pymc.seeds import RandomSeed
 
 TARGET_MCSE = 0.1
 _FEWEST_RUNGS = 4

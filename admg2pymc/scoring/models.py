@@ -8,16 +8,16 @@ from typing import Any
 import pandas as pd
 import pymc as pm
 
-from admg2pymc.backends.pymc.emit import emit
-from admg2pymc.backends.pymc.names import LOGLIK, PROBABILITY
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import check_cause_keys
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError
 from admg2pymc.graph.admg import ADMG, as_graph, sorted_names, split
+from admg2pymc.inference.pymc.emit import emit
+from admg2pymc.inference.pymc.names import LOGLIK, PROBABILITY
+from admg2pymc.inference.states import plan_components
 from admg2pymc.priors import Prior, as_prior
-from admg2pymc.scoring.plans import plan_components
 from admg2pymc.scoring.results import ByMembers
 
 

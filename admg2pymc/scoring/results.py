@@ -15,9 +15,9 @@ import pandas as pd
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import ConvergenceWarning, listed
 from admg2pymc.graph.admg import ADMG, Names, sorted_names
+from admg2pymc.inference.settings import Sampling
 from admg2pymc.priors import Prior
 from admg2pymc.scoring.fitted import CellFit, fitted_table
-from admg2pymc.scoring.settings import Sampling
 
 Value = TypeVar("Value")
 

@@ -7,7 +7,7 @@ import math
 from admg2pymc.compiler.planner import default_concentration
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import SizeError
-from admg2pymc.scoring.conjugate import Conjugate
+from admg2pymc.inference.conjugate import Conjugate
 
 MAX_SATURATED_CELLS = 10**15
 

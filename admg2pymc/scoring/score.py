@@ -13,12 +13,12 @@ from admg2pymc.data.frames import tabulate
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError
 from admg2pymc.graph.admg import ADMG, as_graph, split
+from admg2pymc.inference.settings import Sampling
+from admg2pymc.inference.states import plan_components
 from admg2pymc.priors import Prior, as_prior
+from admg2pymc.runtime.seeds import RandomSeed
 from admg2pymc.scoring.component import score_groups
-from admg2pymc.scoring.plans import plan_components
 from admg2pymc.scoring.results import ByMembers, Score, warn_if_unsettled
-from admg2pymc.scoring.settings import Sampling
-from admg2pymc.seeds import RandomSeed
 
 
 def score(

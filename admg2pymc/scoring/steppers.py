@@ -13,23 +13,23 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from admg2pymc.backends.arviz_lines import dataset
-from admg2pymc.backends.pymc.emit import emit, unedited_origin
-from admg2pymc.backends.pymc.names import LOGLIK, PROBABILITY, name_of
-from admg2pymc.backends.pymc.steppers import sample
-from admg2pymc.backends.pymc.valid_start import valid_starts
 from admg2pymc.compiler.cells import reported_cells
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.errors import InputError, listed
+from admg2pymc.inference.pymc.emit import emit, unedited_origin
+from admg2pymc.inference.pymc.names import LOGLIK, PROBABILITY, name_of
+from admg2pymc.inference.pymc.steppers import sample
+from admg2pymc.inference.pymc.valid_start import valid_starts
+from admg2pymc.inference.settings import Sampling
 from admg2pymc.priors import Prior
-from admg2pymc.progress import Report, progress_bar
+from admg2pymc.runtime.arviz_compat import dataset
+from admg2pymc.runtime.diagnostics import diagnose
+from admg2pymc.runtime.progress import Report, progress_bar
+from admg2pymc.runtime.seeds import stream
 from admg2pymc.scoring.component import exact_score, score_groups
-from admg2pymc.scoring.diagnostics import diagnose
 from admg2pymc.scoring.fitted import CellFit
 from admg2pymc.scoring.models import Models
 from admg2pymc.scoring.results import ByMembers, ComponentScore, Score
-from admg2pymc.scoring.settings import Sampling
-from admg2pymc.seeds import stream
 
 MAX_DRAWS = 10_000  # per chain, when sampling toward a target
 _FIRST_DRAWS = 1000

@@ -7,10 +7,10 @@ import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from admg2pymc.discovery.result import Discovery
 from admg2pymc.errors import InputError
+from admg2pymc.posterior.result import GraphPosterior
 from admg2pymc.scoring.results import Evidence, Score
-from admg2pymc.search.discovery.result import Discovery
-from admg2pymc.search.posterior.result import GraphPosterior
 from admg2pymc.storage import files, scores, searches
 from admg2pymc.storage.values import Record
 

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError
 from admg2pymc.graph.admg import ADMG, sorted_causes
+from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.priors import Canonical, LatentClass, Prior
-from admg2pymc.search.knowledge import Knowledge
 from admg2pymc.storage.values import Record, decode_array, decode_label, encode_array, encode_labels
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import pandas as pd
 
-from admg2pymc.search.discovery.result import Discovery
-from admg2pymc.search.posterior.options import Options
-from admg2pymc.search.posterior.result import GraphPosterior
-from admg2pymc.search.posterior.sample import GraphSample
+from admg2pymc.discovery.result import Discovery
+from admg2pymc.posterior.options import Options
+from admg2pymc.posterior.result import GraphPosterior
+from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.storage import inputs
 from admg2pymc.storage.scores import decode_score, encode_score
 from admg2pymc.storage.values import Record, decode_array, encode_array, encode_number

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from admg2pymc.backends.arviz_lines import dataset, inference_data
+from admg2pymc.runtime.arviz_compat import dataset, inference_data
 from admg2pymc.storage.values import (
     ARRAY_KINDS,
     Record,

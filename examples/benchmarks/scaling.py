@@ -7,8 +7,8 @@ from unittest.mock import patch
 import pandas as pd
 
 import admg2pymc as ap
-from admg2pymc.backends.kernels import one_cause_layout, several_causes
-from admg2pymc.backends.kernels.kernel import build_kernel
+from admg2pymc.inference.mcmc import one_cause_layout, several_causes
+from admg2pymc.inference.mcmc.kernel import build_kernel
 from examples.harness import measured_score, parser, process_seconds, show
 from examples.published import INSTRUMENT
 
@@ -40,7 +40,7 @@ def dense(plan):
 
 def plain_chains(build, data, draws):
     """The time for 1 nat is that in which the effective draws would reach the variance of loglik."""
-    with patch("admg2pymc.scoring.run.build_kernel", build):
+    with patch("admg2pymc.inference.mcmc.run.build_kernel", build):
         measured_score("X <-> Y", data, SEED, draws=1, tune=1)  # loads the kernel
         start = time.process_time()
         score = ap.score(PAIR, data, temperatures=1, draws=draws, tune=draws // 4, random_seed=SEED)

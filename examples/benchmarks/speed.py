@@ -7,10 +7,10 @@ import numpy as np
 import pymc as pm
 
 import admg2pymc as ap
-from admg2pymc.backends.arviz_lines import ess
-from admg2pymc.backends.jobs import finish
-from admg2pymc.backends.kernels.chains import Chains
-from admg2pymc.backends.kernels.kernel import build_kernel
+from admg2pymc.inference.mcmc.chains import Chains
+from admg2pymc.inference.mcmc.kernel import build_kernel
+from admg2pymc.runtime.arviz_compat import ess
+from admg2pymc.runtime.jobs import finish
 from examples.harness import parser, process_seconds
 from examples.published import INSTRUMENT
 

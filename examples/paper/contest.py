@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import admg2pymc as ap
 from admg2pymc.plots.style import BLUE, GREY, ORANGE, SKY
-from admg2pymc.scoring.diagnostics import TIE_NATS
+from admg2pymc.runtime.diagnostics import TIE_NATS
 from examples.harness import long_run_parser, measured_score, run_cases, show
 from examples.paper.baselines import bics
 

@@ -8,10 +8,10 @@ import pandas as pd
 
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
-from admg2pymc.search.posterior import enumeration
-from admg2pymc.search.posterior.evidences import Estimate, Estimator, Term
-from admg2pymc.search.posterior.sample import collect
-from admg2pymc.search.posterior.target import Target
+from admg2pymc.posterior import enumeration
+from admg2pymc.posterior.evidences import Estimate, Estimator, Term
+from admg2pymc.posterior.sample import collect
+from admg2pymc.posterior.target import Target
 from examples import harness, published
 from examples.studies import posterior_exact
 

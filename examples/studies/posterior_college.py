@@ -8,9 +8,9 @@ from scipy.special import logsumexp
 
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
-from admg2pymc.graph.equivalence.masks import MaskGraph
-from admg2pymc.search.posterior.evidences import Estimator
-from admg2pymc.search.posterior.parts import all_parts
+from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.posterior.evidences import Estimator
+from admg2pymc.posterior.parts import all_parts
 from examples import harness
 
 # Sewell and Shah (1968): 10,318 Wisconsin high-school seniors. SES is socio-economic status, PE parental

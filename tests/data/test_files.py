@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from admg2pymc import InputError, InputWarning
-from admg2pymc.data.files import read_data
 from admg2pymc.data.frames import tabulate
+from admg2pymc.data.readers.files import read_data
 
 ROWS = [["yes", 0.5, "None"], ["no", 1, "groß, sehr"], ["yes", 2, "groß, sehr"], ["no", 1, "None"]] * 3
 FRAME = pd.DataFrame(ROWS, columns=["smoker", "dose", "drug use"])

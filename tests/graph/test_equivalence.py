@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from admg2pymc.graph.admg import ADMG, sorted_causes
 from admg2pymc.graph.equivalence import equivalent
 from admg2pymc.graph.equivalence.inclusion import proven_inside
-from admg2pymc.graph.equivalence.masks import MaskGraph
 from admg2pymc.graph.equivalence.witnesses import differ_in_separation, differ_locally
+from admg2pymc.graph.masks import MaskGraph
 
 
 def three_variable_graphs():

@@ -9,7 +9,7 @@ import pytest
 ENDLESS = """
 import concurrent.futures, contextlib, sys
 import admg2pymc as ap
-from admg2pymc.scoring import run
+from admg2pymc.inference.mcmc import run
 
 run._progress = lambda *_: print("running", flush=True) or ("", None)
 graph = "Z -> X -> Y; X <-> Y"

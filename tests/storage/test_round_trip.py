@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import admg2pymc as ap
-from admg2pymc.backends.arviz_lines import dataset
+from admg2pymc.runtime.arviz_compat import dataset
 from admg2pymc.storage.inputs import UnsavedFunction
 from tests.storage.results import ARM, DATA, DOSE, GRAPH, MAKERS, OUTCOME, SHORT, make, numbers
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from admg2pymc.errors import GraphError, listed
 from admg2pymc.graph.admg import ADMG, as_graph
 from admg2pymc.graph.equivalence.inclusion import proven_inside
-from admg2pymc.graph.equivalence.masks import MaskGraph
 from admg2pymc.graph.equivalence.witnesses import differ_in_separation, differ_locally
+from admg2pymc.graph.masks import MaskGraph
 
 
 def equivalent(g: ADMG | str, h: ADMG | str) -> bool | None:

@@ -11,7 +11,7 @@ import heapq
 from collections.abc import Iterator
 from itertools import combinations
 
-from admg2pymc.graph.equivalence.masks import MaskGraph, bits, mask_of, maximal
+from admg2pymc.graph.masks import MaskGraph, bits, mask_of, maximal
 
 MAX_REWRITES = 4000
 _MAX_CAUSE_SPLIT_EVERY_WAY = 5

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from admg2pymc.graph.equivalence.masks import MaskGraph, bits, maximal
+from admg2pymc.graph.masks import MaskGraph, bits, maximal
 
 
 def all_steps(graph: MaskGraph) -> Iterator[MaskGraph]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import combinations, islice
 
-from admg2pymc.graph.equivalence.masks import MaskGraph, bits, mask_of
+from admg2pymc.graph.masks import MaskGraph, bits, mask_of
 
 MAX_SEPARATION_TESTS = 6000
 

@@ -1,1 +1,0 @@
-"""Samplers of a plan. They know nothing of graphs or DataFrames."""

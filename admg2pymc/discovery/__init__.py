@@ -1,0 +1,1 @@
+"""Searches for the graph that the data supports best."""

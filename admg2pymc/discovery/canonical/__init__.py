@@ -1,0 +1,1 @@
+"""The search by WBIC, for a few variables."""

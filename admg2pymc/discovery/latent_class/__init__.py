@@ -1,0 +1,1 @@
+"""The search by structural EM, for many variables."""

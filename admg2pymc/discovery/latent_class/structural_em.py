@@ -1,0 +1,177 @@
+"""Variational EM for one hidden cause, with any others held fixed.
+
+With the tables integrated out, the bound on the log evidence is the closed-form evidence of the expected
+counts plus the entropy of the cause's posterior. That holds for any posterior, so steps may be extrapolated
+freely and kept when the bound improves.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from admg2pymc.runtime.jit import entry_point, step, vectorised
+from admg2pymc.runtime.special import digamma, exp, log, log_gamma, log_rising_sum
+
+_PATIENCE = 4
+
+
+class Terms(NamedTuple):
+    """The tables of a cause's members, stacked. Row 0 is the cause's own."""
+
+    rows: np.ndarray  # (cells, terms): the table rows that each cell of the data falls in
+    shares: np.ndarray  # (cells, terms): with what probability, given the other causes
+    starts: np.ndarray  # the first row of each conditional distribution, then the number of rows
+    members: np.ndarray  # the first distribution of each member, then the number of them all
+    counts: np.ndarray  # (cells,)
+
+
+@entry_point
+def fit_cause(
+    terms: Terms,
+    posterior: np.ndarray,
+    cause_prior: float,
+    table_priors: np.ndarray,
+    tolerance: float,
+    max_steps: int,
+) -> np.ndarray:
+    """Improve `posterior[state, cell]` until a few steps together gain less than `tolerance` nats."""
+    best, trial = posterior.copy(), posterior.copy()
+    shape = len(posterior), terms.starts[-1]
+    expected, logs, fresh = np.empty(shape), np.empty(shape), np.empty(shape)
+    by_cell, by_table = np.empty((3, len(terms.counts))), np.empty(len(terms.starts) - 1)
+    _expect(terms, best, expected)
+    priors = np.full(shape[1], cause_prior)
+    _choose_priors(terms, expected, table_priors, priors, by_table)
+    _update_tables(expected, terms.starts, priors, logs, by_table)
+    ahead, bounds, run = logs.copy(), np.full(max_steps + _PATIENCE, -np.inf), 0
+    for now in range(_PATIENCE, len(bounds)):
+        bound = _update_posterior(terms, ahead, trial, by_cell)
+        _expect(terms, trial, expected)
+        bound += _update_tables(expected, terms.starts, priors, fresh, by_table)
+        # Nesterov momentum on the log tables, dropped whenever it overshoots.
+        run = run + 1 if bound >= bounds[now - 1] else 0
+        bounds[now] = max(bound, bounds[now - 1])
+        if run:
+            best, trial = trial, best
+        momentum = max(run - 1, 0) / (run + 1)
+        for state in range(len(logs)):
+            for row in range(logs.shape[1]):
+                new = fresh[state, row] if run else logs[state, row]
+                ahead[state, row] = new + momentum * (new - logs[state, row])
+                logs[state, row] = new
+        if bounds[now] - bounds[now - _PATIENCE] < tolerance:
+            break
+    return best
+
+
+@step
+def _expect(terms: Terms, posterior: np.ndarray, expected: np.ndarray) -> None:
+    rows, shares = terms.rows, terms.shares
+    for state in range(len(posterior)):
+        table, total = expected[state], 0.0
+        for row in range(len(table)):
+            table[row] = 0
+        for cell in range(len(rows)):
+            weight = terms.counts[cell] * posterior[state, cell]
+            total += weight
+            for term in range(rows.shape[1]):
+                table[rows[cell, term]] += weight * shares[cell, term]
+        table[0] = total
+
+
+@step
+def _choose_priors(
+    terms: Terms, expected: np.ndarray, choices: np.ndarray, priors: np.ndarray, totals: np.ndarray
+) -> None:
+    """Give the rows of each member's table the concentration that suits its present counts best."""
+    for member in range(len(terms.members) - 1):
+        first, last, best = terms.members[member], terms.members[member + 1], -np.inf
+        start, stop = terms.starts[first], terms.starts[last]
+        for choice in choices:
+            evidence, row_prior = 0.0, choice * (terms.starts[first + 1] - start)
+            for state in range(len(expected)):
+                _add_up(expected[state], terms.starts, first, last, totals)
+                evidence += log_rising_sum(expected[state], start, stop, choice)
+                evidence -= log_rising_sum(totals, first, last, row_prior)
+            if evidence > best:
+                best = evidence
+                for row in range(start, stop):
+                    priors[row] = choice
+
+
+@step
+def _log_joint(terms: Terms, logs: np.ndarray, found: np.ndarray) -> None:
+    rows, shares = terms.rows, terms.shares
+    for cell in range(len(rows)):
+        value = logs[0]
+        for term in range(rows.shape[1]):
+            value += shares[cell, term] * logs[rows[cell, term]]
+        found[cell] = value
+
+
+@vectorised
+def _update_posterior(terms: Terms, logs: np.ndarray, posterior: np.ndarray, room: np.ndarray) -> float:
+    """Fill in the posterior, and return its entropy."""
+    top, total, mean, cells = room[0], room[1], room[2], len(terms.counts)
+    for cell in range(cells):
+        top[cell], total[cell], mean[cell] = -np.inf, 0.0, 0.0
+    for state in range(len(posterior)):
+        _log_joint(terms, logs[state], posterior[state])
+        for cell in range(cells):
+            top[cell] = max(top[cell], posterior[state, cell])
+    for state in range(len(posterior)):
+        for cell in range(cells):
+            logit = posterior[state, cell] - top[cell]
+            posterior[state, cell] = odds = exp(logit)
+            total[cell] += odds
+            mean[cell] += odds * logit
+    entropy = 0.0
+    for cell in range(cells):
+        top[cell] = 1 / total[cell]
+        entropy += terms.counts[cell] * (log(total[cell]) - mean[cell] * top[cell])
+    for state in range(len(posterior)):
+        for cell in range(cells):
+            posterior[state, cell] *= top[cell]
+    return entropy
+
+
+@vectorised
+def _update_tables(
+    expected: np.ndarray,
+    starts: np.ndarray,
+    priors: np.ndarray,
+    logs: np.ndarray,
+    totals: np.ndarray,
+) -> float:
+    """Fill in the expected log probabilities, and return the evidence of the counts up to a constant."""
+    evidence = 0.0
+    for state in range(len(expected)):
+        counts, found = expected[state], logs[state]
+        for row in range(len(counts)):
+            counts[row] += priors[row]
+            evidence += log_gamma(counts[row])
+            found[row] = digamma(counts[row])
+        _add_up(counts, starts, 0, len(totals), totals)
+        for table in range(len(totals)):
+            evidence -= log_gamma(totals[table])
+            totals[table] = digamma(totals[table])
+        _take_off(totals, starts, found)
+    return evidence
+
+
+@step
+def _add_up(values: np.ndarray, starts: np.ndarray, first: int, last: int, totals: np.ndarray) -> None:
+    for table in range(first, last):
+        total = 0.0
+        for row in range(starts[table], starts[table + 1]):
+            total += values[np.uint64(row)]
+        totals[table] = total
+
+
+@step
+def _take_off(totals: np.ndarray, starts: np.ndarray, values: np.ndarray) -> None:
+    for table in range(len(totals)):
+        for row in range(starts[table], starts[table + 1]):
+            values[np.uint64(row)] -= totals[table]

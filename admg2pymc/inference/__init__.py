@@ -1,0 +1,1 @@
+"""The engines: one plan in, numbers or draws out."""

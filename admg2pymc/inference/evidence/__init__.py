@@ -1,0 +1,1 @@
+"""Quick evidences of `LatentClass` components."""

@@ -1,0 +1,192 @@
+"""Variable elimination over many cells at once, for any number of latents and either kind of table.
+
+Every factor and intermediate result is a block of rows in one array, a row per joint state and a column per
+cell. A program is a list of `row = row * row` and `row += row * row` operations on it.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from admg2pymc.compiler.elimination import Product, Scope, eliminate, states_of
+from admg2pymc.compiler.plan import Plan
+from admg2pymc.data.table import CountTable
+from admg2pymc.runtime.jit import entry_point, step, vectorised, view
+
+
+class Factors(NamedTuple):
+    """Factors are numbered as in `Plan.scopes`.
+
+    Program f gives the coefficient of the cell probabilities on factor f; the last gives the probabilities.
+    """
+
+    counts: np.ndarray  # (cells,)
+    n: float
+    rows: np.ndarray  # (members,)
+    levels: np.ndarray  # (members,)
+    row_of: np.ndarray  # (members, cells)
+    value_of: np.ndarray  # (members, cells)
+    grouped: np.ndarray  # (members, cells) cells sorted by row and value
+    group_start: np.ndarray  # (members, most rows x levels + 1) slices of `grouped`
+    table_start: np.ndarray  # (members + 1,) slices of a replica's tables
+    state_start: np.ndarray  # (latents + 1,) slices of a replica's weights
+    concentration: np.ndarray  # (latents,)
+    block_start: np.ndarray  # (factors + 1,) rows of each factor
+    operations: np.ndarray  # (operations, 4) target row, two source rows, and whether to add
+    program_start: np.ndarray  # (factors + 1,)
+    result_start: np.ndarray  # (factors,)
+    block_rows: int
+
+
+def lay_out(plan: Plan, cells: CountTable, coefficients: bool = True) -> Factors:
+    """The programs for some cells; without `coefficients`, only the one for their probabilities."""
+    scopes = plan.scopes
+    block_start = np.cumsum([0, *(states_of(scope, plan.sizes) for scope in scopes)])
+    wanted = [eliminate(scopes, plan.sizes, f) if coefficients else [] for f in range(len(scopes) - 1)]
+    programs = [_program(products, scopes, plan.sizes, block_start) for products in [*wanted, plan.products]]
+
+    row_of, value_of = plan.locate(cells)
+    levels = np.array([table.levels for table in plan.tables])
+    groups = row_of * levels[:, None] + value_of
+    bounds = np.arange(max(table.rows * table.levels for table in plan.tables) + 1)
+    return Factors(
+        counts=cells.counts.astype(float),
+        n=float(plan.n),
+        rows=np.array([table.rows for table in plan.tables]),
+        levels=levels,
+        row_of=row_of,
+        value_of=value_of,
+        grouped=np.argsort(groups, kind="stable").astype(np.uint32),
+        group_start=np.array([np.searchsorted(member, bounds) for member in np.sort(groups)], np.uint32),
+        table_start=np.cumsum([0, *(math.prod(plan.table_shape(table)) for table in plan.tables)]),
+        state_start=np.cumsum([0, *plan.sizes]),
+        concentration=np.array([latent.concentration for latent in plan.latents], float),
+        block_start=block_start,
+        operations=np.concatenate([operations for operations, _ in programs]).astype(np.uint32),
+        program_start=np.cumsum([0, *(len(operations) for operations, _ in programs)]),
+        result_start=np.array([starts[-2] for _, starts in programs]),
+        block_rows=max(int(starts[-1]) for _, starts in programs),
+    )
+
+
+def _program(
+    products: list[Product], scopes: list[Scope], sizes: tuple[int, ...], block_start: np.ndarray
+) -> tuple[np.ndarray, list[int]]:
+    """The operations, and the first row of each block followed by the number of rows."""
+    scopes, starts = list(scopes), list(block_start)
+    operations = [np.empty((0, 4), np.int64)]
+    for product in products:
+        scopes.append(product.scope)
+        starts.append(starts[-1] + states_of(product.scope, sizes))
+        states = np.indices([1, *(sizes[latent] for latent in product.joint)]).reshape(
+            len(product.joint) + 1, -1
+        )
+        columns = []
+        for block in (len(scopes) - 1, product.left, product.right):
+            row = states[0]
+            for latent in scopes[block]:
+                row = row * sizes[latent] + states[1 + product.joint.index(latent)]
+            columns.append(starts[block] + row)
+        summed = [1 + axis for axis, latent in enumerate(product.joint) if latent not in product.scope]
+        operations.append(np.column_stack([*columns, states[summed].any(axis=0)]))
+    return np.concatenate(operations), starts
+
+
+def allocate_blocks(factors: Factors) -> np.ndarray:
+    blocks = np.empty((factors.block_rows, len(factors.counts)))
+    blocks[factors.block_start[-2]] = 1.0
+    return blocks
+
+
+@view
+def block(factors: Factors, blocks: np.ndarray, factor: int) -> np.ndarray:
+    return blocks[factors.block_start[factor] : factors.block_start[factor + 1]]
+
+
+@view
+def latent_part(factors: Factors, values: np.ndarray, latent: int) -> np.ndarray:
+    return values[factors.state_start[latent] : factors.state_start[latent + 1]]
+
+
+@view
+def table_part(factors: Factors, values: np.ndarray, member: int) -> np.ndarray:
+    return values[factors.table_start[member] : factors.table_start[member + 1]]
+
+
+@vectorised
+def _run(factors: Factors, blocks: np.ndarray, factor: int) -> None:
+    cells = blocks.shape[1]
+    for index in range(factors.program_start[factor], factors.program_start[factor + 1]):
+        target, left, right = (
+            factors.operations[index, 0],
+            factors.operations[index, 1],
+            factors.operations[index, 2],
+        )
+        if factors.operations[index, 3]:
+            for cell in range(cells):
+                blocks[target, cell] += blocks[left, cell] * blocks[right, cell]
+        else:
+            for cell in range(cells):
+                blocks[target, cell] = blocks[left, cell] * blocks[right, cell]
+
+
+@view
+def coefficients_of(factors: Factors, blocks: np.ndarray, factor: int) -> np.ndarray:
+    """Run a program. Its result, (states of the factor, cells), lasts until the next is run."""
+    _run(factors, blocks, factor)
+    start = factors.result_start[factor]
+    return blocks[start : start + factors.block_start[factor + 1] - factors.block_start[factor]]
+
+
+@view
+def probabilities(factors: Factors, blocks: np.ndarray) -> np.ndarray:
+    return coefficients_of(factors, blocks, len(factors.result_start) - 1)[0]
+
+
+@step
+def load_weights(factors: Factors, blocks: np.ndarray, latent: int, weights: np.ndarray) -> None:
+    target = block(factors, blocks, len(factors.rows) + latent)
+    for state in range(len(target)):
+        target[state, :] = weights[state]
+
+
+@step
+def load_table(factors: Factors, blocks: np.ndarray, member: int, tables: np.ndarray) -> None:
+    """Load a table of values, (rows, states), or of probabilities, (rows, states, levels)."""
+    target, table = block(factors, blocks, member), table_part(factors, tables, member)
+    row_of, value_of = factors.row_of[member], factors.value_of[member]
+    states, levels = len(target), factors.levels[member]
+    holds_values = len(table) == factors.rows[member] * states
+    for state in range(states):
+        for cell in range(len(row_of)):
+            entry = row_of[cell] * states + state
+            if holds_values:
+                target[state, cell] = table[np.uint64(entry)] == value_of[cell]
+            else:
+                target[state, cell] = table[np.uint64(entry * levels + value_of[cell])]
+
+
+@step
+def load(factors: Factors, blocks: np.ndarray, tables: np.ndarray, weights: np.ndarray) -> None:
+    for member in range(len(factors.rows)):
+        load_table(factors, blocks, member, tables)
+    for latent in range(len(factors.concentration)):
+        load_weights(factors, blocks, latent, latent_part(factors, weights, latent))
+
+
+@entry_point
+def add_probabilities(
+    factors: Factors,
+    blocks: np.ndarray,
+    tables: np.ndarray,
+    weights: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    """Add the cell probabilities under each row of `tables` and `weights` to `total`."""
+    for draw in range(len(tables)):
+        load(factors, blocks, tables[draw], weights[draw])
+        for cell, probability in enumerate(probabilities(factors, blocks)):
+            total[cell] += probability

@@ -1,0 +1,89 @@
+"""Closed-form evidence of a variable given its parents, for searches that need many thousands.
+
+Variables are positions in the sorted names, and sets of them are bit masks.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from admg2pymc.data.table import CountTable
+from admg2pymc.graph.masks import bits
+from admg2pymc.inference.dirichlet import MAX_TABLE_CELLS as MAX_TABLE_CELLS
+from admg2pymc.inference.dirichlet import family_costs, number_groups
+
+NO_PARENT = -1
+
+
+class Cells(NamedTuple):
+    """A count table laid out by variable. A margin of it keeps the numbering of the variables."""
+
+    slots: dict[int, int]  # each variable's place in `columns` and `sizes`
+    columns: np.ndarray  # (variables, cells)
+    sizes: np.ndarray
+    counts: np.ndarray  # (cells,), as floats
+
+    @classmethod
+    def of(cls, table: CountTable) -> Cells:
+        return cls(
+            {variable: variable for variable in range(len(table.variables))},
+            np.ascontiguousarray(table.codes.T, np.uint16),
+            np.array(table.sizes(table.variables), np.int64),
+            table.counts.astype(float),
+        )
+
+    def column(self, variable: int) -> np.ndarray:
+        return self.columns[self.slots[variable]]
+
+    def size(self, variable: int) -> int:
+        return int(self.sizes[self.slots[variable]])
+
+    def groups(self, variables: int) -> tuple[np.ndarray, int]:
+        """Each cell's number among the joint values of `variables` that occur, and how many those are."""
+        slots = np.array([self.slots[variable] for variable in bits(variables)], np.int64)
+        if math.prod(self.sizes[slots].tolist()) <= min(64 * len(self.counts), MAX_TABLE_CELLS):
+            return number_groups(self.columns, self.sizes, slots)
+        key, span = np.zeros(len(self.counts), np.int64), 1
+        for variable in bits(variables):
+            if span * self.size(variable) >= 1 << 63:
+                key, span = pd.factorize(key)[0], len(key)
+            key *= self.size(variable)
+            key += self.column(variable)
+            span *= self.size(variable)
+        numbers, seen = pd.factorize(key)
+        return numbers, len(seen)
+
+    def margin(self, variables: int) -> tuple[Cells, np.ndarray]:
+        """The table with every other variable summed out, and one of this table's cells for each of its."""
+        numbers, count = self.groups(variables)
+        examples = np.empty(count, np.intp)
+        examples[numbers] = np.arange(len(numbers))
+        kept = [self.slots[variable] for variable in bits(variables)]
+        columns = np.array([self.columns[slot][examples] for slot in kept])
+        slots = {variable: slot for slot, variable in enumerate(bits(variables))}
+        return Cells(slots, columns, self.sizes[kept], np.bincount(numbers, self.counts)), examples
+
+
+def costs_with_each(
+    cells: Cells,
+    child: int,
+    parents: int,
+    extras: Sequence[int],
+    weights: np.ndarray,
+    concentration: float | np.ndarray,
+) -> list[float]:
+    """The child's negative log evidence given `parents` and, in turn, each of `extras` (or `NO_PARENT`).
+
+    `weights` is (cells, joint states of the child's hidden causes), and its rows sum to the counts.
+    Several concentrations stand for a prior that takes any one of them, with equal chance.
+    """
+    slots = cells.slots
+    family = np.array([*(slots[parent] for parent in bits(parents)), slots[child]])
+    further = np.array([slots.get(extra, NO_PARENT) for extra in extras])
+    priors = np.array(concentration, float, ndmin=1)
+    return family_costs(cells.columns, cells.sizes, family, further, weights, priors).tolist()

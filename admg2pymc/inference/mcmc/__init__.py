@@ -1,0 +1,1 @@
+"""The compiled sampler of a component's weights and tables."""

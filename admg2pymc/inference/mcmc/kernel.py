@@ -1,0 +1,94 @@
+"""A plan, laid out for the sweep that suits it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from admg2pymc.compiler.cells import reported_cells, traced_cells
+from admg2pymc.compiler.plan import Plan
+from admg2pymc.data.table import CountTable
+from admg2pymc.inference import factors
+from admg2pymc.inference.mcmc import latent_class, one_cause_layout, several_causes
+from admg2pymc.inference.mcmc.one_cause import SLEEPY_PASSES
+from admg2pymc.inference.mcmc.tempering import Model, Replicas, Trace, scan
+
+
+class Kernel(NamedTuple):
+    """Read-only, so that chains in any thread or process can share it."""
+
+    plan: Plan
+    model: Model
+    allocate: Callable[[Any], Any]
+    sweep_seconds: float  # nominal: budgets use it in place of a clock, which would make results vary
+    traced: np.ndarray
+    reported: CountTable
+    reported_factors: factors.Factors
+
+    def scan(
+        self,
+        replicas: Replicas,
+        schedule: np.ndarray,
+        draws: int,
+        rng: np.random.Generator,
+        thin: int = 1,
+        recorded_rungs: int = 1,
+        kept: int = 0,
+    ) -> tuple[Trace, np.ndarray]:
+        """Advance `replicas` in place; return the trace, and the reported cells' probabilities summed over
+        `kept` of the draws."""
+        trace = Trace(
+            loglik=np.empty((draws, recorded_rungs)),
+            holes=np.empty((draws, recorded_rungs), np.int32),
+            probability=np.empty((draws, len(self.traced))),
+            sum_squared_weights=np.empty(draws),
+            round_trips=np.empty(draws, np.int64),
+        )
+        tables = np.empty((kept, replicas.tables.shape[1]), replicas.tables.dtype)
+        log_weights = np.empty((kept, replicas.log_weights.shape[1]))
+        work = self.allocate(self.model)
+        scan(self.model, work, replicas, schedule, thin, self.traced, trace, tables, log_weights, rng)
+        return trace, self.summed_probabilities(tables, log_weights)
+
+    def summed_probabilities(self, tables: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(self.reported.counts))
+        if len(tables):
+            blocks = factors.allocate_blocks(self.reported_factors)
+            entries = tables.astype(float) if self.plan.deterministic else np.exp(tables)
+            factors.add_probabilities(self.reported_factors, blocks, entries, np.exp(log_weights), total)
+        return total
+
+
+def build_kernel(plan: Plan) -> Kernel:
+    model: Model
+    allocate: Callable[[Any], Any]
+    if not plan.deterministic:
+        model, allocate = latent_class.lay_out(plan), latent_class.allocate
+    elif len(plan.latents) == 1:
+        model, allocate = one_cause_layout.lay_out(plan), one_cause_layout.allocate
+    else:
+        model, allocate = several_causes.lay_out(plan), several_causes.allocate
+    reported = reported_cells(plan)
+    reported_factors = factors.lay_out(plan, reported, coefficients=False)
+    seconds = 1e-9 * _sweep_nanoseconds(plan, model)
+    return Kernel(plan, model, allocate, seconds, traced_cells(plan), reported, reported_factors)
+
+
+def _sweep_nanoseconds(plan: Plan, model: Model) -> float:
+    """Operation counts, weighted by their time on one core of an AMD EPYC."""
+    cells = len(plan.data.counts)
+    if isinstance(model, one_cause_layout.OneCause):
+        contexts = int(model.context_of.max()) + 1
+        tables = 12 * len(model.readers) + 12 * len(model.levels)
+        weights = 60 + 8 * contexts
+        if not model.sleepy:
+            return 150 + model.states * (tables + weights) + 60 * cells
+        # The number of states with mass, as in a Dirichlet process.
+        awake = model.states * (1 - (2 * plan.beta * plan.n) ** -model.concentration)
+        awake = max(awake, cells / contexts)
+        return 2 * model.states * weights + SLEEPY_PASSES * (awake * (tables + weights) + 60 * cells)
+    elimination = len(model.factors.operations) * (2 + 0.2 * cells)
+    factor_cells = int(model.factors.block_start[-1]) * cells
+    return 300 + elimination + 5 * factor_cells + (20 if plan.deterministic else 90) * plan.table_entries

@@ -1,0 +1,280 @@
+"""The sweep for a `LatentClass` component.
+
+Each probability vector in turn gets a Metropolis-Hastings step, with the hidden states summed out. The proposal
+is the Dirichlet that EM's expected counts would give, so it needs no tuning at any temperature or labelling.
+Sharing out whole observations, as `Canonical` does, would hardly move where most cells have a count under 1.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from admg2pymc.compiler.plan import Plan
+from admg2pymc.inference import factors as fx
+from admg2pymc.inference.factors import Factors
+from admg2pymc.inference.mcmc.target import UNDERFLOW, Rung, log_likelihood
+from admg2pymc.runtime.jit import inlined, step, vectorised
+from admg2pymc.runtime.variates import accepts, copy, log_gamma_variate, normalise
+
+# Expected counts overstate what the data knows, which traps a chain in the tails. Halving them cures that.
+_CAUTIOUS_CHANCE = 0.3
+
+
+class LatentClasses(NamedTuple):
+    factors: Factors
+    table_concentration: float
+    grouped_counts: np.ndarray  # (members, cells) in the order of `factors.grouped`
+
+
+class Proposal(NamedTuple):
+    logs: np.ndarray
+    linear: np.ndarray
+    forward: np.ndarray  # expected counts at the current vector
+    backward: np.ndarray  # and at the proposed one
+
+
+class LatentClassesScratch(NamedTuple):
+    probability: np.ndarray  # (cells,)
+    blocks: np.ndarray
+    tables: np.ndarray  # probabilities; a replica holds their logs
+    weights: np.ndarray
+    coefficients: np.ndarray  # (states, cells) of one table, grouped
+    rest: np.ndarray  # (states, cells) mass from the other states, kept apart so that nothing is subtracted
+    done: np.ndarray  # (cells,) mass from the states already updated
+    proposal: Proposal
+
+
+def lay_out(plan: Plan) -> LatentClasses:
+    factors = fx.lay_out(plan, plan.data)
+    return LatentClasses(factors, float(plan.table_concentration or 0), factors.counts[factors.grouped])
+
+
+def allocate(model: LatentClasses) -> LatentClassesScratch:
+    factors = model.factors
+    cells, states = len(factors.counts), int(np.diff(factors.block_start).max())
+    return LatentClassesScratch(
+        probability=np.empty(cells),
+        blocks=fx.allocate_blocks(factors),
+        tables=np.empty(factors.table_start[-1]),
+        weights=np.empty(factors.state_start[-1]),
+        coefficients=np.empty((states, cells)),
+        rest=np.empty((states, cells)),
+        done=np.empty(cells),
+        proposal=Proposal(*np.empty((4, max(states, factors.levels.max())))),
+    )
+
+
+@step
+def sweep(
+    model: LatentClasses,
+    work: LatentClassesScratch,
+    log_tables: np.ndarray,
+    log_weights: np.ndarray,
+    rung: Rung,
+    rng: Generator,
+) -> tuple[float, int]:
+    """Update one replica in place, and return its log-likelihood and holes, of which it has none."""
+    factors = model.factors
+    for entry in range(len(log_tables)):
+        work.tables[entry] = math.exp(log_tables[entry])
+    for state in range(len(log_weights)):
+        work.weights[state] = math.exp(log_weights[state])
+    fx.load(factors, work.blocks, work.tables, work.weights)
+    for member in range(len(factors.rows)):
+        _move_table(model, work, log_tables, member, rung.beta, rng)
+    for latent in range(len(factors.concentration)):
+        _move_weights(factors, work, fx.latent_part(factors, log_weights, latent), latent, rung.beta, rng)
+    copy(fx.probabilities(factors, work.blocks), work.probability)
+    return log_likelihood(factors.counts, work.probability), 0
+
+
+@step
+def _propose(proposal: Proposal, size: int, concentration: float, beta: float, rng: Generator) -> float:
+    """Draw from the forward counts, and return the factor by which they were scaled."""
+    scale = beta / 2 if rng.random() < _CAUTIOUS_CHANCE else beta
+    for i in range(size):
+        proposal.logs[i] = log_gamma_variate(
+            rng, concentration + (scale * proposal.forward[i] if beta else 0.0)
+        )
+    normalise(proposal.logs[:size], proposal.linear)
+    return scale
+
+
+@step
+def _log_proposal_ratio(proposal: Proposal, logs: np.ndarray, concentration: float, scale: float) -> float:
+    """The ratio of the priors, times the backward over the forward density."""
+    ratio = forward_total = backward_total = 0.0
+    for i in range(len(logs)):
+        forward, backward = scale * proposal.forward[i], scale * proposal.backward[i]
+        ratio += backward * logs[i] - math.lgamma(concentration + backward)
+        ratio -= forward * proposal.logs[i] - math.lgamma(concentration + forward)
+        forward_total += concentration + forward
+        backward_total += concentration + backward
+    return ratio + math.lgamma(backward_total) - math.lgamma(forward_total)
+
+
+@step
+def _move_table(
+    model: LatentClasses,
+    work: LatentClassesScratch,
+    log_tables: np.ndarray,
+    member: int,
+    beta: float,
+    rng: Generator,
+) -> None:
+    factors = model.factors
+    coefficients, cells = fx.coefficients_of(factors, work.blocks, member), factors.grouped[member]
+    states, levels = len(coefficients), factors.levels[member]
+    for state in range(states):
+        for place in range(len(cells)):
+            work.coefficients[state, place] = coefficients[state, cells[place]]
+    work.done[:] = 0.0
+    work.rest[states - 1, :] = 0.0
+    for row in range(factors.rows[member]):
+        start = factors.group_start[member, row * levels : (row + 1) * levels + 1]
+        first = factors.table_start[member] + row * states * levels
+        for state in range(states - 1, 0, -1):
+            vector = work.tables[first + state * levels :]
+            _add_state(work.rest[state], work.coefficients[state], vector, start, work.rest[state - 1])
+        for state in range(states):
+            entries = slice(first + state * levels, first + (state + 1) * levels)
+            rest, own, vector = work.rest[state], work.coefficients[state], work.tables[entries]
+            _add(work.done[start[0] : start[-1]], rest[start[0] : start[-1]])
+            if _moves_row(
+                model, work.proposal, member, rest, own, start, vector, log_tables[entries], beta, rng
+            ):
+                copy(work.proposal.logs[:levels], log_tables[entries])
+                copy(work.proposal.linear[:levels], vector)
+            _add_state(work.done, own, vector, start, work.done)
+    fx.load_table(factors, work.blocks, member, work.tables)
+
+
+@inlined
+def _moves_row(
+    model: LatentClasses,
+    proposal: Proposal,
+    member: int,
+    rest: np.ndarray,
+    own: np.ndarray,
+    start: np.ndarray,
+    vector: np.ndarray,
+    logs: np.ndarray,
+    beta: float,
+    rng: Generator,
+) -> bool:
+    """Propose a vector p for one row and state. A cell with value v has probability rest + own p[v]."""
+    counts, levels = model.grouped_counts[member], len(vector)
+    for value in range(levels):
+        group = slice(start[value], start[value + 1])
+        proposal.forward[value] = _expected(counts[group], rest[group], own[group], vector[value])
+    scale = _propose(proposal, levels, model.table_concentration, beta, rng)
+    if beta == 0 or start[0] == start[-1]:
+        return True
+    gain = slack = 0.0
+    for value in range(levels):
+        group = slice(start[value], start[value + 1])
+        terms = _approximate_gain(
+            counts[group], rest[group], own[group], vector[value], proposal.linear[value]
+        )
+        gain, slack, proposal.backward[value] = gain + terms[0], slack + terms[1], terms[2]
+    needed = (
+        -rng.standard_exponential() - _log_proposal_ratio(proposal, logs, model.table_concentration, scale)
+    ) / beta
+    if not abs(gain - needed) > slack:
+        gain = 0.0
+        for value in range(levels):
+            for cell in range(start[value], start[value + 1]):
+                new = rest[cell] + own[cell] * proposal.linear[value]
+                gain += counts[cell] * _log_ratio(new, rest[cell] + own[cell] * vector[value])
+    return gain > needed
+
+
+@inlined
+def _log_ratio(new: float, old: float) -> float:
+    return math.log(new / old) if new > UNDERFLOW else -np.inf
+
+
+@vectorised
+def _expected(counts: np.ndarray, rest: np.ndarray, own: np.ndarray, chance: float) -> float:
+    total = 0.0
+    for cell in range(len(counts)):
+        total += counts[cell] * own[cell] * chance / (rest[cell] + own[cell] * chance)
+    return total
+
+
+@vectorised
+def _approximate_gain(
+    counts: np.ndarray, rest: np.ndarray, own: np.ndarray, old_chance: float, new_chance: float
+) -> tuple[float, float, float]:
+    """The gain in log-likelihood without logs, a bound on its error, and the expected count at the new chance.
+
+    With z = (new - old) / (new + old), log(new / old) = 2z + 2z^3/3 to within 0.4 |z|^5 / (1 - z^2).
+    """
+    gain = slack = expected = 0.0
+    for cell in range(len(counts)):
+        old, new = rest[cell] + own[cell] * old_chance, rest[cell] + own[cell] * new_chance
+        z = own[cell] * (new_chance - old_chance) / (new + old)
+        square = z * z
+        gain += counts[cell] * z * (2 + square * (2 / 3))
+        bound = counts[cell] * 0.4 * square * square * abs(z) / abs(1 - square)
+        slack += bound if new > UNDERFLOW else np.inf
+        expected += counts[cell] * own[cell] * new_chance / new
+    return gain, slack, expected
+
+
+@vectorised
+def _add(source: np.ndarray, target: np.ndarray) -> None:
+    for cell in range(len(source)):
+        target[cell] += source[cell]
+
+
+@vectorised
+def _add_state(
+    base: np.ndarray, own: np.ndarray, vector: np.ndarray, start: np.ndarray, out: np.ndarray
+) -> None:
+    for value in range(len(start) - 1):
+        chance = vector[value]
+        for cell in range(np.uint64(start[value]), np.uint64(start[value + 1])):
+            out[cell] = base[cell] + own[cell] * chance
+
+
+@step
+def _move_weights(
+    factors: Factors, work: LatentClassesScratch, logs: np.ndarray, latent: int, beta: float, rng: Generator
+) -> None:
+    coefficients = fx.coefficients_of(factors, work.blocks, len(factors.rows) + latent)
+    weights, proposal = fx.latent_part(factors, work.weights, latent), work.proposal
+    size, concentration = len(weights), factors.concentration[latent]
+    _mix(factors.counts, coefficients, weights, work.probability, proposal.forward)
+    scale = _propose(proposal, size, concentration, beta, rng)
+    log_ratio = 0.0
+    if beta > 0:
+        _mix(factors.counts, coefficients, proposal.linear, work.done, proposal.backward)
+        for cell in range(len(work.done)):
+            log_ratio += beta * factors.counts[cell] * _log_ratio(work.done[cell], work.probability[cell])
+        log_ratio += _log_proposal_ratio(proposal, logs, concentration, scale)
+    if accepts(rng, log_ratio):
+        copy(proposal.logs[:size], logs)
+        copy(proposal.linear[:size], weights)
+        fx.load_weights(factors, work.blocks, latent, weights)
+
+
+@vectorised
+def _mix(
+    counts: np.ndarray, coefficients: np.ndarray, weights: np.ndarray, mass: np.ndarray, expected: np.ndarray
+) -> None:
+    """The cell probabilities under some weights, and each state's expected count."""
+    mass[:] = 0.0
+    for state in range(len(coefficients)):
+        weight = weights[state]
+        for cell in range(len(counts)):
+            mass[cell] += weight * coefficients[state, cell]
+    for state in range(len(coefficients)):
+        total = 0.0
+        for cell in range(len(counts)):
+            total += counts[cell] * coefficients[state, cell] / mass[cell]
+        expected[state] = weights[state] * total

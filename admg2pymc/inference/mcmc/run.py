@@ -1,0 +1,148 @@
+"""Samples components with the kernels until their summed error meets a target, or the budget is spent."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from admg2pymc.compiler.plan import Plan
+from admg2pymc.inference.mcmc.chains import Chains, joined
+from admg2pymc.inference.mcmc.kernel import Kernel, build_kernel
+from admg2pymc.inference.mcmc.tempering import Trace
+from admg2pymc.inference.settings import BUDGET_SECONDS, Sampling
+from admg2pymc.runtime.diagnostics import MIN_DRAWS, Diagnosis, diagnose
+from admg2pymc.runtime.jobs import Job, finish, together
+from admg2pymc.runtime.progress import progress_bar
+from admg2pymc.runtime.seeds import stream
+
+_FIRST_DRAWS = 400
+_FREELY_STORED_DRAWS = 25_000  # per chain; past that, a run thins draws that repeat each other
+_REDUNDANT_SHARE = 0.25  # with a smaller share of the draws effective, thinning loses little
+_MAX_STORED_VALUES = 4_000_000  # per chain
+_DRAW_SECONDS = 4e-6  # storing and checking a draw costs about 1e-6, so quicker scans are thinned
+
+
+class Quantity(NamedTuple):
+    """What a run estimates."""
+
+    name: str
+    beta: Callable[[Plan], float]
+    warm_up: Callable[[Chains, Sampling, float], Job[None]]
+    all_rungs: bool
+    series: Callable[[Trace, np.ndarray], np.ndarray]  # (trace, ladder) -> (chains, draws), whose mean it is
+
+
+class Run:
+    """The chains of one component, with their draws so far."""
+
+    trace: Trace
+    diagnosis: Diagnosis
+
+    def __init__(self, kernel: Kernel, quantity: Quantity, sampling: Sampling) -> None:
+        self.plan, self._quantity, self._sampling = kernel.plan, quantity, sampling
+        purpose = (quantity.name, self.plan.members, self.plan.tables)
+        generators = [stream(sampling.seed, *purpose, chain) for chain in range(sampling.chains)]
+        self.chains = Chains(kernel, generators, quantity.beta(self.plan))
+        self._thin = 1
+
+    @property
+    def draws(self) -> int:
+        return self.trace.loglik.shape[1]
+
+    @property
+    def sampling_seconds(self) -> float:
+        return self.draws * self._thin * self.chains.scan_seconds
+
+    @property
+    def round_trips(self) -> np.ndarray:
+        """(chains, draws), counted from the first draw."""
+        return self.trace.round_trips - self.trace.round_trips[:, :1]
+
+    def begin(self, budget: float) -> Job[None]:
+        chains = self.chains
+        yield from self._quantity.warm_up(chains, self._sampling, budget)
+        self._thin = math.ceil(_DRAW_SECONDS * len(chains) / chains.scan_seconds)
+        affordable = int(budget / 4 / chains.scan_seconds)
+        draws = self._sampling.draws or max(MIN_DRAWS, min(_FIRST_DRAWS, affordable))
+        self.trace = yield from chains.sample(draws, self._thin, self._quantity.all_rungs, keep=True)
+        self._diagnose()
+
+    def grow(self, factor: float) -> Job[None]:
+        while self._should_thin(factor):
+            self.trace = Trace(*(part[:, 1 - self.draws % 2 :: 2] for part in self.trace))
+            self._thin *= 2
+        draws = math.ceil(self.draws * (factor - 1))
+        more = yield from self.chains.sample(draws, self._thin, self._quantity.all_rungs, keep=True)
+        self.trace = joined([self.trace, more])
+        self._diagnose()
+
+    def _should_thin(self, growth: float) -> bool:
+        """Thinning draws that are nearly independent would put a floor under the error."""
+        redundant = not self.diagnosis.ess > _REDUNDANT_SHARE * self.draws * len(self.chains)
+        values = sum(part[0].size for part in self.trace)
+        return self.draws * growth > _FREELY_STORED_DRAWS and (
+            redundant or values * growth > _MAX_STORED_VALUES
+        )
+
+    def _diagnose(self) -> None:
+        self.diagnosis = diagnose(
+            self._quantity.series(self.trace, self.chains.ladder),
+            self.trace.probability,
+            self.trace.sum_squared_weights,
+            int(self.round_trips[:, -1].sum()) if len(self.chains.ladder) > 1 else None,
+            self._sampling.target,
+        )
+
+
+def run_groups(groups: Sequence[Sequence[Plan]], quantity: Quantity, sampling: Sampling) -> list[list[Run]]:
+    """Sample groups of components. Each group has the target for its summed error, and a budget, to itself."""
+    runs = [[Run(build_kernel(plan), quantity, sampling) for plan in group] for group in groups]
+    with progress_bar(sampling.progressbar) as report:
+        job = together(_meet_target(group, sampling) for group in runs if group)
+        finish(job, sampling.executor, lambda: report(*_progress(runs, quantity, sampling)))
+    return runs
+
+
+def _progress(groups: list[list[Run]], quantity: Quantity, sampling: Sampling) -> tuple[str, float | None]:
+    runs = [run for group in groups for run in group]
+    if not all(hasattr(run, "diagnosis") for run in runs):
+        return f"{quantity.name}: first draws", None
+    error = max(_error(group) for group in groups)
+    spent = sum(run.chains.seconds for run in runs) / (BUDGET_SECONDS * len(groups))
+    return f"{quantity.name}: error {error:.2f} nats", min(
+        1.0, max(spent, (sampling.target / (error or 1)) ** 2)
+    )
+
+
+def _error(runs: Sequence[Run]) -> float:
+    return math.hypot(*(run.diagnosis.mcse for run in runs))
+
+
+def _meet_target(runs: list[Run], sampling: Sampling) -> Job[None]:
+    effort = np.sqrt([run.chains.scan_seconds for run in runs])
+    yield from together(
+        run.begin(BUDGET_SECONDS * share) for run, share in zip(runs, effort / effort.sum(), strict=True)
+    )
+    while sampling.draws is None:
+        cost = np.array([run.sampling_seconds for run in runs])
+        extra = _wanted_growth(runs, cost, sampling.target) - 1
+        left = BUDGET_SECONDS - sum(run.chains.seconds for run in runs)
+        if not extra.any() or left < 0.02 * BUDGET_SECONDS:
+            return
+        extra *= min(1.0, left / (extra @ cost))
+        yield from together(run.grow(1 + more) for run, more in zip(runs, extra, strict=True) if more > 0)
+
+
+def _wanted_growth(runs: list[Run], cost: np.ndarray, target: float) -> np.ndarray:
+    """By how much each run should lengthen: at least twofold if it failed a check."""
+    growth = np.ones(len(runs))
+    errors = np.array([run.diagnosis.mcse for run in runs])
+    if target < _error(runs) < math.inf:
+        # Work in proportion to sqrt(variance x cost) meets the target most cheaply.
+        difficulty = errors * np.sqrt(cost)
+        needed = difficulty * difficulty.sum() / target**2 / cost
+        growth = np.where(needed > 1, np.clip(1.15 * needed, 1.25, 8), 1.0)
+    return np.maximum(growth, [2 if run.diagnosis.problems else 1 for run in runs])

@@ -1,0 +1,1 @@
+"""What is known of a graph before the data is seen."""

@@ -1,0 +1,119 @@
+"""The user's knowledge, as bit masks."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from admg2pymc.graph.admg import ADMG, Names
+from admg2pymc.graph.masks import MaskGraph, bits, mask_of
+from admg2pymc.knowledge.statements import Constraints
+
+TIE_NATS = 3.0
+
+
+class Rules(NamedTuple):
+    nodes: Names
+    allowed: tuple[int, ...]  # parents of each variable
+    required: tuple[int, ...]
+    compatible: tuple[int, ...]  # the variables that each may share a cause with
+    required_pairs: tuple[int, ...]
+    parent_odds: tuple[dict[int, float], ...]
+    pair_odds: dict[int, float]
+    arrow_cost: float = 0.0  # for each parent, and each member of a cause
+
+    @classmethod
+    def of(cls, constraints: Constraints, varying: np.ndarray) -> Rules:
+        """A variable that is not `varying` gets no edge unless the knowledge asks for it."""
+        free = varying[:, None] & varying
+        directed = free | constraints.required_directed | (constraints.directed_log_odds > 0)
+        confounded = free | constraints.required_confounded | (constraints.confounded_log_odds > 0)
+        return cls(
+            constraints.nodes,
+            _masks(constraints.allowed_directed & directed),
+            _masks(constraints.required_directed),
+            _masks(constraints.allowed_confounded & confounded),
+            tuple(_pairs(constraints.required_confounded)),
+            tuple(
+                {int(p): float(odds[p]) for p in np.flatnonzero(odds)}
+                for odds in constraints.directed_log_odds.T
+            ),
+            _pairs(constraints.confounded_log_odds),
+        )
+
+    @property
+    def everything(self) -> int:
+        return (1 << len(self.nodes)) - 1
+
+    def permits(self, graph: MaskGraph) -> bool:
+        """Whether the graph keeps the hard knowledge, has no cycle, and has no cause twice."""
+        return (
+            self.keeps_knowledge(graph)
+            and len(set(graph.causes)) == len(graph.causes)
+            and len(topological_order(graph.parents, self.everything)) == len(self.nodes)
+        )
+
+    def keeps_knowledge(self, graph: MaskGraph) -> bool:
+        families = zip(self.required, graph.parents, self.allowed, strict=True)
+        return (
+            not any(required & ~parents or parents & ~allowed for required, parents, allowed in families)
+            and all(self.may_share_cause(cause) for cause in graph.causes)
+            and all(confounds(graph, pair) for pair in self.required_pairs)
+        )
+
+    def may_share_cause(self, members: int) -> bool:
+        return all(members & ~self.compatible[member] == 1 << member for member in bits(members))
+
+    def family_odds(self, child: int, parents: int) -> float:
+        return sum(odds for parent, odds in self.parent_odds[child].items() if parents >> parent & 1)
+
+    def family_charge(self, child: int, family: int) -> float:
+        """A family's share of `charge`."""
+        return self.arrow_cost * family.bit_count() - (
+            self.family_odds(child, family) if self.parent_odds[child] else 0
+        )
+
+    def charge(self, graph: MaskGraph) -> float:
+        """What a search adds to a graph's score: the negative log prior odds of its edges."""
+        arrows = sum(mask.bit_count() for mask in (*graph.parents, *graph.causes))
+        return self.arrow_cost * arrows - self.log_odds(graph)
+
+    def log_odds(self, graph: MaskGraph) -> float:
+        """What the beliefs take off the graph's objective."""
+        directed = sum(
+            self.family_odds(c, graph.parents[c]) for c, odds in enumerate(self.parent_odds) if odds
+        )
+        return directed + sum(odds for pair, odds in self.pair_odds.items() if confounds(graph, pair))
+
+    def names(self, variables: int) -> Names:
+        return tuple(self.nodes[variable] for variable in bits(variables))
+
+    def named(self, graph: MaskGraph) -> ADMG:
+        edges = [
+            (p, node)
+            for node, parents in zip(self.nodes, graph.parents, strict=True)
+            for p in self.names(parents)
+        ]
+        return ADMG(edges, map(self.names, graph.causes), self.nodes)
+
+
+def confounds(graph: MaskGraph, pair: int) -> bool:
+    return any(cause & pair == pair for cause in graph.causes)
+
+
+def topological_order(parents: tuple[int, ...], variables: int) -> list[int]:
+    """The variables with parents first. Those in or below a cycle are left out."""
+    order: list[int] = []
+    while ready := [variable for variable in bits(variables) if not parents[variable] & variables]:
+        order += ready
+        variables &= ~mask_of(ready)
+    return order
+
+
+def _masks(matrix: np.ndarray) -> tuple[int, ...]:
+    return tuple(mask_of(np.flatnonzero(column).tolist()) for column in matrix.T)
+
+
+def _pairs(matrix: np.ndarray) -> dict[int, float]:
+    return {mask_of(pair): float(matrix[tuple(pair)]) for pair in np.argwhere(np.triu(matrix)).tolist()}

@@ -1,0 +1,298 @@
+"""Metropolis-Hastings over graphs. It stops to ask for any confounded component's evidence that it lacks."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from admg2pymc.posterior.mcmc.masks import (
+    Graph,
+    GraphPrior,
+    cause_log_odds,
+    component_of,
+    count_causes,
+    edges_log_prior,
+    has_cause,
+    is_outermost,
+    key_of,
+    lowest,
+    on_a_cycle,
+    uniform,
+)
+from admg2pymc.posterior.mcmc.moves import Proposals, propose
+from admg2pymc.posterior.mcmc.surrogate import Families, family, guess, slot_of
+from admg2pymc.runtime.jit import entry_point, inlined, step
+
+# What a library holds of a component's evidence: nothing, an upper bound, or the value.
+ABSENT, BOUNDED, SETTLED = 0, 1, 2
+_LEAST_ODDS, _MOST_ODDS = 3e-4, 8.0  # how far a guess may scale the chance of trying a move
+_AMONG_STRANGERS = 0.25  # changes of edges within an unfamiliar component tell least for their cost
+_CHEAP_CELLS = 256
+_LEAST_SAVING = 0.25
+
+
+class Library(NamedTuple):
+    """A hash table of confounded components."""
+
+    keys: np.ndarray  # as many as a power of two
+    grades: np.ndarray
+    values: np.ndarray
+    familiar: np.ndarray  # whether moves to and from it skip the first stage
+    inflows: np.ndarray  # the sum of the chances of acceptance of the proposals that led to it
+
+
+class Walk(NamedTuple):
+    graph: Graph
+    proposed: Graph
+    counter: np.ndarray  # (1,)
+    wanted: np.ndarray  # (3,): the members of a component of `proposed`, its key, and the grade it needs
+
+
+class Pace(NamedTuple):
+    beta: float  # the power of the evidence
+    causes: bool  # whether the causes may change
+    curiosity: float  # the chance of trying a move to an unfamiliar component, at a guess of even odds
+
+
+@entry_point
+def advance(
+    walk: Walk,
+    prior: GraphPrior,
+    families: Families,
+    library: Library,
+    proposals: Proposals,
+    pace: Pace,
+    draws: Graph,
+    thin: int,
+    done: int,
+) -> int:
+    """Fill `draws`, from `done` steps on. Returns the steps done, which are too few if an evidence is wanted.
+
+    The components of the present graph must be settled.
+    """
+    while done < thin * len(draws.parents):
+        start = walk.counter[0]
+        if not _step(walk, prior, families, library, proposals, pace):
+            walk.counter[0] = start
+            break
+        done += 1
+        if done % thin == 0:
+            _copy(walk.graph, Graph(draws.parents[done // thin - 1], draws.causes[done // thin - 1]))
+    return done
+
+
+@entry_point
+def survey(
+    graphs: Graph, prior: GraphPrior, families: Families, library: Library
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each graph and variable: its component, and shares of that component's key and log posterior."""
+    shape = graphs.parents.shape
+    components, keys, scores = np.zeros(shape, np.int64), np.zeros(shape, np.int64), np.zeros(shape)
+    for row in range(shape[0]):
+        graph = Graph(graphs.parents[row], graphs.causes[row])
+        for variable in range(shape[1]):
+            members = components[row, variable] = component_of(graph.causes, variable)
+            scores[row, variable] = edges_log_prior(prior, variable, graph.parents[variable])
+            if variable == lowest(members):
+                keys[row, variable] = key_of(graph, members, members != 0)
+                if len(families.counts):
+                    scores[row, variable] += _evidence(graph, members, families, library)
+        for place in range(count_causes(graph.causes)):
+            odds = cause_log_odds(prior, graph.causes[place])
+            scores[row, lowest(graph.causes[place])] += odds if math.isfinite(odds) else 0.0
+    return components, keys, scores
+
+
+@entry_point
+def component_key(graph: Graph, members: int) -> int:
+    return key_of(graph, members, members == 0)
+
+
+@entry_point
+def claim_slots(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    slots = np.empty(len(keys), np.int64)
+    for place, key in enumerate(keys):
+        slots[place] = slot_of(table, key)
+        table[slots[place]] = key
+    return slots
+
+
+@inlined
+def _step(
+    walk: Walk, prior: GraphPrior, families: Families, library: Library, proposals: Proposals, pace: Pace
+) -> bool:
+    """Returns False, having changed nothing but `wanted` and the counter, if it needs an evidence."""
+    old, new = walk.graph, walk.proposed
+    _copy(old, new)
+    log_ratio = propose(new, prior, proposals, walk.counter, pace.causes)
+    if log_ratio == -np.inf:
+        return True
+    touched, prior_change = _difference(old, new, prior)
+    if not touched:
+        return True
+    log_ratio += prior_change
+    old_key, old_familiar, _ = _inspect(old, touched, library)
+    new_key, new_familiar, grade = _inspect(new, touched, library)
+    if old_key == new_key or not len(families.counts):
+        if _accepts(walk.counter, log_ratio):
+            _copy(new, old)
+        return True
+    tried = 0.0
+    if not (old_familiar and new_familiar):
+        tried = _first_stage(walk, touched, log_ratio, (old_familiar, new_familiar), families, pace)
+        if math.isnan(tried):
+            return True
+    if grade == ABSENT:
+        return _want(walk, touched, library, grade)
+    log_ratio += pace.beta * (
+        _evidence(new, touched, families, library) - _evidence(old, touched, families, library)
+    )
+    accepted = _accepts(walk.counter, log_ratio - tried)
+    # A proposal that fails with an upper bound would fail with the value, which is then never computed.
+    if accepted and grade == BOUNDED:
+        return _want(walk, touched, library, grade)
+    if grade == SETTLED and log_ratio > -50:
+        _record(new, touched, library, math.exp(min(log_ratio, 0.0)))
+    if accepted:
+        _copy(new, old)
+    return True
+
+
+@inlined
+def _accepts(counter: np.ndarray, log_ratio: float) -> bool:
+    return log_ratio >= 0 or (log_ratio > -40 and uniform(counter) < math.exp(log_ratio))
+
+
+@inlined
+def _copy(source: Graph, target: Graph) -> None:
+    for variable in range(len(source.parents)):
+        target.parents[variable] = source.parents[variable]
+    place = 0
+    while source.causes[place] or target.causes[place]:
+        target.causes[place] = source.causes[place]
+        place += 1
+
+
+@inlined
+def _difference(old: Graph, new: Graph, prior: GraphPrior) -> tuple[int, float]:
+    """The variables whose parents or causes differ, or none if `new` is barred, and the log prior ratio."""
+    touched, change = 0, 0.0
+    for child in range(len(old.parents)):
+        before, after = old.parents[child], new.parents[child]
+        if before != after:
+            barred = after & ~prior.allowed_parents[child] or prior.required_parents[child] & ~after
+            if barred or (after & ~before and on_a_cycle(new.parents, child)):
+                return 0, 0.0
+            touched |= 1 << child
+            change += edges_log_prior(prior, child, after) - edges_log_prior(prior, child, before)
+    for these, those, sign in ((old.causes, new.causes, -1.0), (new.causes, old.causes, 1.0)):
+        for place in range(count_causes(these)):
+            if not has_cause(those, these[place]):
+                touched |= these[place]
+                change += sign * cause_log_odds(prior, these[place])
+    return touched if math.isfinite(change) else 0, change
+
+
+@step
+def _inspect(graph: Graph, variables: int, library: Library) -> tuple[int, bool, int]:
+    """Of the components that hold the variables: a key, whether all are familiar, and their least grade."""
+    total, familiar, grade = 0, True, SETTLED
+    while variables:
+        members = component_of(graph.causes, lowest(variables))
+        variables &= ~members
+        key = key_of(graph, members, members == 0)
+        total += key
+        if members & members - 1:
+            slot = slot_of(library.keys, key)
+            familiar, grade = familiar and library.familiar[slot], min(grade, library.grades[slot])
+    return total, familiar, grade
+
+
+@step
+def _evidence(graph: Graph, variables: int, families: Families, library: Library) -> float:
+    total = 0.0
+    while variables:
+        members = component_of(graph.causes, lowest(variables))
+        variables &= ~members
+        if members & members - 1:
+            total += library.values[slot_of(library.keys, key_of(graph, members, members == 0))]
+        else:
+            total += family(families, lowest(members), graph.parents[lowest(members)])
+    return total
+
+
+@step
+def _record(graph: Graph, variables: int, library: Library, ratio: float) -> None:
+    while variables:
+        members = component_of(graph.causes, lowest(variables))
+        variables &= ~members
+        if members & members - 1:
+            library.inflows[slot_of(library.keys, key_of(graph, members, members == 0))] += ratio
+
+
+@step
+def _want(walk: Walk, variables: int, library: Library, grade: int) -> bool:
+    """Ask for the next grade of a proposed component that has this one."""
+    while variables:
+        members = component_of(walk.proposed.causes, lowest(variables))
+        variables &= ~members
+        key = key_of(walk.proposed, members, members == 0)
+        if members & members - 1 and library.grades[slot_of(library.keys, key)] == grade:
+            walk.wanted[0], walk.wanted[1], walk.wanted[2] = members, key, grade + 1
+    return False
+
+
+@step
+def _first_stage(
+    walk: Walk, touched: int, log_ratio: float, familiar: tuple[bool, bool], families: Families, pace: Pace
+) -> float:
+    """Delayed acceptance (Christen and Fox 2005): try a costly move with a chance that follows a guess.
+
+    Returns NaN if it is not tried, and else the log of that chance over the reverse move's, which the second
+    stage divides out. So a wrong guess only slows the chain. A move to familiar components is always tried.
+    """
+    chance, least = pace.curiosity, pace.curiosity * _LEAST_ODDS
+    if not (familiar[0] or familiar[1]) and _edges_differ(walk.graph, walk.proposed):
+        chance *= _AMONG_STRANGERS
+    bar = 0.0 if familiar[1] else uniform(walk.counter)
+    if bar >= chance * _MOST_ODDS and not familiar[1]:
+        return np.nan
+    before, old_cost = _guessed(walk.graph, touched, families)
+    after, new_cost = _guessed(walk.proposed, touched, families)
+    odds = math.exp(min(max(pace.beta * (after - before) + log_ratio, -50.0), 50.0))
+    saving = max(_LEAST_SAVING, 1 / math.sqrt(max(old_cost, new_cost)))
+    forward = 1.0 if familiar[1] else min(saving * max(chance * min(odds, _MOST_ODDS), least), 1.0)
+    backward = 1.0 if familiar[0] else min(saving * max(chance * min(1 / odds, _MOST_ODDS), least), 1.0)
+    return math.log(forward / max(backward, 1e-300)) if bar < forward else np.nan
+
+
+@inlined
+def _edges_differ(old: Graph, new: Graph) -> bool:
+    differ = False
+    for child in range(len(old.parents)):
+        differ |= old.parents[child] != new.parents[child]
+    return differ
+
+
+@step
+def _guessed(graph: Graph, variables: int, families: Families) -> tuple[float, float]:
+    """A guess at `_evidence`, and at what the costliest component takes to compute, from 1 up."""
+    total, cost = 0.0, 1.0
+    while variables:
+        members = component_of(graph.causes, lowest(variables))
+        variables &= ~members
+        if not members & members - 1:
+            total += family(families, lowest(members), graph.parents[lowest(members)])
+            continue
+        total += guess(families, graph, members)
+        involved, cells, states = members, 1.0, 1.0
+        for variable in range(len(graph.parents)):
+            involved |= graph.parents[variable] * (members >> variable & 1)
+        for variable in range(len(graph.parents)):
+            cells *= families.sizes[variable] if involved >> variable & 1 else 1
+        for place in range(count_causes(graph.causes)):
+            states *= 3 if graph.causes[place] & members and is_outermost(graph.causes, place) else 1
+        cost = max(cost, min(cells, len(families.counts)) * states / _CHEAP_CELLS)
+    return total, cost

@@ -1,0 +1,115 @@
+"""Drives the compiled chain over graphs, and answers its requests for evidences. Sets are bit masks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from admg2pymc.posterior.mcmc import kernel
+from admg2pymc.posterior.mcmc.kernel import BOUNDED, SETTLED, Library, Walk
+from admg2pymc.posterior.mcmc.kernel import Pace as Pace
+from admg2pymc.posterior.mcmc.masks import Graph as Graph
+from admg2pymc.posterior.mcmc.masks import GraphPrior as GraphPrior
+from admg2pymc.posterior.mcmc.moves import Proposals as Proposals
+from admg2pymc.posterior.mcmc.surrogate import Families as Families
+from admg2pymc.posterior.mcmc.surrogate import families_of as families_of
+from admg2pymc.posterior.mcmc.surrogate import family_evidence as family_evidence
+from admg2pymc.posterior.mcmc.surrogate import no_families
+
+Masks = tuple[int, ...]
+Part = tuple[Masks, Masks, Masks]  # a component's members by position, their parents, and its causes
+# The log evidence of a graph's component with these members if the flag is set, and else an upper bound.
+Oracle = Callable[[Graph, int, bool], float]
+
+
+class Catalogue(NamedTuple):
+    """The confounded components that have been met, and so are familiar."""
+
+    keys: np.ndarray
+    settled: np.ndarray
+    values: np.ndarray  # log evidences where settled, and else upper bounds
+
+
+@lru_cache(maxsize=1 << 17)
+def key_of(part: Part) -> int:
+    members, parent_sets, causes = part
+    parents = np.zeros(members[-1] + 1, np.int64)
+    parents[list(members)] = parent_sets
+    graph = Graph(parents, np.array([*sorted(causes, reverse=True), 0]))
+    return kernel.component_key(graph, sum(1 << member for member in members))
+
+
+class Walker:
+    """One chain's position and random numbers. `open` comes before each stretch of work."""
+
+    def __init__(self, prior: GraphPrior, most_causes: int, seed: int) -> None:
+        self._prior = prior
+        size = len(prior.allowed_parents)
+        graph, proposed = (Graph(np.zeros(size, np.int64), np.zeros(most_causes + 1, np.int64)) for _ in "ab")
+        self._walk = Walk(graph, proposed, np.array([seed]), np.zeros(3, np.int64))
+        self._families: Families | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        # Workers can rebuild the tables faster than they can receive them.
+        return {"_prior": self._prior, "_walk": self._walk, "_families": None}
+
+    @property
+    def graph(self) -> Graph:
+        return self._walk.graph
+
+    def open(self, families: Callable[[], Families] | None, catalogue: Catalogue) -> None:
+        """Without `families` the walk is over the prior."""
+        self._families = self._families or (families or no_families)()
+        grades = np.where(catalogue.settled, SETTLED, BOUNDED)
+        self._stock(Library(catalogue.keys, grades, catalogue.values, grades > 0, 0 * grades))
+
+    def place(self, parents: Sequence[int], causes: Sequence[int]) -> None:
+        """Move to a graph whose confounded components have all been entered as settled."""
+        self.graph.parents[:], self.graph.causes[:] = parents, 0
+        self.graph.causes[: len(causes)] = sorted(causes, reverse=True)
+
+    def enter(self, key: int, settled: bool, value: float, familiar: bool) -> None:
+        if 2 * self._entries >= len(self._library.keys):
+            held = self._library.keys != 0
+            self._stock(Library(*(column[held] for column in self._library)))
+        library, slot = self._library, kernel.claim_slots(self._library.keys, np.array([key]))[0]
+        self._entries += not library.grades[slot]
+        library.grades[slot], library.values[slot] = SETTLED if settled else BOUNDED, value
+        library.familiar[slot] |= familiar
+
+    def run(
+        self, proposals: Proposals, pace: Pace, draws: int, thin: int, oracle: Oracle, learning: bool
+    ) -> Graph:
+        """Every `thin`th graph. While `learning`, components become familiar, which is no Markov chain."""
+        kept = Graph(*(np.zeros((draws, len(row)), np.int64) for row in self.graph))
+        done, fixed = 0, (self._walk, self._prior, self._families)
+        while (
+            done := kernel.advance(*fixed, self._library, proposals, pace, kept, thin, done)
+        ) < draws * thin:
+            members, key, grade = self._walk.wanted.tolist()
+            self.enter(
+                key, grade == SETTLED, oracle(self._walk.proposed, members, grade == SETTLED), learning
+            )
+        return kept
+
+    def survey(self, graphs: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each graph and variable: its component, and shares of that component's key and log posterior."""
+        return kernel.survey(graphs, self._prior, self._families, self._library)
+
+    def inflows(self) -> dict[int, float]:
+        """By key: the sum since `open` of the posterior ratios, up to 1, of proposals that led to a component."""
+        reached = self._library.inflows > 0
+        return dict(
+            zip(self._library.keys[reached].tolist(), self._library.inflows[reached].tolist(), strict=True)
+        )
+
+    def _stock(self, entries: Library) -> None:
+        self._entries = len(entries.keys)
+        size = 1 << (4 * self._entries + 256).bit_length()
+        self._library = Library(*(np.zeros(size, kind) for kind in (np.int64, np.int64, float, bool, float)))
+        slots = kernel.claim_slots(self._library.keys, entries.keys)
+        for column, values in zip(self._library, entries, strict=True):
+            column[slots] = values

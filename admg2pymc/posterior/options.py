@@ -1,0 +1,59 @@
+"""The checked settings of a posterior over graphs, and its test of convergence."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from admg2pymc.errors import InputError, listed
+from admg2pymc.posterior.sample import GraphSample
+
+METHODS = ("auto", "enumerate", "mcmc")
+MAX_RHAT = 1.05
+# Within this of 0 or 1, one short excursion decides an edge's R-hat, and its error is the better test.
+_NEARLY_CERTAIN = 0.05
+MIN_DRAWS = 100  # in each of at least two chains
+_LEAST = {"max_states": 2, "draws": 6, "tune": 0, "chains": 1}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `graph_posterior` that have these names."""
+
+    method: str
+    max_states: int
+    draws: int
+    tune: int
+    chains: int
+    target_mcse: float
+    random_seed: int
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"method must be one of {listed(METHODS)}, not {self.method!r}")
+        for name, least in _LEAST.items():
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or int(value) < least:
+                raise InputError(f"{name} must be a whole number from {least} up, not {value!r}")
+            object.__setattr__(self, name, int(value))
+        if not isinstance(self.target_mcse, Real) or not 0 < float(self.target_mcse) < 1:
+            raise InputError(f"target_mcse must be a number between 0 and 1, not {self.target_mcse!r}")
+
+    @property
+    def too_short(self) -> bool:
+        """Whether the chains are too few or too short to show convergence."""
+        return self.chains < 2 or self.draws < MIN_DRAWS
+
+    def faults(self, sample: GraphSample) -> list[str]:
+        """Why a sample has not converged."""
+        edges = sample.edges()
+        probabilities, errors = sample.estimate(edges)
+        open_edges = edges[:, abs(probabilities - 0.5) <= 0.5 - _NEARLY_CERTAIN]
+        mcse, rhat = errors.max(initial=0), sample.rhat(open_edges).max(initial=1)
+        short = sample.trace is not None and self.too_short
+        checks = {
+            f"an edge has an error of {mcse:.3f}, above {self.target_mcse:g}": not mcse <= self.target_mcse,
+            f"an edge has an R-hat of {min(rhat, 99):.2f}, above {MAX_RHAT}": not rhat <= MAX_RHAT,
+            f"it takes two chains of {MIN_DRAWS} draws to tell": short,
+        }
+        return [fault for fault, failed in checks.items() if failed]

@@ -1,0 +1,215 @@
+"""The posterior over graphs, as users query it."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Hashable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from itertools import combinations, permutations
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from admg2pymc.data.frames import tabulate
+from admg2pymc.data.pooling import check_columns, pooled
+from admg2pymc.data.table import CountTable
+from admg2pymc.errors import GraphError, InputError, listed, with_near_matches
+from admg2pymc.graph.admg import ADMG, Names
+from admg2pymc.graph.edges import CONFOUNDED, DIRECTED, Edge, as_edges
+from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.knowledge.statements import Knowledge
+from admg2pymc.posterior.classes import top_classes
+from admg2pymc.posterior.inference import infer
+from admg2pymc.posterior.options import Options
+from admg2pymc.posterior.parts import named
+from admg2pymc.posterior.sample import GraphSample
+from admg2pymc.priors import LatentClass
+from admg2pymc.runtime.arviz_compat import inference_data
+
+_EDGES_SHOWN = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GraphPosterior:
+    """Probabilities of edges, of ancestry and of whole graphs, from `graph_posterior`.
+
+    Every error is a standard error that counts both the chains and the estimates of the evidence.
+
+    Attributes:
+        nodes: The variables, sorted.
+        knowledge: The knowledge and beliefs that the prior over graphs holds.
+        prior: The prior over parameters.
+        converged: Whether every edge's error and R-hat passed their checks.
+    """
+
+    nodes: Names
+    knowledge: Knowledge
+    prior: LatentClass
+    converged: bool
+    _sample: GraphSample
+    _table: CountTable | None
+    _options: Options
+    _counts: str | None  # the column of counts, which `update` looks for again
+    _selected: bool  # whether `nodes` picked the variables from among the columns
+
+    @property
+    def n(self) -> int:
+        """The number of observations."""
+        return 0 if self._table is None else self._table.n
+
+    @property
+    def method(self) -> str:
+        """`"enumerate"` or `"mcmc"`."""
+        return "enumerate" if self._sample.trace is None else "mcmc"
+
+    @property
+    def approximate_share(self) -> float:
+        """The probability held by graphs whose evidence rests on Laplace's approximation."""
+        return self._sample.laplace_mass()
+
+    @property
+    def idata(self) -> Any:
+        """The chains for ArviZ, or None after enumeration.
+
+        `posterior["present"]` has dims (chain, draw, edge), and leaves out edges that never change.
+        """
+        import xarray as xr
+
+        if self._sample.trace is None:
+            return None
+        present = self._sample.edges()
+        changes = present.any(axis=0) & ~present.all(axis=0)
+        draws = present[:, changes][self._sample.trace].astype(np.int8)
+        labels = [" ".join(edge) for edge, kept in zip(self._edges(), changes, strict=True) if kept]
+        coords = {"chain": np.arange(draws.shape[0]), "draw": np.arange(draws.shape[1]), "edge": labels}
+        return inference_data(xr.Dataset({"present": (tuple(coords), draws)}, coords))
+
+    def probability(self, edge: str | tuple[Hashable, ...] | ADMG) -> float:
+        """The probability of an edge, of all the edges in a text together, or of exactly one `ADMG`.
+
+        `A <-> B` holds when any hidden cause contains both.
+        """
+        return float(self._sample.estimate(self._holds(edge)[:, None])[0][0])
+
+    def mcse(self, edge: str | tuple[Hashable, ...] | ADMG) -> float:
+        """The Monte Carlo standard error of `probability(edge)`."""
+        return float(self._sample.estimate(self._holds(edge)[:, None])[1][0])
+
+    def edges(self) -> pd.DataFrame:
+        """Every edge of both kinds, most probable first: source, target, kind, probability and mcse."""
+        edges = pd.DataFrame(self._edges(), columns=["source", "kind", "target"])
+        return self._ranked(edges[["source", "target", "kind"]], self._sample.edges())
+
+    def ancestry(self) -> pd.DataFrame:
+        """How probable a directed path is, for every ordered pair: source, target, probability and mcse."""
+        pairs = pd.DataFrame(permutations(self.nodes, 2), columns=["source", "target"])
+        return self._ranked(pairs, self._sample.ancestral()[:, ~np.eye(len(self.nodes), dtype=bool)])
+
+    def top(self, k: int = 5) -> pd.DataFrame:
+        """The k most probable classes of graphs that are proven equivalent.
+
+        `graph` is a class's most probable member, `probability` and `mcse` are the whole class's, and
+        `members` holds all its graphs that were visited, most probable first.
+        """
+        if not isinstance(k, Integral) or k < 1:
+            raise InputError(f"k must be a whole number from 1 up, not {k!r}")
+        classes = top_classes(self._sample, self.nodes, k)
+        members = [tuple(named(self._sample.graph(i), self.nodes) for i in graphs) for graphs in classes]
+        numbers = np.arange(len(self._sample.probabilities))
+        probability, mcse = self._sample.estimate(np.column_stack([np.isin(numbers, c) for c in classes]))
+        return pd.DataFrame(
+            {
+                "graph": [graphs[0] for graphs in members],
+                "probability": probability,
+                "mcse": mcse,
+                "members": members,
+            }
+        )
+
+    def update(
+        self,
+        more_data: pd.DataFrame,
+        *,
+        counts: Hashable | None = None,
+        missing: str = "raise",
+        progressbar: bool = True,
+        executor: Executor | None = None,
+    ) -> GraphPosterior:
+        """A new posterior, equal to that of the pooled data under the same settings and seed.
+
+        `counts` is by default the column of counts that the first data had, if the new data has it too.
+
+        Raises:
+            ValueError: if the new data has other columns, or a level that the first did not have or declare.
+        """
+        if counts is None and self._counts in [str(name) for name in getattr(more_data, "columns", ())]:
+            counts = self._counts
+        check_columns(more_data, self.nodes, counts, others=self._selected)
+        if self._table is None:
+            table = tabulate(more_data, self.nodes, counts, missing)
+        else:
+            table = pooled(self._table, more_data, counts, missing)
+        sample, converged = infer(
+            self.nodes, table, self.knowledge, self.prior, self._options, progressbar, executor
+        )
+        count_name = self._counts if counts is None else str(counts)
+        return replace(self, converged=converged, _sample=sample, _table=table, _counts=count_name)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{edge.probability:6.3f} ± {edge.mcse:.3f}  {edge.source} {edge.kind} {edge.target}"
+            for edge in self.edges().head(_EDGES_SHOWN).itertuples()
+        ]
+        return "\n".join([self._heading(), *lines])
+
+    def _repr_html_(self) -> str:
+        table = self.edges().head(_EDGES_SHOWN).to_html(index=False, float_format="{:.3f}".format)
+        return f"<p>{html.escape(self._heading())}</p>{table}"
+
+    def _heading(self) -> str:
+        how = "enumeration" if self.method == "enumerate" else "MCMC"
+        heading = f"Posterior over graphs on {len(self.nodes)} variables, n = {self.n:,}, by {how}"
+        heading += "." if self.converged else ": NOT CONVERGED."
+        if self.approximate_share >= 0.005:
+            heading += f" {self.approximate_share:.0%} of it rests on Laplace's approximation."
+        return f"{heading} The most probable edges:"
+
+    def _edges(self) -> list[Edge]:
+        """In the order of `GraphSample.edges`."""
+        directed = [(source, DIRECTED, target) for source, target in permutations(self.nodes, 2)]
+        return directed + [(one, CONFOUNDED, other) for one, other in combinations(self.nodes, 2)]
+
+    def _ranked(self, rows: pd.DataFrame, events: np.ndarray) -> pd.DataFrame:
+        probability, mcse = self._sample.estimate(events)
+        rows = rows.assign(probability=probability, mcse=mcse)
+        return rows.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+
+    def _holds(self, query: str | tuple[Hashable, ...] | ADMG) -> np.ndarray:
+        """Whether each graph fits a query."""
+        if isinstance(query, ADMG):
+            return self._equals(query)
+        edges = as_edges([query], "the query")
+        if not edges:
+            raise GraphError("name an edge, such as 'A -> B' or 'A <-> B'")
+        self._check_known({name for edge in edges for name in edge[::2]})
+        present = {DIRECTED: self._sample.directed(), CONFOUNDED: self._sample.confounded()}
+        place = self.nodes.index
+        return np.all(
+            [present[kind][:, place(source), place(target)] for source, kind, target in edges], axis=0
+        )
+
+    def _equals(self, graph: ADMG) -> np.ndarray:
+        self._check_known(set(graph.nodes))
+        if absent := sorted(set(self.nodes).difference(graph.nodes)):
+            raise GraphError(f"the graph lacks {listed(absent)}; add them as isolated nodes")
+        wanted = MaskGraph.of(graph)
+        holds = (self._sample.parents == wanted.parents).all(axis=1)
+        holds[holds] = [self._sample.graph(index) == wanted for index in np.flatnonzero(holds).tolist()]
+        return holds
+
+    def _check_known(self, names: set[str]) -> None:
+        if unknown := [with_near_matches(name, self.nodes) for name in sorted(names.difference(self.nodes))]:
+            raise GraphError(f"the posterior has no variable {', '.join(unknown)}")

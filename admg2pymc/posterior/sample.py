@@ -1,0 +1,151 @@
+"""Weighted graphs as arrays, and the probabilities and errors that follow from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.inference.evidence.quick import Part
+from admg2pymc.posterior.parts import State, all_parts
+from admg2pymc.posterior.target import Target
+
+_BATCHES_PER_CHAIN = 6
+
+
+@dataclass(frozen=True, eq=False)
+class GraphSample:
+    """Distinct graphs with their probabilities. Sets of variables are bit masks over the sorted names."""
+
+    parents: np.ndarray  # (graphs, variables)
+    causes: np.ndarray  # (graphs, most causes), padded with 0
+    probabilities: np.ndarray  # (graphs,)
+    trace: np.ndarray | None  # (chains, draws): the graph at each draw; None after enumeration
+    components: np.ndarray  # (graphs, most components): the confounded ones, numbered; padded with -1
+    evidence_errors: np.ndarray  # (components,): standard errors of their log evidences
+    laplace_shares: np.ndarray  # (components,): how much of each evidence rests on Laplace's method
+
+    def graph(self, index: int) -> MaskGraph:
+        causes = tuple(cause for cause in self.causes[index].tolist() if cause)
+        return MaskGraph(tuple(self.parents[index].tolist()), causes)
+
+    def directed(self) -> np.ndarray:
+        """(graphs, parent, child)"""
+        return _unpack(self.parents)
+
+    def confounded(self) -> np.ndarray:
+        """(graphs, variable, variable)"""
+        variables = np.arange(self.parents.shape[1])
+        spouses = np.zeros_like(self.parents)
+        for cause in self.causes.T[:, :, None]:
+            spouses |= cause * (cause >> variables & 1)
+        return _unpack(spouses & ~(1 << variables))
+
+    def ancestral(self) -> np.ndarray:
+        """(graphs, ancestor, descendant)"""
+        ancestors = self.parents.copy()
+        for middle in range(ancestors.shape[1]):
+            ancestors |= ancestors[:, [middle]] * (ancestors >> middle & 1)
+        return _unpack(ancestors)
+
+    def edges(self) -> np.ndarray:
+        """(graphs, edges): each ordered pair as a directed edge, and then each pair as a confounded one."""
+        distinct = ~np.eye(self.parents.shape[1], dtype=bool)
+        return np.hstack([self.directed()[:, distinct], self.confounded()[:, np.triu(distinct)]])
+
+    def estimate(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The probability and standard error of each column of a boolean array of (graphs, events)."""
+        error = np.hypot(self.chain_error(events), self.evidence_error(events))
+        return self._probability(events), np.minimum(error, 0.5)
+
+    def chain_error(self, events: np.ndarray) -> np.ndarray:
+        """By batch means, or from the spread between chains where that is larger."""
+        if self.trace is None:
+            return np.zeros(events.shape[1])
+        batches = [part for chain in self.trace for part in np.array_split(chain, _BATCHES_PER_CHAIN)]
+        within, between = (_standard_error(events, groups) for groups in (batches, self.trace))
+        return np.maximum(within, between)
+
+    def evidence_error(self, events: np.ndarray) -> np.ndarray:
+        return np.sqrt(self.evidence_errors**2 @ self.influence(events) ** 2)
+
+    def influence(self, events: np.ndarray) -> np.ndarray:
+        """(components, events): a probability's derivative in a log evidence, which is their covariance."""
+        graphs, slots = np.nonzero(self.components >= 0)
+        holds = csr_array(
+            (self.probabilities[graphs], (self.components[graphs, slots], graphs)),
+            shape=(len(self.evidence_errors), len(events)),
+        )
+        influence = holds @ events - np.outer(holds.sum(axis=1), self._probability(events))
+        return influence * ~events.all(axis=0)
+
+    def rhat(self, events: np.ndarray) -> np.ndarray:
+        """Split R-hat of each event's indicator, and 1 for one that never changes."""
+        if self.trace is None:
+            return np.ones(events.shape[1])
+        halves = _means(events, [half for chain in self.trace for half in np.array_split(chain, 2)])
+        within, between = (halves * (1 - halves)).mean(axis=0), halves.var(axis=0, ddof=1)
+        return np.sqrt(1 + between / np.maximum(within, 1e-12))
+
+    def distance_to(self, reweighted: GraphSample) -> float:
+        """The most that other probabilities of the same graphs move an edge."""
+        return float(abs((reweighted.probabilities - self.probabilities) @ self.edges()).max(initial=0))
+
+    def component_masses(self) -> np.ndarray:
+        """(components,): the probability of the graphs that have each."""
+        weights = np.repeat(self.probabilities, self.components.shape[1])
+        return np.bincount(self.components.ravel() + 1, weights, minlength=1)[1:]
+
+    def laplace_mass(self) -> float:
+        """The probability of the graphs, with their states, whose evidence rests on Laplace's method."""
+        exact = np.append(1 - self.laplace_shares, 1)[self.components].prod(axis=1)
+        return float(self.probabilities @ (1 - exact))
+
+    def _probability(self, events: np.ndarray) -> np.ndarray:
+        return np.where(events.all(axis=0), 1.0, np.minimum(self.probabilities @ events, 1))
+
+
+def collect(
+    graphs: Sequence[State],
+    probabilities: np.ndarray,
+    trace: np.ndarray | None,
+    target: Target,
+) -> tuple[GraphSample, list[Part]]:
+    """The sample, and the components that it numbers."""
+    estimates = target.estimates
+    numbers: dict[Part, int] = {}
+    components = [
+        [numbers.setdefault(part, len(numbers)) for part in all_parts(graph) if part[2]] if estimates else []
+        for graph in graphs
+    ]
+    sample = GraphSample(
+        parents=np.array([graph[0] for graph in graphs], np.int64),
+        causes=_padded([graph[1] for graph in graphs], 0),
+        probabilities=probabilities,
+        trace=trace,
+        components=_padded(components, -1),
+        evidence_errors=np.array([estimates[part].error(target.inflation) for part in numbers]),
+        laplace_shares=np.array([estimates[part].laplace_share for part in numbers]),
+    )
+    return sample, list(numbers)
+
+
+def _padded(rows: Sequence[Sequence[int]], padding: int) -> np.ndarray:
+    width = max(map(len, rows))
+    return np.array([[*row, *[padding] * (width - len(row))] for row in rows], np.int64)
+
+
+def _unpack(masks: np.ndarray) -> np.ndarray:
+    return np.stack([masks >> place & 1 > 0 for place in range(masks.shape[1])], axis=1)
+
+
+def _means(events: np.ndarray, groups: Iterable[np.ndarray]) -> np.ndarray:
+    return np.array([events[group].mean(axis=0) for group in groups])
+
+
+def _standard_error(events: np.ndarray, groups: Iterable[np.ndarray]) -> np.ndarray:
+    means = _means(events, groups)
+    return means.std(axis=0, ddof=min(1, len(means) - 1)) / np.sqrt(len(means))

@@ -1,0 +1,73 @@
+"""The unnormalized posterior of a graph: its prior, and the evidences of its c-components as far as known."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from admg2pymc.graph.masks import mask_of
+from admg2pymc.inference.evidence.quick import Part
+from admg2pymc.knowledge.statements import Constraints
+from admg2pymc.posterior.evidences import Estimate, Estimator
+from admg2pymc.posterior.mcmc.walker import GraphPrior
+from admg2pymc.posterior.parts import Masks, positions
+from admg2pymc.posterior.prior.causes import CausePrior
+from admg2pymc.posterior.prior.edges import edge_log_weights
+
+LEAST_INFLATION = 4.0
+
+
+class Target:
+    """The prior, times the evidence if there is an estimator."""
+
+    def __init__(self, constraints: Constraints, estimator: Estimator | None) -> None:
+        self.nodes = constraints.nodes
+        self.allowed_parents = _columns(constraints.allowed_directed)
+        self.required_parents = _columns(constraints.required_directed)
+        self.allowed_spouses = _columns(constraints.allowed_confounded)
+        self.causes = CausePrior(constraints)
+        self.estimator = estimator
+        self.estimates: dict[Part, Estimate] = {}
+        self.inflation = LEAST_INFLATION  # see `Term.variance`
+        self._edge_weights: list[list[float]] = edge_log_weights(constraints).T.tolist()
+        self._families: dict[Part, float] = {}
+
+    def prior_arrays(self) -> GraphPrior:
+        parents = np.array(self.allowed_parents), np.array(self.required_parents)
+        return GraphPrior(*parents, np.array(self._edge_weights), *self.causes.as_arrays())
+
+    def edges_log_prior(self, parents: Masks) -> float:
+        rows = zip(self._edge_weights, parents, strict=True)
+        return sum(weights[parent] for weights, mask in rows for parent in positions(mask))
+
+    def log_evidence(self, part: Part) -> float:
+        """Of an unconfounded variable, or of a component that has an estimate."""
+        if part[2]:
+            return self.estimates[part].log_evidence
+        if part not in self._families:
+            assert self.estimator is not None
+            self._families[part] = self.estimator.family(part[0][0], part[1][0])
+        return self._families[part]
+
+    def estimate(self, part: Part, settled: bool) -> Estimate:
+        """A confounded component's estimate, computed as far as is asked unless it has been."""
+        assert self.estimator is not None
+        estimate = self.estimates.get(part) or self.estimator.approximate(part)
+        if settled and not estimate.settled:
+            estimate = self.estimator.settle(part, estimate)
+        self.adopt(part, estimate)
+        return estimate
+
+    def fitting_work(self) -> float:
+        """About what the estimates have cost, apart from their refinement."""
+        return math.fsum(estimate.fitting_work for estimate in self.estimates.values())
+
+    def adopt(self, part: Part, estimate: Estimate) -> None:
+        """Keep an estimate from any chain. Those of one component differ only in being settled or not."""
+        if not self.estimates.setdefault(part, estimate).settled and estimate.settled:
+            self.estimates[part] = estimate
+
+
+def _columns(matrix: np.ndarray) -> Masks:
+    return tuple(mask_of(np.flatnonzero(column).tolist()) for column in matrix.T)

@@ -1,1 +1,0 @@
-"""Knowledge, discovery and the posterior over graphs."""
