@@ -19,6 +19,7 @@ HEADINGS = {
     "paper.table_1": "three equal bits",
     "paper.table_2": "a false independence",
     "paper.table_3": "states",
+    "studies.ablation": "without each attempt",
     "studies.calibration": "% within 2 errors",
     "studies.large_n": "rms z",
     "studies.posterior_accuracy": "rms z",

@@ -47,22 +47,22 @@ def parts(graph: MaskGraph) -> tuple[Part, ...]:
     )
 
 
-class Hopes:
+class Bics:
     def __init__(self, table: CountTable, rules: Rules, seed: int) -> None:
         self._table, self._cells, self._rules, self._seed = table, Cells.of(table), rules, seed
         self._sizes = [len(np.unique(column)) for column in table.codes.T]
         self._margins: dict[int, tuple[float, float]] = {}
         self._bounds: dict[tuple[object, ...], float] = {}
-        self._hopes: dict[Part, float] = {}
+        self._bics: dict[Part, float] = {}
         self._parameters: dict[Part, int] = {}
         self._fitted: set[Part] = set()
 
     def __getitem__(self, part: Part) -> float:
         """From the saturated bound, until the part has been fitted."""
-        if part not in self._hopes:
+        if part not in self._bics:
             charge = self._margin(part.members | part.graph.parents_of(part.members))[1]
-            self._hopes[part] = self._bound(part.graph, part.members) + charge * self.parameters(part)
-        return self._hopes[part]
+            self._bics[part] = self._bound(part.graph, part.members) + charge * self.parameters(part)
+        return self._bics[part]
 
     def parameters(self, part: Part) -> int:
         if part not in self._parameters:
@@ -78,7 +78,7 @@ class Hopes:
             misfit = quick_misfit(part.named(self._rules), self._table, bound, rng)
         except SizeError:
             misfit = math.inf
-        self._hopes[part] = self[part] + misfit - bound
+        self._bics[part] = self[part] + misfit - bound
         self._fitted.add(part)
         return True
 

@@ -1,7 +1,7 @@
 """The search under `Canonical`: hill climbing on WBIC with a tabu list and restarts.
 
 This is Algorithm 1 of Bellot, Zhang and Bareinboim (2024), made lazy. A climb takes a component that has
-not been sampled at its hoped-for score. The graphs that then look able to win are sampled, and the climbs
+not been sampled at its BIC. The graphs that then look able to win are sampled, and the climbs
 are repeated until they turn up no further such graph.
 """
 
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from admg2pymc.discovery.canonical.estimates import parts
-from admg2pymc.discovery.canonical.wbic import GLANCE, Scores
+from admg2pymc.discovery.canonical.wbic import PILOT, Scores
 from admg2pymc.discovery.findings import Findings, Nats
 from admg2pymc.discovery.rivals import for_causes, reachable
 from admg2pymc.graph.edits import additions, complexity, link_changes, with_causes
@@ -29,11 +29,11 @@ from admg2pymc.runtime.seeds import stream
 _RESTARTS = 12
 _TABU_STEPS = 8  # that a climb may take without improving on its best
 _SPREAD = 400  # graphs
-_SLACK_NATS = 2.0  # by which a sampled score may beat its hope
-_PATIENCE = 30  # glances that leave the choice as it is
+_SLACK_NATS = 2.0  # by which a sampled score may beat its BIC
+_PATIENCE = 30  # pilot runs that leave the choice as it is
 _LONG_PATIENCE = 150  # the same, for graphs that promise to beat the leader outright
 _TARGETS = (0.5, 0.25)  # the error of each component that decides the choice, then of those still in doubt
-_ERRATIC_NATS = 3.0  # a glance with a larger error than this has not found the posterior
+_ERRATIC_NATS = 3.0  # a pilot run with a larger error than this has not found the posterior
 
 
 class CanonicalSearch:
@@ -58,7 +58,7 @@ class CanonicalSearch:
             self._climb(self._shaken(min(self._guesses, key=self._guesses.__getitem__)))
         climbed: set[MaskGraph] = set()
         while True:
-            self._sample_hopefuls()
+            self._sample_candidates()
             while self._sharpen():
                 self._clock.tick("sampling close rivals")
             self._guesses = {g: self._guess(self._delegates.get(g, g)) for g in self._guesses}
@@ -72,7 +72,7 @@ class CanonicalSearch:
         graph = self._choice()
         for change in filter(self._rules.permits, link_changes(graph)):
             self._clock.tick("changing each edge")
-            self._scores.sample(parts(self._delegate(change)), GLANCE)
+            self._scores.sample(parts(self._delegate(change)), PILOT)
 
     def findings(self) -> Findings:
         scores, odds = self._scores, self._rules.log_odds
@@ -151,7 +151,7 @@ class CanonicalSearch:
     def _size(self, graph: MaskGraph) -> tuple[int, int, int]:
         return self._scores.parameters(graph), *complexity(graph)
 
-    def _sample_hopefuls(self) -> None:
+    def _sample_candidates(self) -> None:
         """Fit, and then sample, the graphs seen that might win or tie: the simple and promising ones first.
 
         Where the data constrain little, hundreds tie, so this gives up once the choice has long stayed put.
@@ -172,7 +172,7 @@ class CanonicalSearch:
             if self._joins_a_scored_class(graph):
                 continue
             work = self._scores.work(graph)
-            self._scores.sample(parts(graph), GLANCE)
+            self._scores.sample(parts(graph), PILOT)
             self._scored[graph] = None
             self._fruitless = 0 if self._choice() == graph else self._fruitless + work
             limit = self._limit()
@@ -227,7 +227,7 @@ class CanonicalSearch:
             only_to_tie = graph == choice or self._size(graph) < self._size(choice)
             margin = gap.value - (TIE_NATS if only_to_tie else behind[choice].value)
             close = self._size(graph) <= self._size(choice) and margin < 3 * gap.error
-            stuck = gap.error > _ERRATIC_NATS and scores.hope(graph) < scores.hope(leader) - TIE_NATS
+            stuck = gap.error > _ERRATIC_NATS and scores.bic(graph) < scores.bic(leader) - TIE_NATS
             if (close or stuck) and scores.sample(parts(graph), fine):
                 return True
             unshared = sorted(set(parts(graph)) ^ set(parts(leader)))
@@ -251,7 +251,7 @@ class CanonicalSearch:
             if self._guess(graph) - self._guess(first) < 2 * self._scores.difference(graph, first).error
         ]
         return min(
-            [first, *level], key=lambda g: (round(self._scores.hope(g) - self._rules.log_odds(g), 6), g)
+            [first, *level], key=lambda g: (round(self._scores.bic(g) - self._rules.log_odds(g), 6), g)
         )
 
 

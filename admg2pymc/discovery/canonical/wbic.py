@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from admg2pymc.data.table import CountTable
-from admg2pymc.discovery.canonical.estimates import Hopes, Part, parts
+from admg2pymc.discovery.canonical.estimates import Bics, Part, parts
 from admg2pymc.discovery.findings import Nats
 from admg2pymc.errors import PriorError, SizeError
 from admg2pymc.graph.masks import MaskGraph
@@ -18,9 +18,9 @@ from admg2pymc.knowledge.rules import Rules
 from admg2pymc.priors import Canonical
 from admg2pymc.scoring.component import score_components
 
-# A first look, by short plain chains: about a twentieth of the work of a score, and good to a few nats.
-GLANCE = math.inf
-_GLANCE_OPTIONS: dict[str, Any] = {"tune": 120, "draws": 150, "temperatures": 1}
+# A pilot run, by short plain chains: about a twentieth of the work of a score, and good to a few nats.
+PILOT = math.inf
+_PILOT_OPTIONS: dict[str, Any] = {"tune": 120, "draws": 150, "temperatures": 1}
 
 
 class Sampled(NamedTuple):
@@ -33,27 +33,27 @@ class Sampled(NamedTuple):
 class Scores:
     def __init__(self, table: CountTable, prior: Canonical, rules: Rules, sampling: Sampling) -> None:
         self._table, self._prior, self._rules, self._sampling = table, prior, rules, sampling
-        self._hopes = Hopes(table, rules, sampling.seed)
+        self._bics = Bics(table, rules, sampling.seed)
         self._sampled: dict[Part, Sampled] = {}
 
-    def hope(self, graph: MaskGraph) -> float:
-        return sum(self._hopes[part] for part in parts(graph))
+    def bic(self, graph: MaskGraph) -> float:
+        return sum(self._bics[part] for part in parts(graph))
 
     def parameters(self, graph: MaskGraph) -> int:
-        return sum(map(self._hopes.parameters, parts(graph)))
+        return sum(map(self._bics.parameters, parts(graph)))
 
     def fit(self, graph: MaskGraph) -> bool:
-        """Make the graph's hope a realistic one, and say whether it needed that."""
-        return sum(map(self._hopes.fit, parts(graph))) > 0
+        """Put the graph's best fit in its BIC, and say whether it needed that."""
+        return sum(map(self._bics.fit, parts(graph))) > 0
 
     def best_guess(self, graph: MaskGraph) -> float:
-        """The WBIC of the components that have been sampled, and the hope of the rest."""
+        """The WBIC of the components that have been sampled, and the BIC of the rest."""
         return sum(
-            self._sampled[part].wbic if part in self._sampled else self._hopes[part] for part in parts(graph)
+            self._sampled[part].wbic if part in self._sampled else self._bics[part] for part in parts(graph)
         )
 
     def work(self, graph: MaskGraph) -> float:
-        """Roughly what a glance at the graph would take, in glances at a component with one cause."""
+        """Roughly what a pilot run at the graph would take, in pilot runs at a component with one cause."""
         return sum(3.0 ** (len(p.graph.causes) - 1) for p in parts(graph) if p not in self._sampled)
 
     def is_sampled(self, graph: MaskGraph) -> bool:
@@ -75,9 +75,7 @@ class Scores:
         """Bring components to a target error, and say whether any needed it."""
         rough = [part for part in dict.fromkeys(wanted) if self._needs_sampling(part, target)]
         components = {part: part.named(self._rules) for part in rough if self._can_be_sampled(part)}
-        sampling = replace(
-            self._sampling, **(_GLANCE_OPTIONS if target == GLANCE else {"target_mcse": target})
-        )
+        sampling = replace(self._sampling, **(_PILOT_OPTIONS if target == PILOT else {"target_mcse": target}))
         scores = score_components(list(components.values()), self._table, self._prior, sampling)
         for part, score in zip(components, scores, strict=True):
             self._sampled[part] = Sampled(score.wbic, score.mcse, score.converged, target)
@@ -87,7 +85,7 @@ class Scores:
         known = self._sampled.get(part)
         if known is None or known.target <= target:
             return known is None
-        return known.target == GLANCE or known.mcse > target
+        return known.target == PILOT or known.mcse > target
 
     def _can_be_sampled(self, part: Part) -> bool:
         """A component that is too large, or to which the prior gives the data no probability, cannot win."""

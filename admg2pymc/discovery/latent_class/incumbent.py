@@ -1,4 +1,4 @@
-"""The model on which the `LatentClass` search stands, and the ways to step from it to a better one."""
+"""The best model that the `LatentClass` search has so far, and the ways to step from it to a better one."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ Key = TypeVar("Key")
 Result = TypeVar("Result")
 
 
-class Standing:
+class Incumbent:
     def __init__(
         self, bound: Bound, rules: Rules, seed: int, clock: Clock, executor: Executor | None
     ) -> None:

@@ -42,7 +42,7 @@ class Mediator(NamedTuple):
         return tuple(own & ~self.members if v in outputs else own for v, own in enumerate(parents))
 
 
-class Lead(NamedTuple):
+class MediatorFit(NamedTuple):
     gain: float  # in nats, if a cause could have parents
     posterior: np.ndarray  # over the cells of the mediator's scope
 
@@ -61,7 +61,7 @@ def mediators(graph: MaskGraph, rules: Rules) -> Iterator[Mediator]:
                     yield mediator
 
 
-def follow(mediator: Mediator, bound: Bound, rules: Rules, seed: int) -> Lead:
+def follow(mediator: Mediator, bound: Bound, rules: Rules, seed: int) -> MediatorFit:
     """Fit the mediator on a table of its scope. With the inputs all joined up, it may as well be their cause."""
     parents = [0] * len(rules.nodes)
     for each in bits(mediator.inputs):
@@ -71,4 +71,4 @@ def follow(mediator: Mediator, bound: Bound, rules: Rules, seed: int) -> Lead:
     cause = Cause(mediator.members, np.ones((len(bound.cells.counts), 1)))
     start = Model(mediator.rewired(tuple(parents)), (cause,))
     outcome = run_trial(Trial(bound, rules, start, mediator.members, 0, None, stream(seed, mediator)))
-    return Lead(present - outcome.cost, outcome.model.causes[0].posterior)
+    return MediatorFit(present - outcome.cost, outcome.model.causes[0].posterior)
