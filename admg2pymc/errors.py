@@ -1,7 +1,14 @@
 """Refusals and warnings."""
 
+import math
+import shlex
 from collections.abc import Iterable
+from contextvars import ContextVar
 from difflib import get_close_matches
+from numbers import Integral, Real
+
+AT_SHELL = ContextVar("at_shell", default=False)  # set by the command line
+_FLAGS = {"random_seed": "seed", "nodes": "variables"}
 
 
 class InputError(ValueError):
@@ -30,6 +37,40 @@ class InputWarning(UserWarning):
 
 class ConvergenceWarning(UserWarning):
     """A Monte Carlo result failed its checks and should not be reported."""
+
+
+def option(name: str, value: object = None) -> str:
+    """An option for a message, as its reader would write it: `missing='drop'`, or `--missing drop` at a shell."""
+    if not AT_SHELL.get():
+        return name if value is None else f"{name}={value!r}" if name != "prior" else f"prior={value}()"
+    shown = (
+        {"Canonical": "canonical", "LatentClass": "latent-class"}.get(str(value))
+        if name == "prior"
+        else value
+    )
+    return f"--{_FLAGS.get(name, name).replace('_', '-')}" + (
+        "" if value is None else f" {shlex.quote(str(shown))}"
+    )
+
+
+def whole(
+    name: str, value: object, least: int, most: float = math.inf, error: type[InputError] = InputError
+) -> int:
+    """An option that must be a whole number in a range."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        span = f"from {least} up" if most == math.inf else f"from {least} to {most:,}"
+        raise error(f"{option(name)} must be a whole number {span}, not {value!r}")
+    return int(value)
+
+
+def positive(
+    name: str, value: object, below: float = math.inf, error: type[InputError] = InputError
+) -> float:
+    """An option that must be above 0, and under a limit."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < below:
+        kind = "positive number" if below == math.inf else f"number between 0 and {below:g}"
+        raise error(f"{option(name)} must be a {kind}, not {value!r}")
+    return float(value)
 
 
 def listed(names: Iterable[object]) -> str:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from admg2pymc.errors import PriorError
+from admg2pymc.errors import PriorError, positive, whole, with_near_matches
 from admg2pymc.graph.admg import Names, sorted_names
 
 Value = TypeVar("Value", int, float)
@@ -18,6 +17,11 @@ Mechanism = Callable[[str, dict[str, tuple[Hashable, ...]], tuple[Hashable, ...]
 
 CAUSE_CONCENTRATION = 1.0
 TABLE_CONCENTRATION = 0.5
+# Under one concentration for all, nearly deterministic tables lose their edges, or else even ones get causes.
+SEARCH_CONCENTRATIONS = (2.0, 0.5, 0.125, 0.03125)
+MAX_CHOSEN_STATES = 16
+SIMULATED_STATES = 4
+_whole, _positive = partial(whole, least=1, error=PriorError), partial(positive, error=PriorError)
 
 
 @dataclass(frozen=True)
@@ -55,21 +59,35 @@ class LatentClass:
     """Hidden causes of a few states, with Dirichlet probability tables. The few states are an assumption.
 
     Args:
-        states: States of each hidden cause; chosen from the data by default.
+        states: States of each hidden cause. Where it is silent they are from 2 to `max_states`.
         concentration: Dirichlet concentration per state of a cause; 1 by default. This and `states` take
             one value, or a dict keyed by a cause's members.
-        table_concentration: Dirichlet concentration per table cell; 1/2 by default.
+        table_concentration: Dirichlet concentration per table cell, or several, of which each table has any
+            one with equal chance. It is 1/2 by default, except in `discover`, whose result states its own.
+        max_states: `score` and `discover` choose the best number of states up to this, 16 by default.
+            `graph_posterior` sums over them, up to its own `max_states` by default. `simulate` takes this
+            many, 4 by default.
     """
 
     states: PerCause[int] = None
     concentration: PerCause[float] = None
-    table_concentration: float | None = None
+    table_concentration: float | Sequence[float] | None = None
+    max_states: int | None = None
 
     def __post_init__(self) -> None:
         _check_per_cause(self)
-        if self.table_concentration is not None:
-            value = _positive("table_concentration", self.table_concentration)
-            object.__setattr__(self, "table_concentration", value)
+        if (given := self.table_concentration) is not None:
+            several = given if isinstance(given, list | tuple) and given else [given]
+            values = tuple(_positive("table_concentration", value) for value in several)
+            object.__setattr__(self, "table_concentration", values if len(values) > 1 else values[0])
+        if self.max_states is not None:
+            object.__setattr__(self, "max_states", _whole("max_states", self.max_states, least=2))
+
+    @property
+    def table_concentrations(self) -> tuple[float, ...]:
+        """The concentrations that a table may have."""
+        given = self.table_concentration or TABLE_CONCENTRATION
+        return tuple(given) if isinstance(given, Sequence) else (given,)
 
 
 Prior = Canonical | LatentClass
@@ -82,6 +100,25 @@ def as_prior(prior: Prior | None) -> Prior:
     if not isinstance(prior, Prior):
         raise PriorError(f"prior must be Canonical(...) or LatentClass(...), not {prior!r}")
     return prior
+
+
+def is_custom(prior: Prior) -> bool:
+    """Whether the user's functions stand in for part of the prior."""
+    return isinstance(prior, Canonical) and (prior.exogenous is not None or prior.mechanism is not None)
+
+
+def is_unrestricted(prior: Prior) -> bool:
+    """Whether the prior leaves a graph its whole model, so that equivalent graphs have the same."""
+    return isinstance(prior, Canonical) and prior.states is None and not is_custom(prior)
+
+
+def check_members(prior: Prior, variables: Names) -> None:
+    """Refuse a per-cause setting that names a variable which is not there."""
+    for name in ("states", "concentration"):
+        setting = getattr(prior, name)
+        named = {member for cause in setting for member in cause} if isinstance(setting, Mapping) else set()
+        if unknown := [with_near_matches(member, variables) for member in sorted(named - set(variables))]:
+            raise PriorError(f"{name} is set for a variable that is not in the data: {', '.join(unknown)}")
 
 
 def setting_for(setting: PerCause[Value], cause: Names) -> Value | None:
@@ -97,15 +134,3 @@ def _check_per_cause(prior: Canonical | LatentClass) -> None:
         elif setting is not None:
             setting = check(name, setting)
         object.__setattr__(prior, name, setting)
-
-
-def _whole(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise PriorError(f"{name} must be one whole number from 1 up, not {value!r}")
-    return int(value)
-
-
-def _positive(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise PriorError(f"{name} must be one positive number, not {value!r}")
-    return float(value)

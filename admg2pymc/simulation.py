@@ -7,7 +7,6 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -15,13 +14,12 @@ from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import check_cause_keys, plan_component
 from admg2pymc.data.frames import MAX_LEVELS
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import InputError, PriorError, SizeError, with_near_matches
-from admg2pymc.graph.admg import ADMG, Names, as_graph, sorted_causes, split
-from admg2pymc.priors import Canonical, LatentClass, Prior, as_prior, setting_for
+from admg2pymc.errors import InputError, PriorError, SizeError, whole, with_near_matches
+from admg2pymc.graph.admg import ADMG, Names, as_graph, causal_order, sorted_causes, split
+from admg2pymc.priors import SIMULATED_STATES, LatentClass, Prior, as_prior, is_custom, setting_for
 from admg2pymc.runtime.seeds import RandomSeed, as_seed, stream
 
 MAX_VALUES = 10**9
-DEFAULT_STATES = 4
 _REFERENCE_ROWS = 10_000
 _NOISES = ("normal", "exponential", "gumbel", "uniform")
 _LINKS: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
@@ -55,9 +53,7 @@ def simulate(
         Categorical columns, with their levels declared.
     """
     graph, seed = as_graph(graph), as_seed(random_seed)
-    if not isinstance(n, Integral) or n < 0:
-        raise InputError(f"n must be a whole number from 0 up, not {n!r}")
-    if int(n) * len(graph.nodes) > MAX_VALUES:
+    if whole("n", n, 0) * len(graph.nodes) > MAX_VALUES:
         raise SizeError(
             f"{n:,} rows of {len(graph.nodes)} variables are past the limit of {MAX_VALUES:,} values"
         )
@@ -91,17 +87,18 @@ def _labels(graph: ADMG, levels: int | Mapping[Any, int | Sequence[Hashable]]) -
 
 
 def _causal_order(graph: ADMG) -> list[str]:
-    return list(
-        nx.lexicographical_topological_sort(nx.DiGraph({v: graph.parents(v) for v in graph.nodes}).reverse())
-    )
+    return causal_order({name: graph.parents(name) for name in graph.nodes})
 
 
 def _plans(graph: ADMG, labels: Levels, prior: Prior) -> list[Plan]:
     check_cause_keys(prior, split(graph))
-    if isinstance(prior, Canonical) and (prior.exogenous or prior.mechanism):
+    if is_custom(prior):
         raise PriorError("simulate cannot draw from exogenous or mechanism functions")
     if isinstance(prior, LatentClass):
-        states = {cause: setting_for(prior.states, cause) or DEFAULT_STATES for cause in sorted_causes(graph)}
+        states = {
+            cause: setting_for(prior.states, cause) or prior.max_states or SIMULATED_STATES
+            for cause in sorted_causes(graph)
+        }
         prior = replace(prior, states=states)
     one_row = CountTable(labels, np.zeros((1, len(labels)), np.int16), np.ones(1, np.int64))
     return [plan_component(component, one_row, prior) for component in split(graph)]
@@ -110,6 +107,7 @@ def _plans(graph: ADMG, labels: Levels, prior: Prior) -> list[Plan]:
 def _from_prior(graph: ADMG, n: int, labels: Levels, prior: Prior, seed: int) -> dict[str, np.ndarray]:
     model, noise = stream(seed, "model"), stream(seed, "rows")
     plans = _plans(graph, labels, prior)
+    concentrations = prior.table_concentrations if isinstance(prior, LatentClass) else ()
     hidden = {
         latent: noise.choice(
             latent.states, n, p=model.dirichlet(np.full(latent.states, latent.concentration))
@@ -124,12 +122,11 @@ def _from_prior(graph: ADMG, n: int, labels: Levels, prior: Prior, seed: int) ->
         for parent in table.parents:
             row = row * len(labels[parent]) + codes[parent]
         entry = (row, *(hidden[plan.latents[latent]] for latent in table.latents))
-        if plan.table_concentration is None:
+        if plan.deterministic:
             codes[table.name][:] = model.integers(table.levels, size=table.shape)[entry]
             continue
-        cumulative = model.dirichlet(np.full(table.levels, plan.table_concentration), table.shape).cumsum(
-            axis=-1
-        )
+        concentration = stream(seed, table.name).choice(concentrations)
+        cumulative = model.dirichlet(np.full(table.levels, concentration), table.shape).cumsum(axis=-1)
         uniform = noise.random(n)
         for level in range(table.levels - 1):
             codes[table.name] += uniform >= cumulative[..., level][entry]

@@ -19,3 +19,10 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the outside data is absent")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """A case that samples with PyMC's steppers waits for PyTensor to compile it."""
+    for item in items:
+        if "pymc" in item.name.partition("[")[2]:
+            item.add_marker(pytest.mark.slow)

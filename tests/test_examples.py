@@ -31,6 +31,7 @@ HEADINGS = {
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 @pytest.mark.parametrize("script", HEADINGS)
+@pytest.mark.slow
 def test_a_script_runs_to_its_last_table(script, monkeypatch, capsys):
     if script == "benchmarks.discovery":
         pytest.importorskip("causallearn")

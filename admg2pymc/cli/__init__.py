@@ -7,11 +7,11 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextvars import copy_context
 from typing import Any
 
-from admg2pymc.cli.messages import in_flags, say
-from admg2pymc.cli.options import build_parser
-from admg2pymc.errors import InputError
+from admg2pymc.cli.options import build_parser, say
+from admg2pymc.errors import AT_SHELL, InputError
 
 _REFUSED = 1
 _INTERRUPTED = 130
@@ -21,9 +21,9 @@ _PIPE_CLOSED = 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     try:
-        _run(argv)
+        copy_context().run(_run, argv)
     except InputError as error:
-        say("error", in_flags(str(error)))
+        say("error", str(error))
         return _REFUSED
     except BrokenPipeError:
         # The reader, such as `head`, has left. Python flushes stdout once more on exit.
@@ -42,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str] | None) -> None:
+    AT_SHELL.set(True)
     arguments = build_parser().parse_args(argv)
     from admg2pymc.cli.commands import COMMANDS  # after parsing, so that --help loads no numerical library
 
@@ -54,7 +55,7 @@ def _run(argv: Sequence[str] | None) -> None:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say("warning", in_flags(str(message)))
+    say("warning", str(message))
 
 
 def _is_interrupt(error: BaseException | None) -> bool:

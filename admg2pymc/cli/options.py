@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from admg2pymc.cli.messages import say
-
 _EXAMPLE = """example: admg2pymc compare trial.csv --graph 'Z -> X -> Y; X <-> Y' --graph rival.dot"""
+
+
+def say(kind: str, message: str) -> None:
+    """Print an error or a warning as one line."""
+    print(f"admg2pymc: {kind}: {' '.join(message.splitlines())}", file=sys.stderr)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from admg2pymc.compiler.elimination import states_of
 from admg2pymc.compiler.plan import Plan
-from admg2pymc.errors import SizeError, listed
+from admg2pymc.errors import SizeError, listed, option
 
 MAX_STATES = 4096
 MAX_TABLE_ENTRIES = 4_000_000
@@ -31,9 +31,9 @@ def _at_most(plan: Plan, size: int, limit: int, unit: str) -> None:
     parents = sorted(set(plan.levels) - set(plan.members))
     remedies = ["merged levels", "fewer parents"]
     if plan.latents:
-        remedies.insert(0, "fewer states (states=)")
+        remedies.insert(0, f"fewer states ({option('states', 8)}, say)")
     if plan.deterministic:
-        remedies.insert(0, "prior=LatentClass()")
+        remedies.insert(0, option("prior", "LatentClass"))
     # Decimal, because the size may be past the range of a float.
     shown = f"{size:,}" if size < 10**15 else f"{Decimal(size):.1e}"
     raise SizeError(

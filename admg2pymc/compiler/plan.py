@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ import numpy as np
 from admg2pymc.compiler.elimination import Product, Scope, eliminate, states_of
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.admg import Names
+
+NO_FACTOR = -1  # in place of a member's value, in a cell whose probability does not depend on its table
 
 
 class Latent(NamedTuple):
@@ -32,6 +34,7 @@ class Table(NamedTuple):
     latents: Scope
     latent_sizes: tuple[int, ...]
     levels: int
+    concentration: float  # of each entry of a row of probabilities; 0 in a deterministic table
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,19 +48,26 @@ class Plan:
     members: Names
     latents: tuple[Latent, ...]
     tables: tuple[Table, ...]  # parents before children
-    table_concentration: float | None  # None for deterministic tables
+    deterministic: bool  # whether tables hold values, and not probabilities
     few_states: bool  # deterministic tables with fewer states than the default
     data: CountTable  # over the members and their parents
-    n: int
+    n: float  # the effective number of observations
 
     @property
     def beta(self) -> float:
         """The inverse temperature of WBIC."""
         return 1 / math.log(self.n)
 
-    @property
-    def deterministic(self) -> bool:
-        return self.table_concentration is None
+    def with_states(self, states: Mapping[Names, int]) -> Plan:
+        latents = tuple(own._replace(states=states.get(own.members, own.states)) for own in self.latents)
+        sized = (
+            own._replace(latent_sizes=tuple(latents[k].states for k in own.latents)) for own in self.tables
+        )
+        return replace(self, latents=latents, tables=tuple(sized))
+
+    def with_concentrations(self, concentrations: Sequence[float]) -> Plan:
+        pairs = zip(self.tables, concentrations, strict=True)
+        return replace(self, tables=tuple(table._replace(concentration=each) for table, each in pairs))
 
     @property
     def states(self) -> dict[Names, int]:
@@ -97,7 +107,12 @@ class Plan:
     def locate(self, cells: CountTable) -> tuple[np.ndarray, np.ndarray]:
         """The row that each cell reads in each table, and the value that it needs there."""
         rows = np.array([cells.row_index(table.parents) for table in self.tables])
-        return rows, np.array([cells.column(table.name) for table in self.tables], np.int64)
+        return rows, self.values(cells)
+
+    def values(self, cells: CountTable) -> np.ndarray:
+        """(tables, cells). A member that was set has no factor, though its value still serves its children."""
+        columns = [np.where(cells.is_set(t.name), NO_FACTOR, cells.column(t.name)) for t in self.tables]
+        return np.array(columns, np.int64).reshape(len(self.tables), len(cells.counts))
 
     def __repr__(self) -> str:
         prior = "Canonical" if self.deterministic else "LatentClass"

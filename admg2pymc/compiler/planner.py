@@ -5,16 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
-import networkx as nx
-
 from admg2pymc.compiler.limits import check_size
 from admg2pymc.compiler.plan import Latent, Plan, Table
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError, listed
-from admg2pymc.graph.admg import Component, Names
+from admg2pymc.graph.admg import Component, Names, causal_order
 from admg2pymc.priors import (
     CAUSE_CONCENTRATION,
-    TABLE_CONCENTRATION,
     Canonical,
     LatentClass,
     Prior,
@@ -36,27 +33,32 @@ def plan_component(component: Component, table: CountTable, prior: Prior) -> Pla
         SizeError: if the plan is past a limit.
     """
     varying = {member for member in component.members if len(table.levels[member]) > 1}
+    plan = describe(component, table, prior, varying)
+    check_size(plan)
+    return plan
+
+
+def describe(component: Component, table: CountTable, prior: Prior, varying: set[str]) -> Plan:
+    """A plan of any size, with tables for the `varying` members."""
     default_states = math.prod(table.sizes(component.variables))
     if isinstance(prior, Canonical):
         latents = _canonical_latents(component, varying, prior, default_states)
-        table_concentration = None
+        concentration = 0.0
     else:
         latents = _class_latents(component, varying, prior)
-        table_concentration = prior.table_concentration or TABLE_CONCENTRATION
+        concentration = prior.table_concentrations[0]
 
     parents = dict(zip(component.members, component.parents, strict=True))
-    order = nx.lexicographical_topological_sort(nx.DiGraph(parents).reverse())
-    plan = Plan(
+    order = [name for name in causal_order(parents) if name in varying]
+    return Plan(
         members=component.members,
         latents=latents,
-        tables=tuple(_table(name, parents[name], latents, table) for name in order if name in varying),
-        table_concentration=table_concentration,
-        few_states=table_concentration is None and any(latent.states < default_states for latent in latents),
-        data=table.margin(component.variables),
+        tables=tuple(_table(name, parents[name], latents, table, concentration) for name in order),
+        deterministic=not concentration,
+        few_states=not concentration and any(latent.states < default_states for latent in latents),
+        data=table.margin(component.variables, component.members),
         n=table.n,
     )
-    check_size(plan)
-    return plan
 
 
 def check_cause_keys(prior: Prior, components: Iterable[Component]) -> None:
@@ -105,7 +107,11 @@ def _class_latents(component: Component, varying: set[str], prior: LatentClass) 
     )
 
 
-def _table(name: str, parents: Names, latents: tuple[Latent, ...], data: CountTable) -> Table:
+def _table(
+    name: str, parents: Names, latents: tuple[Latent, ...], data: CountTable, concentration: float
+) -> Table:
     own = tuple(k for k, latent in enumerate(latents) if name in latent.members)
     sizes = tuple(latents[k].states for k in own)
-    return Table(name, parents, math.prod(data.sizes(parents)), own, sizes, len(data.levels[name]))
+    return Table(
+        name, parents, math.prod(data.sizes(parents)), own, sizes, len(data.levels[name]), concentration
+    )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from admg2pymc.data.table import CHUNK_ROWS, CountTable, count_rows
-from admg2pymc.errors import DataError, InputWarning, listed, with_near_matches
+from admg2pymc.errors import AT_SHELL, DataError, InputWarning, listed, option, with_near_matches
 
 MIN_OBSERVATIONS = 3  # below this, 1 / log n is no tempering
 MAX_OBSERVATIONS = 10**12  # past this, rounding in the log-likelihood nears its Monte Carlo error
@@ -137,7 +137,9 @@ def _complete_rows(
     if dropped := observations(incomplete):
         where = ", ".join(f"{observations(rows)} in {name!r}" for name, rows in gaps.items())
         if missing == "raise":
-            raise DataError(f"the data has missing values ({where}); missing='drop' leaves those rows out")
+            raise DataError(
+                f"the data has missing values ({where}); {option('missing', 'drop')} leaves those rows out"
+            )
         warnings.warn(f"dropped {dropped} rows with missing values ({where})", InputWarning, stacklevel=4)
     kept = {name: _keep_rows(column, ~incomplete) for name, column in columns.items()}
     return kept, None if weights is None else weights[~incomplete]
@@ -161,7 +163,8 @@ def _check_discrete(column: _Column, name: str, n: int) -> None:
 
 
 def _not_discrete(name: str, reason: str) -> DataError:
+    how = "in a categorical Parquet column" if AT_SHELL.get() else "with astype('category')"
     return DataError(
-        f"column {name!r} {reason}, so it looks continuous or like an ID; bin it (pandas.qcut), leave it "
-        f"out, or declare up to {MAX_LEVELS} real levels with astype('category')"
+        f"column {name!r} {reason}, so it looks continuous or like an ID; bin it, leave it out, "
+        f"or declare up to {MAX_LEVELS} real levels {how}"
     )

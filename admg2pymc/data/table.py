@@ -21,15 +21,17 @@ class CountTable:
 
     levels: Mapping[str, tuple[Hashable, ...]]  # labels of each variable; the keys are sorted
     codes: np.ndarray  # (cells, variables): positions in `levels`
-    counts: np.ndarray  # (cells,): positive int64
+    counts: np.ndarray  # (cells,): positive; int64, or floats where rows are weighted
+    intervened: np.ndarray | None = None  # (cells, variables): which an experimenter set; None if none was
 
     @property
     def variables(self) -> tuple[str, ...]:
         return tuple(self.levels)
 
     @property
-    def n(self) -> int:
-        return int(self.counts.sum())
+    def n(self) -> float:
+        """The observations: a whole number, unless rows are weighted."""
+        return self.counts.sum().item()
 
     def sizes(self, variables: Iterable[str]) -> tuple[int, ...]:
         """The number of levels of each variable."""
@@ -46,34 +48,66 @@ class CountTable:
             index = index * len(self.levels[variable]) + self.column(variable)
         return index
 
-    def margin(self, variables: Iterable[str]) -> CountTable:
-        """The table with every other variable summed out."""
+    def is_set(self, variable: str) -> np.ndarray:
+        """The cells in which an experimenter set a variable."""
+        if self.intervened is None:
+            return np.zeros(len(self.counts), bool)
+        return self.intervened[:, self.variables.index(variable)]
+
+    def groups(self, variables: Iterable[str]) -> np.ndarray:
+        """Each cell's number among the joint values of `variables` that occur, however many are possible."""
+        return number_rows([self.column(variable) for variable in variables], len(self.counts))
+
+    def margin(self, variables: Iterable[str], settable: Iterable[str] | None = None) -> CountTable:
+        """The table with every other variable summed out. It tells regimes apart only by `settable`, if given."""
         levels = {variable: self.levels[variable] for variable in sorted(variables)}
-        return count_rows(levels, [self.column(variable) for variable in levels], self.counts)
+        regimes = {name: self.is_set(name) for name in (levels if settable is None else settable)}
+        return count_rows(levels, [self.column(variable) for variable in levels], self.counts, regimes)
 
     def fingerprint(self) -> str:
         """A digest that is equal for equal data, whatever the order of its rows and columns."""
         labels = {variable: [str(label) for label in labels] for variable, labels in self.levels.items()}
         digest = hashlib.sha256(json.dumps(labels).encode())
         digest.update(self.codes.astype("<i2").tobytes())
-        digest.update(self.counts.astype("<i8").tobytes())
+        whole = self.counts.dtype.kind == "i"
+        # Single precision, because the order of the rows decides how sums of weights are rounded.
+        digest.update(self.counts.astype("<i8" if whole else "<f4").tobytes())
+        digest.update(b"" if self.intervened is None else self.intervened.tobytes())
         return digest.hexdigest()
 
 
+def number_rows(columns: Sequence[np.ndarray], rows: int) -> np.ndarray:
+    """Number the distinct rows of columns of small integers from 0, in sorted order."""
+    key = np.zeros(rows, np.int64)
+    for column in columns:
+        if key.max(initial=0) >= 1 << 30:
+            key = np.unique(key, return_inverse=True)[1]
+        key = key * (int(column.max(initial=0)) + 2) + column + 1
+    return np.unique(key, return_inverse=True)[1]
+
+
 def count_rows(
-    levels: Mapping[str, tuple[Hashable, ...]], columns: Sequence[np.ndarray], weights: np.ndarray | None
+    levels: Mapping[str, tuple[Hashable, ...]],
+    columns: Sequence[np.ndarray],
+    weights: np.ndarray | None,
+    regimes: Mapping[str, np.ndarray] | None = None,
 ) -> CountTable:
-    """Count coded rows, given as one array per variable of `levels`."""
-    shape = tuple(len(labels) for labels in levels.values())
+    """Count coded rows, given as one array per variable of `levels`. `regimes` says where each was set."""
+    flags = {name: rows for name, rows in sorted((regimes or {}).items()) if rows.any()}
+    shape, columns = (*map(len, levels.values()), *[2] * len(flags)), [*columns, *flags.values()]
     dense = math.prod(shape) <= min(_MAX_DENSE_CELLS, 16 * len(columns[0])) and len(shape) <= 32
     codes, counts = _count_dense(shape, columns, weights) if dense else _count_sorted(columns, weights)
-    return CountTable(levels, codes[counts > 0].astype(np.int16), counts[counts > 0])
+    codes, intervened = codes[counts > 0].astype(np.int16), None
+    if codes[:, len(levels) :].any():
+        intervened = np.zeros((len(codes), len(levels)), bool)
+        intervened[:, [list(levels).index(name) for name in flags]] = codes[:, len(levels) :]
+    return CountTable(levels, codes[:, : len(levels)], counts[counts > 0], intervened)
 
 
 def _count_dense(
     shape: tuple[int, ...], columns: Sequence[np.ndarray], weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    counts = np.zeros(math.prod(shape), np.int64)
+    counts = np.zeros(math.prod(shape), np.int64 if weights is None else weights.dtype)
     for start in range(0, len(columns[0]), CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
         cells = np.ravel_multi_index([column[rows] for column in columns], shape)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from concurrent.futures import Executor
-from numbers import Real
+from dataclasses import replace
 
 import pandas as pd
 
@@ -17,18 +17,18 @@ from admg2pymc.discovery.canonical.wbic import Scores
 from admg2pymc.discovery.columns import varying_columns
 from admg2pymc.discovery.latent_class.search import LatentClassSearch
 from admg2pymc.discovery.latent_class.variational import Bound
-from admg2pymc.discovery.result import Discovery as Discovery
-from admg2pymc.discovery.result import edge_table
+from admg2pymc.discovery.result import Discovery, edge_table
 from admg2pymc.discovery.rivals import shortlist
-from admg2pymc.errors import ConvergenceWarning, InputError, PriorError, SizeError, listed, with_near_matches
-from admg2pymc.inference.families import MAX_TABLE_CELLS, Cells
+from admg2pymc.errors import ConvergenceWarning, SizeError, listed, option
+from admg2pymc.inference.dirichlet import MAX_TABLE_CELLS
+from admg2pymc.inference.families import Cells
 from admg2pymc.inference.settings import Sampling
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.knowledge.statements import Knowledge, as_knowledge
-from admg2pymc.priors import Canonical, LatentClass, Prior, as_prior
-from admg2pymc.runtime.clock import Clock, OutOfTime, WatchedExecutor
-from admg2pymc.runtime.progress import progress_bar
+from admg2pymc.priors import SEARCH_CONCENTRATIONS, Canonical, LatentClass, Prior, as_prior, check_members
+from admg2pymc.runtime.clock import OutOfTime, overtime, watching
 from admg2pymc.runtime.seeds import RandomSeed, as_seed
+from admg2pymc.runtime.tasks import check_executor
 
 MAX_VARIABLES = {Canonical: 8, LatentClass: 500}
 CANONICAL_CELLS = 27  # joint values of the variables, up to which `Canonical` is the default
@@ -70,7 +70,7 @@ def discover(
     Raises:
         ValueError: if the input is malformed or past a size limit, or names an unknown variable.
     """
-    _check_options(max_time, executor)
+    check_executor(executor)
     knowledge, seed = as_knowledge(knowledge), as_seed(random_seed)
     table = tabulate(data, None, counts, missing)
     prior = _default_prior(table) if prior is None else as_prior(prior)
@@ -78,10 +78,12 @@ def discover(
     rules = Rules.of(knowledge.bind(table.variables), varying_columns(table))
     _check_required(rules, table)
 
-    with progress_bar(progressbar) as report:
-        search = _search(table, prior, rules, seed, Clock(max_time, report), executor)
+    with watching(max_time, progressbar):
+        with overtime():
+            search = _search(table, prior, rules, seed, executor)
         stopped_by = _run(search)
-        findings = search.findings()
+        with overtime():
+            findings = search.findings()
     if stopped_by:
         warnings.warn(
             f"{stopped_by} stopped the search; this is the best graph so far", ConvergenceWarning, 2
@@ -92,10 +94,10 @@ def discover(
         )
     alternatives = shortlist(findings.graph, findings.rivals)
     return Discovery(
-        graph=rules.named(findings.graph),
+        graph=findings.graph.named(rules.nodes),
         objective=findings.objective.value,
         prior=findings.prior,
-        alternatives=tuple(map(rules.named, alternatives)),
+        alternatives=tuple(graph.named(rules.nodes) for graph in alternatives),
         complete=not stopped_by,
         knowledge=knowledge,
         random_seed=seed,
@@ -105,12 +107,13 @@ def discover(
 
 
 def _search(
-    table: CountTable, prior: Prior, rules: Rules, seed: int, clock: Clock, executor: Executor | None
+    table: CountTable, prior: Prior, rules: Rules, seed: int, executor: Executor | None
 ) -> CanonicalSearch | LatentClassSearch:
     if isinstance(prior, LatentClass):
-        return LatentClassSearch(Bound(Cells.of(table), prior, table.variables), rules, seed, clock, executor)
-    sampling = Sampling(random_seed=seed, progressbar=False, executor=WatchedExecutor(clock, executor))
-    return CanonicalSearch(Scores(table, prior, rules, sampling), prior, rules, seed, clock)
+        prior = replace(prior, table_concentration=prior.table_concentration or SEARCH_CONCENTRATIONS)
+        return LatentClassSearch(Bound(Cells.of(table), prior, table.variables), rules, seed, executor)
+    sampling = Sampling(random_seed=seed, progressbar=False, executor=executor)
+    return CanonicalSearch(Scores(table, prior, rules, sampling), prior, rules, seed)
 
 
 def _run(search: CanonicalSearch | LatentClassSearch) -> str | None:
@@ -118,7 +121,7 @@ def _run(search: CanonicalSearch | LatentClassSearch) -> str | None:
     try:
         search.run()
     except OutOfTime:
-        return "max_time"
+        return option("max_time")
     except KeyboardInterrupt:
         return "Ctrl-C"
     return None
@@ -131,29 +134,18 @@ def _default_prior(table: CountTable) -> Prior:
     )
 
 
-def _check_options(max_time: float | None, executor: Executor | None) -> None:
-    if max_time is not None and (
-        isinstance(max_time, bool) or not isinstance(max_time, Real) or not max_time > 0
-    ):
-        raise InputError(f"max_time must be a positive number of seconds, not {max_time!r}")
-    if not isinstance(executor, Executor | None):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")
-
-
 def _check_prior(prior: Prior, table: CountTable) -> None:
     if len(table.variables) > (limit := MAX_VARIABLES[type(prior)]):
-        remedy = "use prior=LatentClass()" if isinstance(prior, Canonical) else "leave some columns out"
+        remedy = (
+            f"use {option('prior', 'LatentClass')}"
+            if isinstance(prior, Canonical)
+            else "leave some columns out"
+        )
         raise SizeError(
             f"the search under {type(prior).__name__} takes at most {limit} variables, "
             f"not {len(table.variables)}; {remedy}"
         )
-    for name in ("states", "concentration"):
-        setting = getattr(prior, name)
-        named = {member for cause in setting for member in cause} if isinstance(setting, Mapping) else set()
-        if unknown := [
-            with_near_matches(member, table.variables) for member in sorted(named - set(table.variables))
-        ]:
-            raise PriorError(f"{name} is set for a variable that is not in the data: {', '.join(unknown)}")
+    check_members(prior, table.variables)
 
 
 def _check_required(rules: Rules, table: CountTable) -> None:

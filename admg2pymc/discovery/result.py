@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import html
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import pandas as pd
 
 from admg2pymc.data.table import CountTable
-from admg2pymc.discovery.findings import Findings, Nats
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.graph.edits import Link, changes, holds, links
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.priors import Prior
-
-if TYPE_CHECKING:
-    from admg2pymc.scoring.results import Score
+from admg2pymc.scoring.results import Score
 
 _CHANGES = ("remove", "reverse", "retype")
 _COLUMNS = {
@@ -28,6 +26,22 @@ _COLUMNS = {
     **dict.fromkeys((*_CHANGES, "mcse"), "float"),
     **dict.fromkeys(("shared", "adjacent"), "bool"),
 }
+
+
+class Nats(NamedTuple):
+    value: float
+    error: float = 0.0
+
+
+class Findings(NamedTuple):
+    """What either search hands back."""
+
+    graph: MaskGraph
+    objective: Nats
+    prior: Prior  # as it applies to `graph`
+    rivals: Sequence[MaskGraph]  # tied or equivalent
+    changes: Mapping[MaskGraph, Nats]  # what each graph one change away adds to the objective
+    unsettled: bool = False  # some score behind the choice failed its checks
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,13 +69,13 @@ class Discovery:
     _data: CountTable = field(repr=False)
 
     @property
-    def n(self) -> int:
+    def n(self) -> float:
         return self._data.n
 
     @cached_property
     def score(self) -> Score:
         """The WBIC of `graph` under `prior`. It is sampled on first use, with the search's seed."""
-        from admg2pymc.scoring.score import score
+        from admg2pymc.scoring.score import score  # loading a saved result needs no sampler
 
         return score(self.graph, self._data, prior=self.prior, random_seed=self.random_seed)
 

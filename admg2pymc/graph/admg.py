@@ -1,10 +1,8 @@
-"""The graph class."""
+"""The graph class. Its conveniences import the formats and the plots late, since those import it."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from importlib import import_module
-from types import ModuleType
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -105,7 +103,7 @@ class ADMG:
         Raises:
             ValueError: on a syntax error, a cycle, an edge with no direction or a selection node.
         """
-        return _sibling("formats").parse(text)
+        return _formats().parse(text)
 
     def to_text(self, format: str) -> str:
         """The graph as the contents of a `"dagitty"`, `"dot"`, `"tetrad"` or `"bnlearn"` file.
@@ -117,31 +115,31 @@ class ADMG:
         Raises:
             ValueError: if the format cannot hold one of the names or hidden causes.
         """
-        return _sibling("formats").write(self, format)
+        return _formats().write(self, format)
 
     @staticmethod
     def from_networkx(graph: nx.DiGraph) -> ADMG:
         """Convert a `DiGraph`, whose nodes with `observed="no"` or `latent=True` become hidden causes."""
-        return _sibling("interop").from_networkx(graph)
+        return _interop().from_networkx(graph)
 
     @staticmethod
     def from_pgmpy(graph: Any) -> ADMG:
         """Convert a pgmpy `DAG`, Bayesian network or `ADMG`, with its `latents`."""
-        return _sibling("interop").from_networkx(graph)
+        return _interop().from_networkx(graph)
 
     @staticmethod
     def from_y0(graph: Any) -> ADMG:
         """Convert a y0 `NxMixedGraph`."""
-        return _sibling("interop").from_y0(graph)
+        return _interop().from_y0(graph)
 
     @staticmethod
     def from_ananke(graph: Any) -> ADMG:
         """Convert an ananke `ADMG` or `DAG`."""
-        return _sibling("interop").from_ananke(graph)
+        return _interop().from_ananke(graph)
 
     def to_networkx(self) -> nx.DiGraph:
         """A `DiGraph` in which each hidden cause is a node, such as `"U(X, Y)"`, with `observed="no"`."""
-        return _sibling("interop").to_networkx(self)
+        return _interop().to_networkx(self)
 
     def to_dowhy(self) -> nx.DiGraph:
         """The `graph` argument of `dowhy.CausalModel`, with each hidden cause as a node."""
@@ -149,18 +147,20 @@ class ADMG:
 
     def to_pgmpy(self) -> Any:
         """A pgmpy `DAG` whose `latents` are the hidden causes."""
-        return _sibling("interop").to_pgmpy(self)
+        return _interop().to_pgmpy(self)
 
     def to_y0(self) -> Any:
         """A y0 `NxMixedGraph`. A cause of three or more variables becomes pairs, with a warning."""
-        return _sibling("interop").to_y0(self)
+        return _interop().to_y0(self)
 
     def to_ananke(self) -> Any:
         """An ananke `ADMG`. A cause of three or more variables becomes pairs, with a warning."""
-        return _sibling("interop").to_ananke(self)
+        return _interop().to_ananke(self)
 
     def __str__(self) -> str:
-        return _sibling("formats.dagitty").one_line(self)
+        from admg2pymc.graph.formats import dagitty
+
+        return dagitty.one_line(self)
 
     def __repr__(self) -> str:
         return f"ADMG.parse({str(self)!r})"
@@ -169,7 +169,9 @@ class ADMG:
         """Notebooks call this, and fall back on the text when it gives None."""
         if not 0 < len(self.nodes) + len(self.directed) + sum(map(len, self._causes)) <= _MAX_SHOWN:
             return None
-        return import_module("admg2pymc.plots.diagram").as_svg(self)
+        from admg2pymc.plots.diagram import as_svg
+
+        return as_svg(self)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ADMG) and self._key() == other._key()
@@ -218,9 +220,25 @@ def as_graph(graph: ADMG | str) -> ADMG:
     return graph
 
 
-def _sibling(name: str) -> ModuleType:
-    # Readers and writers import this module, so they are loaded when first called.
-    return import_module(f"admg2pymc.graph.{name}")
+def causal_order(parents: Mapping[str, Names]) -> list[str]:
+    """The keys and their parents, parents first, and otherwise by name."""
+    waiting, order = sorted(set(parents).union(*parents.values())), list[str]()
+    while waiting:
+        order.append(next(name for name in waiting if set(waiting).isdisjoint(parents.get(name, ()))))
+        waiting.remove(order[-1])
+    return order
+
+
+def _formats() -> Any:
+    from admg2pymc.graph import formats
+
+    return formats
+
+
+def _interop() -> Any:
+    from admg2pymc.graph import interop
+
+    return interop
 
 
 def _collection(items: Iterable, what: str) -> list:

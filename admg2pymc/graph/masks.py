@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from admg2pymc.graph.admg import ADMG, sorted_causes
+from admg2pymc.graph.admg import ADMG, Component, Names, sorted_causes
 
 
 def bits(mask: int) -> Iterator[int]:
@@ -16,6 +17,15 @@ def bits(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
+@lru_cache(maxsize=1 << 16)
+def positions(mask: int) -> tuple[int, ...]:
+    return tuple(bits(mask))
+
+
+def names_in(mask: int, nodes: Names) -> Names:
+    return tuple(nodes[variable] for variable in bits(mask))
+
+
 def mask_of(positions: Iterable[int]) -> int:
     return sum(1 << position for position in positions)
 
@@ -24,6 +34,46 @@ def maximal(causes: Iterable[int]) -> tuple[int, ...]:
     """The causes of two or more variables that lie inside no other, sorted."""
     shared = {cause for cause in causes if cause.bit_count() > 1}
     return tuple(sorted(c for c in shared if not any(c != other and c & other == c for other in shared)))
+
+
+@lru_cache(maxsize=1 << 16)
+def connected(sets: tuple[int, ...]) -> tuple[int, ...]:
+    """The unions of the sets that overlap, directly or through others."""
+    groups: list[int] = []
+    for own in sets:
+        groups = [*(group for group in groups if not group & own), own | sum(g for g in groups if g & own)]
+    return tuple(groups)
+
+
+def topological_order(parents: Sequence[int], variables: int) -> list[int]:
+    """The variables with parents first. Those in or below a cycle are left out."""
+    order: list[int] = []
+    while ready := [variable for variable in bits(variables) if not parents[variable] & variables]:
+        order += ready
+        variables &= ~mask_of(ready)
+    return order
+
+
+class Part(NamedTuple):
+    """A `Component` by position."""
+
+    members: int
+    parents: tuple[int, ...]  # of each member
+    causes: tuple[int, ...]
+
+    @property
+    def graph(self) -> MaskGraph:
+        """The graph in which only the members have parents."""
+        parents = dict(zip(bits(self.members), self.parents, strict=True))
+        return MaskGraph(
+            tuple(parents.get(v, 0) for v in range(max(self.members, *self.parents).bit_length())),
+            self.causes,
+        )
+
+    def named(self, nodes: Names) -> Component:
+        parents = tuple(names_in(own, nodes) for own in self.parents)
+        causes = tuple(sorted(names_in(cause, nodes) for cause in self.causes))
+        return Component(names_in(self.members, nodes), parents, causes)
 
 
 class MaskGraph(NamedTuple):
@@ -38,6 +88,21 @@ class MaskGraph(NamedTuple):
             tuple(mask_of(position[parent] for parent in graph.parents(node)) for node in graph.nodes),
             maximal(mask_of(position[member] for member in cause) for cause in sorted_causes(graph)),
         )
+
+    def named(self, nodes: Names) -> ADMG:
+        edges = [(nodes[p], nodes[child]) for child, own in enumerate(self.parents) for p in bits(own)]
+        return ADMG(edges, (names_in(cause, nodes) for cause in self.causes), nodes)
+
+    def parts(self) -> list[Part]:
+        """The c-components, the confounded ones first."""
+        parts, alone = [], (1 << len(self.parents)) - 1
+        for members in connected(self.causes):
+            causes = tuple([cause for cause in self.causes if cause & members])
+            parts.append(
+                Part(members, tuple([self.parents[member] for member in positions(members)]), causes)
+            )
+            alone &= ~members
+        return parts + [Part(1 << variable, (self.parents[variable],), ()) for variable in positions(alone)]
 
     def parents_of(self, variables: int) -> int:
         found = 0

@@ -1,4 +1,4 @@
-"""A latent-class component as flat arrays, and its likelihood as a circuit of sums of products.
+"""The likelihood of a plan with probability tables, as a circuit of sums of products.
 
 Factors are multiplied in one by one, and a cause is summed out after the last that depends on it. Cells that
 agree on the factors so far share that work.
@@ -13,22 +13,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from admg2pymc.compiler.elimination import Scope, states_of
+from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.inference.lanes import load, log, store, zeros_for
 from admg2pymc.runtime.jit import inlined
 
 Sizes = tuple[int, ...]
 
 
-class Mixture(NamedTuple):
-    """P(cell) = sum over states of the product over factors of theta[base[cell, f] + offset[state, f]].
+class Circuit(NamedTuple):
+    """P(cell) = sum over states of the product over factors of theta[base[cell, f] + strides[f] @ state].
 
     A state is a joint value of the hidden causes. A factor is a member's table or a cause's weights. The
     circuit's values are theta, then a constant 1, and then its sums, of which the last are the cells'.
     """
 
     counts: np.ndarray  # (cells,)
-    base: np.ndarray  # (cells, factors)
-    offset: np.ndarray  # (states, factors)
+    order: np.ndarray  # (cells,): the place of each in the plan's data
+    base: np.ndarray  # (cells, factors): NO_FACTOR where a cell has none
+    strides: np.ndarray  # (factors, latents)
+    shapes: np.ndarray  # (factors, 2): the parent rows that occur, and the parameters in each
     alpha: np.ndarray  # (parameters,): Dirichlet concentrations
     bounds: np.ndarray  # (simplices + 1,): where each Dirichlet vector starts in theta
     exposure: np.ndarray  # (simplices,): the most observations that each can govern
@@ -42,15 +46,6 @@ class Mixture(NamedTuple):
         return len(self.alpha) + len(self.sums)
 
 
-class Table(NamedTuple):
-    """A member's table, as the cells use it."""
-
-    levels: int
-    causes: Sizes  # places in the component's causes
-    rows: np.ndarray  # (cells,): which of the parents' joint values that occur
-    values: np.ndarray  # (cells,)
-
-
 class _Stage(NamedTuple):
     """How one factor turns the partial sums so far into the next ones. Arrays are (sums, terms)."""
 
@@ -59,33 +54,40 @@ class _Stage(NamedTuple):
     entry: np.ndarray
 
 
-def build(
-    counts: np.ndarray, tables: Sequence[Table], states: Sizes, concentrations: Sequence[float]
-) -> tuple[Mixture, list[tuple[int, int]]]:
-    """The model, and each factor's parent rows and parameters in a row. Members come before causes."""
-    sizes = np.array([*(table.levels for table in tables), *states])
-    offset, own_states, stages = _layout(states, *zip(*(table[:2] for table in tables), strict=True))
-    totals = [np.bincount(table.rows, counts) for table in tables] + [counts.sum(keepdims=True)] * len(states)
+def lay_out(plan: Plan) -> Circuit:
+    """Only the rows that occur get parameters, so a table may have any number of parents."""
+    counts, tables = plan.data.counts.astype(float), plan.tables
+    scopes, values = tuple(table.latents for table in tables), plan.values(plan.data)
+    sizes = np.array([*(table.levels for table in tables), *plan.sizes])
+    strides, own_states, stages = _layout(plan.sizes, tuple(table.levels for table in tables), scopes)
+    row_of = [plan.data.groups(table.parents) for table in tables]
+    totals = [
+        np.bincount(row, counts * (value != NO_FACTOR)) for row, value in zip(row_of, values, strict=True)
+    ]
+    totals += [counts.sum(keepdims=True)] * len(plan.latents)
     rows, widths = np.array([len(total) for total in totals]), own_states * sizes
     base = np.tile(np.cumsum(rows * widths) - rows * widths, (len(counts), 1))
-    for member, table in enumerate(tables):
-        base[:, member] += table.rows * widths[member] + table.values
+    for member, value in enumerate(values):
+        base[:, member] += row_of[member] * widths[member] + value
+        base[value == NO_FACTOR, member] = NO_FACTOR
     order = np.lexsort([base[:, stage.factor] for stage in reversed(stages) if stage.factor < len(tables)])
-    base, alpha = base[order], np.repeat(concentrations, rows * widths)
-    model = Mixture(
+    concentrations = [*(table.concentration for table in tables), *(u.concentration for u in plan.latents)]
+    alpha = np.repeat(concentrations, rows * widths)
+    return Circuit(
         counts[order],
-        base.astype(np.uint32),
-        offset,
+        order,
+        base[order],
+        strides,
+        np.column_stack([rows, widths]),
         alpha,
         np.concatenate([[0], np.cumsum(np.repeat(sizes, rows * own_states))]).astype(np.uint32),
         np.repeat(np.concatenate(totals), np.repeat(own_states, rows)),
-        *_wire(base, stages, len(alpha)),
+        *_wire(base[order], stages, len(alpha)),
     )
-    return model, list(zip(rows.tolist(), widths.tolist(), strict=True))
 
 
 @inlined
-def differentiate(model: Mixture, values: np.ndarray, slopes: np.ndarray, scored: bool) -> Any:
+def differentiate(model: Circuit, values: np.ndarray, slopes: np.ndarray, scored: bool) -> Any:
     """Write the log-likelihood's derivatives at the theta in `values`, and return it if `scored`.
 
     The arrays hold one point, or one in each of their columns.
@@ -119,47 +121,47 @@ def _wire(base: np.ndarray, stages: Sequence[_Stage], parameters: int) -> list[n
     parted = np.ones(base.shape, bool)
     parted[1:] = base[1:] != base[:-1]
     parted = np.logical_or.accumulate(parted[:, [stage.factor for stage in stages]], axis=1).T
+    parted[-1] = True  # each cell has its own sum
     groups = np.cumsum(parted, axis=1) - 1
     left, right, sums = [], [], []
     start, stride, free = parameters, 0, parameters + 1
     for depth, (factor, source, entry) in enumerate(stages):
         leaders = np.flatnonzero(parted[depth])
         left.append(((start + stride * groups[depth - 1, leaders])[:, None] + source.ravel()).ravel())
-        right.append((base[leaders, factor][:, None] + entry.ravel()).ravel())
+        first = base[leaders, factor][:, None]
+        right.append(np.where(first == NO_FACTOR, parameters, first + entry.ravel()).ravel())
         sums.append(len(leaders) * len(source))
         start, stride, free = free, len(source), free + sums[-1]
     ends = np.cumsum(np.repeat([stage.source.shape[1] for stage in stages], sums))
     return [np.concatenate(arrays).astype(np.uint32) for arrays in (left, right, [np.zeros(1), ends])]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=512)
 def _layout(
-    states: Sizes, levels: Sizes, causes_of: tuple[Sizes, ...]
+    states: Sizes, levels: Sizes, causes_of: tuple[Scope, ...]
 ) -> tuple[np.ndarray, np.ndarray, list[_Stage]]:
-    """`offset`, how many states each factor has a Dirichlet vector for, and the circuit's stages."""
-    joint = np.indices(states).reshape(len(states), -1)
+    """`strides`, how many states each factor has a Dirichlet vector for, and the circuit's stages."""
 
-    def numbered(causes: Sequence[int]) -> np.ndarray:
-        number = np.zeros(joint.shape[1], np.int64)
-        for cause in causes:
-            number = number * states[cause] + joint[cause]
-        return number
+    def strides_of(scope: Sequence[int], unit: int = 1) -> np.ndarray:
+        strides = np.zeros(len(states), np.int64)
+        for cause in reversed(scope):
+            strides[cause], unit = unit, unit * states[cause]
+        return strides
 
-    offset = np.column_stack(
-        [*(numbered(c) * size for c, size in zip(causes_of, levels, strict=True)), *joint]
-    )
-    scopes = [*map(set, causes_of), *({cause} for cause in range(len(states)))]
-    order = _factor_order(states, scopes[: len(levels)])
+    scopes = [*causes_of, *((cause,) for cause in range(len(states)))]
+    strides = np.array(list(map(strides_of, scopes, [*levels, *[1] * len(states)])))
+    order = _factor_order(states, list(map(set, causes_of)))
     stages, live = [], set[int]()
     for depth, factor in enumerate(order):
-        involved = live | scopes[factor]
+        involved = live.union(scopes[factor])
         kept = involved & set().union(*(scopes[later] for later in order[depth + 1 :]))
-        terms = np.unique(numbered([*sorted(kept), *sorted(involved - kept)]), return_index=True)[1]
-        terms = terms.reshape(math.prod(states[cause] for cause in kept), -1)
-        stages.append(_Stage(factor, numbered(sorted(live))[terms], offset[terms, factor]))
+        axes = [*sorted(kept), *sorted(involved - kept)]
+        joint = np.indices([1, *(states[cause] for cause in axes)]).reshape(len(axes) + 1, -1)[1:]
+        shape = states_of(tuple(kept), states), -1
+        source, entry = (own[axes] @ joint for own in (strides_of(sorted(live)), strides[factor]))
+        stages.append(_Stage(factor, source.reshape(shape), entry.reshape(shape)))
         live = kept
-    own_states = [math.prod(states[cause] for cause in causes) for causes in causes_of] + [1] * len(states)
-    return np.ascontiguousarray(offset, np.uint32), np.array(own_states), stages
+    return strides, np.array([states_of(scope, states) for scope in causes_of] + [1] * len(states)), stages
 
 
 def _factor_order(states: Sizes, scopes: list[set[int]]) -> list[int]:

@@ -8,8 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from admg2pymc.compiler.plan import Plan, Table
+from admg2pymc.compiler.planner import default_concentration
 from admg2pymc.data.table import CountTable
-from admg2pymc.graph.admg import Names
+from admg2pymc.errors import SizeError
+
+MAX_SATURATED_CELLS = 10**15
 
 
 class Conjugate(NamedTuple):
@@ -21,12 +25,29 @@ class Conjugate(NamedTuple):
     concentration: float
 
     @staticmethod
-    def of(cells: CountTable, parents: Names, concentration: float) -> Conjugate:
-        """The table of all other variables of `cells`, given `parents`."""
-        columns = np.column_stack([np.zeros(len(cells.counts), np.int16), *map(cells.column, parents)])
-        row_of = np.unique(columns, axis=0, return_inverse=True)[1].ravel()
-        levels = math.prod(map(float, cells.sizes(name for name in cells.variables if name not in parents)))
-        return Conjugate(cells.counts.astype(float), row_of, levels, concentration)
+    def of_table(plan: Plan, table: Table) -> Conjugate:
+        """A member's counts given its observed parents, in the cells where it has a factor."""
+        family = plan.data.margin([*table.parents, table.name], [table.name])
+        free = ~family.is_set(table.name)
+        row_of = np.unique(family.groups(table.parents)[free], return_inverse=True)[1]
+        return Conjugate(family.counts[free].astype(float), row_of, table.levels, table.concentration)
+
+    @staticmethod
+    def of_plan(plan: Plan) -> Conjugate:
+        """Of a plan without latents: one unconfounded variable, or constants."""
+        if plan.tables:
+            return Conjugate.of_table(plan, plan.tables[0])
+        return Conjugate(plan.data.counts.astype(float), np.arange(len(plan.data.counts)), 1, 1.0)
+
+    @staticmethod
+    def saturated(table: CountTable) -> Conjugate:
+        """One Dirichlet over all joint cells, with the concentration that `Canonical` gives so many states."""
+        cells = math.prod(table.sizes(table.variables))
+        if cells > MAX_SATURATED_CELLS:
+            raise SizeError(
+                f"the saturated model has more than {MAX_SATURATED_CELLS:.0e} cells; use fewer variables"
+            )
+        return Conjugate(table.counts.astype(float), table.groups(()), cells, default_concentration(cells))
 
     @property
     def row_totals(self) -> np.ndarray:

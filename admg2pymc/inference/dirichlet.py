@@ -20,6 +20,10 @@ class Tally(NamedTuple):
     counts: np.ndarray
     totals: np.ndarray
 
+    @staticmethod
+    def of(cells: int, room: int) -> Tally:
+        return Tally(np.empty(cells, np.uint32), np.empty(room), np.empty(room))
+
 
 @entry_point
 def family_costs(
@@ -29,16 +33,15 @@ def family_costs(
     extras: np.ndarray,
     weights: np.ndarray,
     concentrations: np.ndarray,
+    tally: Tally,
 ) -> np.ndarray:
     """The cost of `family` (parents, then the child) with each of `extras` as a further parent; -1 is none.
 
     `weights[cell, state]` shares each cell's count among the states of the child's hidden parents. A table
-    past the size limit costs infinity. The table's prior has any one of `concentrations`, with equal chance.
+    that the tally has no room for costs infinity. The table's prior has any one of `concentrations`, with equal chance.
     """
-    index, states = np.empty(columns.shape[1], np.uint32), weights.shape[1]
-    size = index_cells(columns, sizes, family, len(family), index)
-    room = min(size * states * sizes.max(), MAX_TABLE_CELLS)
-    tally, levels = Tally(index, np.empty(room), np.empty(room)), sizes[family[-1]]
+    size = index_cells(columns, sizes, family, len(family), tally)
+    states, levels = weights.shape[1], sizes[family[-1]]
     costs = np.empty(len(extras))
     for place, extra in enumerate(extras):
         costs[place] = cost_with(
@@ -48,34 +51,44 @@ def family_costs(
 
 
 @entry_point
-def number_groups(columns: np.ndarray, sizes: np.ndarray, variables: np.ndarray) -> tuple[np.ndarray, int]:
-    """Number the joint values of some variables as they appear, if their table is within the size limit."""
-    index, numbers = np.empty(columns.shape[1], np.uint32), np.empty(columns.shape[1], np.intp)
-    known, count = np.zeros(index_cells(columns, sizes, variables, len(variables), index), np.int32), 0
-    for cell in range(len(index)):
-        if not known[index[cell]]:
-            count += 1
-            known[index[cell]] = count
-        numbers[cell] = known[index[cell]] - 1
-    return numbers, count
+def number_groups(columns: np.ndarray, sizes: np.ndarray, variables: np.ndarray, tally: Tally) -> int:
+    """Number the joint values of some variables as they appear, in `tally.entries`, and return how many."""
+    return _renumber(tally, index_cells(columns, sizes, variables, len(variables), tally))
 
 
 @step
-def index_cells(
-    columns: np.ndarray, sizes: np.ndarray, family: np.ndarray, length: int, index: np.ndarray
-) -> int:
-    """Fill in the index of the first variables of `family`, and return the size of their table."""
+def index_cells(columns: np.ndarray, sizes: np.ndarray, family: np.ndarray, length: int, tally: Tally) -> int:
+    """Index the cells by the first variables of `family`, and return the size of their table.
+
+    Rows that never occur are left out where they would not fit, so room for the cells times any variable's
+    levels is enough for any family.
+    """
+    index, size = tally.entries, 1
     for cell in range(len(index)):
         index[cell] = 0
-    size = 1
     for place in range(length):
         column, levels = columns[family[place]], np.uint32(sizes[family[place]])
+        if size * levels > len(tally.counts):
+            size = _renumber(tally, size)
         size *= sizes[family[place]]
-        if size > MAX_TABLE_CELLS:
+        if size > len(tally.counts):
             break
         for cell in range(len(index)):
             index[cell] = np.uint32(index[cell] * levels) + column[cell]
     return size
+
+
+@step
+def _renumber(tally: Tally, size: int) -> int:
+    index, known, count = tally.entries, tally.counts, 0
+    for entry in range(size):
+        known[entry] = 0
+    for cell in range(len(index)):
+        if not known[index[cell]]:
+            count += 1
+            known[index[cell]] = count
+        index[cell] = np.uint32(known[index[cell]] - 1)
+    return count
 
 
 @step
@@ -92,7 +105,7 @@ def cost_with(
 ) -> float:
     """Of the indexed family with one further parent. Each run of `levels` counts is Dirichlet-multinomial."""
     entries = size if extra < 0 else size * sizes[extra]
-    if entries * states > MAX_TABLE_CELLS:
+    if entries * states > len(tally.counts):
         return np.inf
     counts, totals = tally.counts, tally.totals
     for entry in range(entries * states):

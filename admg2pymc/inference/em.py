@@ -1,73 +1,203 @@
-"""Fits probability tables by EM: for the maximum likelihood, or for the variational bound on the evidence."""
+"""EM on a circuit, accelerated and restarted: for the best fit, the posterior mode or a bound on the evidence.
+
+Its state is each parameter's expected count plus its prior.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln
 
-from admg2pymc.compiler.plan import Plan
-from admg2pymc.inference.gradient import ExpectedCounts
+from admg2pymc.inference.circuit import Circuit, differentiate
+from admg2pymc.runtime.clock import tick
+from admg2pymc.runtime.jit import entry_point, step
+from admg2pymc.runtime.special import digamma
 
-# Takes expected counts, and returns the objective at the parameters that they give and the next counts.
-Update = Callable[[np.ndarray], tuple[float, np.ndarray]]
-
-_SMALLEST_COUNT = 1e-30  # EM never leaves an exact 0
-
-
-def likelihood_update(expected: ExpectedCounts) -> Update:
-    return lambda counts: expected(counts / expected.spread(expected.totals(counts)))
+# What is maximised: the log-likelihood, the log posterior in log-odds coordinates, or the variational bound.
+LIKELIHOOD, POSTERIOR, VARIATIONAL = range(3)
+_SMALLEST_COUNT = 1e-20  # EM never leaves an exact 0
+_PRODUCTS_PER_CALL = 2e7
 
 
-def variational_update(plan: Plan, expected: ExpectedCounts) -> Update:
-    """The bound is the log-likelihood at exp(E log p), less each Dirichlet's divergence from its prior."""
-    prior = np.full(expected.size, plan.table_concentration, float)
-    prior[plan.table_entries :] = np.repeat([latent.concentration for latent in plan.latents], plan.sizes)
-
-    def log_beta(shapes: np.ndarray) -> float:
-        return gammaln(shapes).sum() - gammaln(expected.totals(shapes)).sum()
-
-    prior_log_beta = log_beta(prior)
-
-    def update(counts: np.ndarray) -> tuple[float, np.ndarray]:
-        mean_logs = digamma(prior + counts) - expected.spread(digamma(expected.totals(prior + counts)))
-        loglik, following = expected(np.exp(mean_logs))
-        return loglik - counts @ mean_logs + log_beta(prior + counts) - prior_log_beta, following
-
-    return update
+class Schedule(NamedTuple):
+    objective: int
+    starts: int
+    tolerance: float  # nats gained in a cycle
+    cycles: int
+    patience: int = 5  # cycles under the tolerance
+    scouting: int = 0  # if set, each start gets so many cycles, and only the best goes on
+    tied_rows: bool = False  # all rows of a table start alike, so that a state means the same in each
 
 
-def random_counts(expected: ExpectedCounts, rng: np.random.Generator) -> np.ndarray:
-    """Expected counts under random parameters, to start from."""
-    return expected(random_parameters(expected, rng))[1]
+class Optimum(NamedTuple):
+    height: float
+    theta: np.ndarray
+    heights: list[float]  # that each start reached
 
 
-def random_parameters(expected: ExpectedCounts, rng: np.random.Generator) -> np.ndarray:
-    gammas = 0.05 + rng.standard_exponential(expected.size)
-    return gammas / expected.spread(expected.totals(gammas))
+class _Room(NamedTuple):
+    values: np.ndarray  # of the circuit, theta first
+    slopes: np.ndarray
+    once: np.ndarray
+    twice: np.ndarray
+    leap: np.ndarray
 
 
-def climb(update: Update, counts: np.ndarray, tolerance: float, most_cycles: int) -> float:
-    """The objective where EM settles. Each cycle extrapolates two steps in the log counts, as SQUAREM does."""
+def maximise(
+    circuit: Circuit,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    enough: Callable[[list[float]], bool] = lambda heights: False,
+) -> Optimum:
+    """The best of random starts, until they are spent or their heights are `enough`."""
+    heights: list[float] = []
+    while len(heights) < schedule.starts and not (heights and enough(heights)):
+        counts = random_parameters(circuit, rng, schedule.tied_rows)
+        counts *= np.repeat(1 + circuit.exposure, np.diff(circuit.bounds))
+        heights.append(climb(circuit, counts, schedule._replace(cycles=schedule.scouting or schedule.cycles)))
+        if np.argmax(heights) == len(heights) - 1:
+            best = counts
+    height = climb(circuit, best, schedule) if schedule.scouting else max(heights)
+    return Optimum(height, normalised(circuit, best), heights)
 
-    def step(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        objective, following = update(np.exp(logs))
-        return objective, np.log(np.maximum(following, _SMALLEST_COUNT))
 
-    logs = np.log(np.maximum(counts, _SMALLEST_COUNT))
-    best, reach, stalled = -math.inf, 4.0, 0
-    for _ in range(most_cycles):
-        _, once = step(logs)
-        objective, twice = step(once)
-        stalled = stalled + 1 if objective - best < tolerance else 0
-        best = max(best, objective)
-        if stalled == 5:
+def climb(circuit: Circuit, counts: np.ndarray, schedule: Schedule) -> float:
+    """Improve `counts` in place, and return the height reached."""
+    room, progress = _room(circuit), np.array([-np.inf, 4.0, schedule.patience])
+    per_call = math.ceil(_PRODUCTS_PER_CALL / len(circuit.left))
+    for done in range(0, schedule.cycles, per_call):
+        cycles = min(per_call, schedule.cycles - done)
+        if _cycles(circuit, room, counts, progress, schedule.objective, schedule.tolerance, cycles):
             break
-        slope, bend, weight = once - logs, twice - 2 * once + logs, np.exp(once)
-        length = min(reach, math.sqrt(weight @ slope**2 / max(weight @ bend**2, 1e-300)))
-        leap = twice + np.clip(logs + 2 * length * slope + length**2 * bend - twice, -3, 3)
-        reached, landed = step(leap) if length > 1 else (objective, twice)
-        logs, reach = (landed, min(2 * reach, 1e6)) if reached >= objective else (twice, max(2.0, length / 4))
-    return best
+        tick("fitting by EM")
+    return float(progress[0])
+
+
+def random_parameters(circuit: Circuit, rng: np.random.Generator, tied_rows: bool = False) -> np.ndarray:
+    if not tied_rows:
+        return normalised(circuit, 0.05 + rng.standard_exponential(len(circuit.alpha)))
+    rows = [np.tile(rng.random(width) ** 2 + 0.02, rows) for rows, width in circuit.shapes.tolist()]
+    return normalised(circuit, np.concatenate(rows))
+
+
+def totals(circuit: Circuit, values: np.ndarray) -> np.ndarray:
+    """For each parameter, the sum of `values` over its probability vector."""
+    return np.repeat(np.add.reduceat(values, circuit.bounds[:-1]), np.diff(circuit.bounds), axis=0)
+
+
+def normalised(circuit: Circuit, values: np.ndarray) -> np.ndarray:
+    return values / totals(circuit, values)
+
+
+def expect(circuit: Circuit, theta: np.ndarray) -> tuple[float, np.ndarray]:
+    """Cheeseman and Stutz's lower bound on the log evidence, which holds at any theta, and the expected counts."""
+    room = _room(circuit)
+    room.values[: len(theta)] = theta
+    return _bound_at(circuit, room), room.once
+
+
+def _room(circuit: Circuit) -> _Room:
+    return _Room(*np.empty((2, circuit.size)), *np.empty((3, len(circuit.alpha))))
+
+
+@entry_point
+def _bound_at(circuit: Circuit, room: _Room) -> float:
+    return _expect(circuit, room, room.once) + _completed_evidence(circuit, room.values, room.once)
+
+
+@entry_point
+def _cycles(
+    circuit: Circuit,
+    room: _Room,
+    counts: np.ndarray,
+    progress: np.ndarray,
+    objective: int,
+    tolerance: float,
+    cycles: int,
+) -> bool:
+    """Varadhan and Roland's squared extrapolation (SQUAREM, 2008). Says whether the height has settled.
+
+    `progress` holds the height, the longest stride allowed, and the cycles of patience left.
+    """
+    for _ in range(cycles):
+        _update(circuit, room, objective, counts, room.once)
+        reached = _update(circuit, room, objective, room.once, room.twice)
+        stride = _extrapolate(counts, room, progress[1])
+        leapt = _update(circuit, room, objective, room.leap, counts)
+        if leapt >= reached:
+            reached, progress[1] = leapt, max(progress[1], 4 * stride)
+        else:
+            _update(circuit, room, objective, room.twice, counts)
+            progress[1] = max(stride / 4, 1.0)
+        progress[2] -= reached - progress[0] < tolerance
+        progress[0] = max(progress[0], reached)
+        if progress[2] <= 0:
+            return True
+    return False
+
+
+@step
+def _extrapolate(start: np.ndarray, room: _Room, reach: float) -> float:
+    """In the roots of the counts, where a step of one size means the same everywhere."""
+    speed, bend = 0.0, 1e-300
+    for i in range(len(start)):
+        a, b, c = math.sqrt(start[i]), math.sqrt(room.once[i]), math.sqrt(room.twice[i])
+        speed += (b - a) ** 2
+        bend += (c - 2 * b + a) ** 2
+    stride = min(max(math.sqrt(speed / bend), 1.0), reach)
+    for i in range(len(start)):
+        a, b, c = math.sqrt(start[i]), math.sqrt(room.once[i]), math.sqrt(room.twice[i])
+        root = a + 2 * stride * (b - a) + stride * stride * (c - 2 * b + a)
+        room.leap[i] = max(root * root, room.twice[i] / 100)
+    return stride
+
+
+@step
+def _update(
+    circuit: Circuit, room: _Room, objective: int, counts: np.ndarray, following: np.ndarray
+) -> float:
+    """One step of EM. Returns the objective at the parameters that `counts` give."""
+    theta = room.values
+    for simplex in range(len(circuit.exposure)):
+        total = 0.0
+        for i in range(circuit.bounds[simplex], circuit.bounds[simplex + 1]):
+            total += counts[i]
+        for i in range(circuit.bounds[simplex], circuit.bounds[simplex + 1]):
+            variational = objective == VARIATIONAL
+            theta[i] = math.exp(digamma(counts[i]) - digamma(total)) if variational else counts[i] / total
+    height = _expect(circuit, room, following)
+    if objective == VARIATIONAL:
+        height += _completed_evidence(circuit, theta, following)
+    for i in range(len(following)):
+        if objective == POSTERIOR:
+            height += circuit.alpha[i] * math.log(theta[i])
+        following[i] += _SMALLEST_COUNT if objective == LIKELIHOOD else circuit.alpha[i]
+    return height
+
+
+@step
+def _expect(circuit: Circuit, room: _Room, expected: np.ndarray) -> float:
+    """A parameter's expected count is the log-likelihood's slope in its log. Returns the log-likelihood."""
+    loglik = differentiate(circuit, room.values, room.slopes, len(expected) > 0)
+    for i in range(len(expected)):
+        expected[i] = room.values[i] * room.slopes[i]
+    return loglik
+
+
+@step
+def _completed_evidence(circuit: Circuit, theta: np.ndarray, expected: np.ndarray) -> float:
+    """The Dirichlet-multinomial evidence of the expected counts, less their log-likelihood."""
+    evidence = 0.0
+    for simplex in range(len(circuit.exposure)):
+        prior_total, total = 0.0, 0.0
+        for i in range(circuit.bounds[simplex], circuit.bounds[simplex + 1]):
+            if expected[i] > 0:
+                evidence += math.lgamma(expected[i] + circuit.alpha[i]) - math.lgamma(circuit.alpha[i])
+                evidence -= expected[i] * math.log(theta[i])
+            prior_total += circuit.alpha[i]
+            total += expected[i] + circuit.alpha[i]
+        evidence += math.lgamma(prior_total) - math.lgamma(total)
+    return evidence

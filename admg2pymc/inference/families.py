@@ -10,12 +10,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.masks import bits
-from admg2pymc.inference.dirichlet import MAX_TABLE_CELLS as MAX_TABLE_CELLS
-from admg2pymc.inference.dirichlet import family_costs, number_groups
+from admg2pymc.inference.dirichlet import MAX_TABLE_CELLS, Tally, family_costs, number_groups
 
 NO_PARENT = -1
 
@@ -46,17 +44,15 @@ class Cells(NamedTuple):
     def groups(self, variables: int) -> tuple[np.ndarray, int]:
         """Each cell's number among the joint values of `variables` that occur, and how many those are."""
         slots = np.array([self.slots[variable] for variable in bits(variables)], np.int64)
-        if math.prod(self.sizes[slots].tolist()) <= min(64 * len(self.counts), MAX_TABLE_CELLS):
-            return number_groups(self.columns, self.sizes, slots)
-        key, span = np.zeros(len(self.counts), np.int64), 1
-        for variable in bits(variables):
-            if span * self.size(variable) >= 1 << 63:
-                key, span = pd.factorize(key)[0], len(key)
-            key *= self.size(variable)
-            key += self.column(variable)
-            span *= self.size(variable)
-        numbers, seen = pd.factorize(key)
-        return numbers, len(seen)
+        tally = self.tally(math.prod(self.sizes[slots].tolist()))
+        count = number_groups(self.columns, self.sizes, slots, tally)
+        return tally.entries.astype(np.intp), count
+
+    def tally(self, largest: float = math.inf) -> Tally:
+        """Room to count any family without hidden causes, or any up to the `largest` size."""
+        return Tally.of(
+            len(self.counts), int(min(largest, len(self.counts) * max(int(self.sizes.max()), 16)))
+        )
 
     def margin(self, variables: int) -> tuple[Cells, np.ndarray]:
         """The table with every other variable summed out, and one of this table's cells for each of its."""
@@ -69,13 +65,21 @@ class Cells(NamedTuple):
         return Cells(slots, columns, self.sizes[kept], np.bincount(numbers, self.counts)), examples
 
 
+def family_cost(cells: Cells, child: int, parents: int, concentrations: Sequence[float]) -> float:
+    """The negative log evidence of an unconfounded variable, however wide its table."""
+    return costs_with_each(
+        cells, child, parents, [NO_PARENT], cells.counts[:, None], concentrations, cells.tally()
+    )[0]
+
+
 def costs_with_each(
     cells: Cells,
     child: int,
     parents: int,
     extras: Sequence[int],
     weights: np.ndarray,
-    concentration: float | np.ndarray,
+    concentrations: Sequence[float] | np.ndarray,
+    tally: Tally | None = None,
 ) -> list[float]:
     """The child's negative log evidence given `parents` and, in turn, each of `extras` (or `NO_PARENT`).
 
@@ -85,5 +89,7 @@ def costs_with_each(
     slots = cells.slots
     family = np.array([*(slots[parent] for parent in bits(parents)), slots[child]])
     further = np.array([slots.get(extra, NO_PARENT) for extra in extras])
-    priors = np.array(concentration, float, ndmin=1)
-    return family_costs(cells.columns, cells.sizes, family, further, weights, priors).tolist()
+    priors = np.array(concentrations, float)
+    largest = math.prod(cells.sizes[family].tolist()) * weights.shape[1] * int(cells.sizes.max())
+    tally = tally or Tally.of(len(cells.counts), min(largest, MAX_TABLE_CELLS))
+    return family_costs(cells.columns, cells.sizes, family, further, weights, priors, tally).tolist()

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from numbers import Integral, Real
 
-from admg2pymc.errors import InputError, listed
+from admg2pymc.errors import InputError, listed, option, positive, whole
 from admg2pymc.inference.mcmc.ladder import MAX_RUNGS
-from admg2pymc.priors import Canonical, Prior
+from admg2pymc.priors import Prior, is_custom
 from admg2pymc.runtime.seeds import RandomSeed, as_seed
 
 SAMPLERS = ("auto", "compiled", "pymc")
@@ -34,14 +32,12 @@ class Sampling:
 
     def __post_init__(self) -> None:
         if self.sampler not in SAMPLERS:
-            raise InputError(f"sampler must be one of {listed(SAMPLERS)}, not {self.sampler!r}")
+            raise InputError(f"{option('sampler')} must be one of {listed(SAMPLERS)}, not {self.sampler!r}")
         for name, (least, most) in _RANGES.items():
-            value = getattr(self, name)
-            if value is not None and (not isinstance(value, Integral) or not least <= int(value) <= most):
-                raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
-        target = self.target_mcse
-        if target is not None and not (isinstance(target, Real) and 0 < float(target) < math.inf):
-            raise InputError(f"target_mcse must be a positive number of nats, not {target!r}")
+            if getattr(self, name) is not None:
+                whole(name, getattr(self, name), least, most)
+        if self.target_mcse is not None:
+            positive("target_mcse", self.target_mcse)
         object.__setattr__(self, "chains", self.chains or Sampling.chains)
         object.__setattr__(self, "random_seed", as_seed(self.random_seed))
 
@@ -55,9 +51,8 @@ class Sampling:
 
     def needs_pymc(self, prior: Prior) -> bool:
         """Whether PyMC's steppers are to sample this prior."""
-        custom = isinstance(prior, Canonical) and (prior.exogenous is not None or prior.mechanism is not None)
-        if custom and self.sampler == "compiled":
+        if is_custom(prior) and self.sampler == "compiled":
             raise InputError(
-                "the compiled sampler cannot read exogenous or mechanism functions; use sampler='pymc'"
+                f"the compiled sampler cannot read exogenous or mechanism functions; use {option('sampler', 'pymc')}"
             )
-        return custom or self.sampler == "pymc"
+        return is_custom(prior) or self.sampler == "pymc"

@@ -1,22 +1,22 @@
-"""Plans the components of a graph, choosing the states that a `LatentClass` leaves open."""
+"""Plans the components of a graph, choosing from the data what a `LatentClass` leaves open."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from admg2pymc.compiler.limits import check_size
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import SizeError
-from admg2pymc.graph.admg import Component
-from admg2pymc.inference.em import climb, random_counts, variational_update
-from admg2pymc.inference.gradient import ExpectedCounts
-from admg2pymc.priors import LatentClass, Prior, setting_for
+from admg2pymc.graph.admg import ADMG, Component, split
+from admg2pymc.inference import em
+from admg2pymc.inference.circuit import lay_out
+from admg2pymc.inference.conjugate import Conjugate
+from admg2pymc.priors import MAX_CHOSEN_STATES, LatentClass, Prior, setting_for
 from admg2pymc.runtime.seeds import stream
 
-MAX_CHOSEN_STATES = 16
-_STARTS = 6
+_BOUND = em.Schedule(em.VARIATIONAL, starts=6, tolerance=0.01, cycles=100)
 _PATIENCE = 2  # counts of states tried past the best, in case EM missed an optimum
 
 
@@ -24,27 +24,41 @@ def plan_components(components: Sequence[Component], table: CountTable, prior: P
     """Every size is checked before any states are chosen, so that a refusal comes at once."""
     plans = [plan_component(component, table, prior) for component in components]
     if isinstance(prior, LatentClass):
-        return [
-            _choose_states(component, plan, prior) for component, plan in zip(components, plans, strict=True)
-        ]
+        return [_choose_states(choose_concentrations(plan, prior), prior) for plan in plans]
     return plans
 
 
-def _choose_states(component: Component, plan: Plan, prior: LatentClass) -> Plan:
+def plan_graphs(graphs: Sequence[ADMG], table: CountTable, prior: Prior) -> list[list[Plan]]:
+    """The plans of each graph. Graphs that share a component share its plan."""
+    components = list(dict.fromkeys(component for graph in graphs for component in split(graph)))
+    plans = dict(zip(components, plan_components(components, table, prior), strict=True))
+    return [[plans[component] for component in split(graph)] for graph in graphs]
+
+
+def choose_concentrations(plan: Plan, prior: LatentClass) -> Plan:
+    """Give each table the one that its counts, given the observed parents, have the most evidence for."""
+    if len(choices := prior.table_concentrations) == 1:
+        return plan
+    families = [Conjugate.of_table(plan, table) for table in plan.tables]
+    return plan.with_concentrations(
+        [max(choices, key=lambda each: own._replace(concentration=each).log_evidence()) for own in families]
+    )
+
+
+def _choose_states(plan: Plan, prior: LatentClass) -> Plan:
     """Add states to one cause at a time while the variational bound on the evidence rises."""
     open_causes = [cause for cause in plan.states if setting_for(prior.states, cause) is None]
     if not open_causes:
         return plan
-    best, improved = _bound(plan), True
+    best, improved, most = _bound(plan), True, prior.max_states or MAX_CHOSEN_STATES
     while improved:
         improved = False
         for cause in open_causes:
             states = plan.states[cause]
-            while (states := states + 1) <= min(plan.states[cause] + _PATIENCE, MAX_CHOSEN_STATES):
+            while (states := states + 1) <= min(plan.states[cause] + _PATIENCE, most):
+                larger = plan.with_states({cause: states})
                 try:
-                    larger = plan_component(
-                        component, plan.data, replace(prior, states=plan.states | {cause: states})
-                    )
+                    check_size(larger)
                 except SizeError:
                     break
                 if (bound := _bound(larger)) > best:
@@ -53,8 +67,5 @@ def _choose_states(component: Component, plan: Plan, prior: LatentClass) -> Plan
 
 
 def _bound(plan: Plan) -> float:
-    expected = ExpectedCounts(plan, plan.data)
-    update = variational_update(plan, expected)
     # A fixed seed, so that the model is the same in `compile`, `score` and `evidence`, under any of theirs.
-    rng = stream(0, "states", plan.sizes)
-    return max(climb(update, random_counts(expected, rng), 0.01, 100) for _ in range(_STARTS))
+    return em.maximise(lay_out(plan), _BOUND, stream(0, "states", plan.sizes)).height

@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.graph.admg import ADMG, Names
-from admg2pymc.graph.masks import MaskGraph, bits, mask_of
+from admg2pymc.graph.admg import Names
+from admg2pymc.graph.masks import MaskGraph, bits, mask_of, names_in, topological_order
 from admg2pymc.knowledge.statements import Constraints
-
-TIE_NATS = 3.0
 
 
 class Rules(NamedTuple):
@@ -24,9 +22,9 @@ class Rules(NamedTuple):
     arrow_cost: float = 0.0  # for each parent, and each member of a cause
 
     @classmethod
-    def of(cls, constraints: Constraints, varying: np.ndarray) -> Rules:
+    def of(cls, constraints: Constraints, varying: np.ndarray | None = None) -> Rules:
         """A variable that is not `varying` gets no edge unless the knowledge asks for it."""
-        free = varying[:, None] & varying
+        free = np.True_ if varying is None else varying[:, None] & varying
         directed = free | constraints.required_directed | (constraints.directed_log_odds > 0)
         confounded = free | constraints.required_confounded | (constraints.confounded_log_odds > 0)
         return cls(
@@ -34,7 +32,7 @@ class Rules(NamedTuple):
             _masks(constraints.allowed_directed & directed),
             _masks(constraints.required_directed),
             _masks(constraints.allowed_confounded & confounded),
-            tuple(_pairs(constraints.required_confounded)),
+            tuple(sorted(_pairs(constraints.required_confounded))),
             tuple(
                 {int(p): float(odds[p]) for p in np.flatnonzero(odds)}
                 for odds in constraints.directed_log_odds.T
@@ -87,28 +85,11 @@ class Rules(NamedTuple):
         return directed + sum(odds for pair, odds in self.pair_odds.items() if confounds(graph, pair))
 
     def names(self, variables: int) -> Names:
-        return tuple(self.nodes[variable] for variable in bits(variables))
-
-    def named(self, graph: MaskGraph) -> ADMG:
-        edges = [
-            (p, node)
-            for node, parents in zip(self.nodes, graph.parents, strict=True)
-            for p in self.names(parents)
-        ]
-        return ADMG(edges, map(self.names, graph.causes), self.nodes)
+        return names_in(variables, self.nodes)
 
 
 def confounds(graph: MaskGraph, pair: int) -> bool:
     return any(cause & pair == pair for cause in graph.causes)
-
-
-def topological_order(parents: tuple[int, ...], variables: int) -> list[int]:
-    """The variables with parents first. Those in or below a cycle are left out."""
-    order: list[int] = []
-    while ready := [variable for variable in bits(variables) if not parents[variable] & variables]:
-        order += ready
-        variables &= ~mask_of(ready)
-    return order
 
 
 def _masks(matrix: np.ndarray) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -14,7 +14,7 @@ import networkx as nx
 import numpy as np
 
 from admg2pymc.errors import GraphError, listed, with_near_matches
-from admg2pymc.graph.admg import ADMG, Names, sorted_names
+from admg2pymc.graph.admg import Names, sorted_names
 from admg2pymc.graph.edges import CONFOUNDED, DIRECTED, Edge, as_edges, one_edge, shown
 from admg2pymc.graph.formats.tetrad_knowledge import read_knowledge
 
@@ -113,16 +113,6 @@ class Constraints:
     directed_log_odds: np.ndarray
     confounded_log_odds: np.ndarray
     beliefs: dict[Edge, float]  # those strictly between 0 and 1
-
-    def permits(self, graph: ADMG) -> bool:
-        """Whether a graph over these nodes keeps all the hard knowledge."""
-        pairs = (pair for cause in graph.confounded for pair in combinations(cause, 2))
-        directed = _matrix(self.nodes, dict.fromkeys(((a, DIRECTED, b) for a, b in graph.directed), 1))
-        confounded = _matrix(self.nodes, dict.fromkeys(((a, CONFOUNDED, b) for a, b in pairs), 1))
-        return bool(
-            np.all((self.required_directed <= directed) & (directed <= self.allowed_directed))
-            and np.all((self.required_confounded <= confounded) & (confounded <= self.allowed_confounded))
-        )
 
 
 def as_knowledge(knowledge: Knowledge | None) -> Knowledge:

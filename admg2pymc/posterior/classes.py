@@ -9,8 +9,7 @@ import numpy as np
 from admg2pymc.graph.admg import Names
 from admg2pymc.graph.equivalence import equivalent
 from admg2pymc.graph.equivalence.witnesses import differ_locally
-from admg2pymc.graph.masks import MaskGraph
-from admg2pymc.posterior.parts import confounded_groups, named
+from admg2pymc.graph.masks import MaskGraph, connected
 from admg2pymc.posterior.sample import GraphSample
 
 # Enumeration lists many graphs that no rounded figure would notice, and proofs are slow.
@@ -51,7 +50,7 @@ class _Classifier:
 
     def key(self, graph: MaskGraph) -> tuple[MaskGraph, ...]:
         around = tuple(neighbours | 1 << variable for variable, neighbours in enumerate(graph.skeleton()))
-        return tuple(self._leader(graph.induced(piece)) for piece in confounded_groups(around))
+        return tuple(self._leader(graph.induced(piece)) for piece in connected(around))
 
     def _leader(self, piece: MaskGraph) -> MaskGraph:
         if piece not in self._class_of:
@@ -63,5 +62,5 @@ class _Classifier:
 
     def _same(self, one: MaskGraph, other: MaskGraph) -> bool:
         return not differ_locally(one, other) and bool(
-            equivalent(named(one, self._nodes), named(other, self._nodes))
+            equivalent(one.named(self._nodes), other.named(self._nodes))
         )

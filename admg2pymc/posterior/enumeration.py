@@ -4,29 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from itertools import combinations, islice, product
+from functools import partial
+from itertools import combinations, islice, product, starmap
 
 import numpy as np
 
-from admg2pymc.graph.masks import mask_of
-from admg2pymc.inference.evidence.quick import Part
+from admg2pymc.graph.masks import (
+    MaskGraph,
+    Part,
+    topological_order,
+)
 from admg2pymc.posterior.evidences import SECOND, Estimate, Estimator
-from admg2pymc.posterior.parts import Masks, State, all_parts, on_a_cycle, positions
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import GraphSample, collect
 from admg2pymc.posterior.target import Target
-from admg2pymc.runtime.progress import Report
 from admg2pymc.runtime.tasks import run_tasks
 
 MAX_GRAPHS = 100_000
-_PARTS_PER_TASK, _PARTS_PER_REPORT = 25, 400
+_PARTS_PER_TASK = 25
 _BUDGET, _POLISH = 60 * SECOND, 2 * SECOND
 
 
-def list_graphs(target: Target) -> list[State] | None:
+def list_graphs(target: Target) -> list[MaskGraph] | None:
     """Every graph, or None if there are more than `MAX_GRAPHS`."""
     pairs = list(combinations(range(len(target.nodes)), 2))
-    optional = [a & ~r for a, r in zip(target.allowed_parents, target.required_parents, strict=True)]
+    optional = [a & ~r for a, r in zip(target.rules.allowed, target.rules.required, strict=True)]
     open_pairs = [(a, b) for a, b in pairs if optional[a] >> b & 1 or optional[b] >> a & 1]
     sets = list(islice(_possible_causes(target, 0, 0), 64))
     # Past these there are too many graphs for it to be worth counting them.
@@ -41,52 +43,49 @@ def list_graphs(target: Target) -> list[State] | None:
     if len(antichains) > MAX_GRAPHS:
         return None
     most = MAX_GRAPHS // len(covering)
-    dags = list(islice(_dags(list(target.required_parents), optional, open_pairs), most + 1))
-    return None if len(dags) > most else list(product(dags, covering))
+    dags = list(islice(_dags(list(target.rules.required), optional, open_pairs), most + 1))
+    return None if len(dags) > most else list(starmap(MaskGraph, product(dags, covering)))
 
 
-def confounded_parts(graphs: list[State]) -> list[Part]:
-    return list(dict.fromkeys(part for graph in graphs for part in all_parts(graph) if part[2]))
+def confounded_parts(graphs: list[MaskGraph]) -> list[Part]:
+    return list(dict.fromkeys(part for graph in graphs for part in graph.parts() if part.causes))
 
 
 def weigh_graphs(
-    graphs: list[State], target: Target, target_mcse: float, executor: Executor | None, report: Report
+    graphs: list[MaskGraph], target: Target, target_mcse: float, executor: Executor | None
 ) -> tuple[GraphSample, list[str]]:
     """The graphs' probabilities after annealing the evidences that matter, and any faults in those."""
     if target.estimator is not None:
-        _approximate_all(confounded_parts(graphs), target, executor, report)
+        _approximate_all(confounded_parts(graphs), target, executor)
     sample, parts = collect(graphs, probabilities_of(graphs, target), None, target)
-    refiner = Refiner(target, target_mcse, executor, report)
+    refiner = Refiner(target, target_mcse, executor)
     sample = refiner.refine(sample, parts, {}, _BUDGET, _POLISH)
     return sample, refiner.faults(sample, parts, {})
 
 
-def probabilities_of(graphs: list[State], target: Target) -> np.ndarray:
+def probabilities_of(graphs: list[MaskGraph], target: Target) -> np.ndarray:
     of_dag = {dag: target.edges_log_prior(dag) for dag in {dag for dag, _ in graphs}}
     of_causes = {causes: target.causes.log_weight(causes) for causes in {causes for _, causes in graphs}}
     log_weights = np.array([of_dag[dag] + of_causes[causes] for dag, causes in graphs])
     if target.estimator is not None:
-        log_weights += [sum(map(target.log_evidence, all_parts(graph))) for graph in graphs]
+        log_weights += [sum(map(target.log_evidence, graph.parts())) for graph in graphs]
     weights = np.exp(log_weights - log_weights.max())
     return weights / weights.sum()
 
 
-def _approximate_all(parts: list[Part], target: Target, executor: Executor | None, report: Report) -> None:
-    for first in range(0, len(parts), _PARTS_PER_REPORT):
-        report("Fitting components", first / len(parts))
-        group = parts[first : first + _PARTS_PER_REPORT]
-        tasks = [
-            (target.estimator, group[i : i + _PARTS_PER_TASK]) for i in range(0, len(group), _PARTS_PER_TASK)
-        ]
-        for estimates in run_tasks(_approximate, tasks, executor):
-            target.estimates.update(estimates)
+def _approximate_all(parts: list[Part], target: Target, executor: Executor | None) -> None:
+    estimator, firsts = target.estimator, range(0, len(parts), _PARTS_PER_TASK)
+    assert estimator is not None
+    tasks = (partial(_approximate, estimator, parts[first : first + _PARTS_PER_TASK]) for first in firsts)
+    for estimates in run_tasks(tasks, executor, "Fitting components", len(firsts)):
+        target.estimates.update(estimates)
 
 
 def _approximate(estimator: Estimator, parts: list[Part]) -> dict[Part, Estimate]:
     return {part: estimator.approximate(part) for part in parts}
 
 
-def _dags(parents: list[int], optional: list[int], pairs: list[tuple[int, int]]) -> Iterator[Masks]:
+def _dags(parents: list[int], optional: list[int], pairs: list[tuple[int, int]]) -> Iterator[tuple[int, ...]]:
     if not pairs:
         yield tuple(parents)
         return
@@ -94,21 +93,21 @@ def _dags(parents: list[int], optional: list[int], pairs: list[tuple[int, int]])
     for parent, child in (pairs[0], pairs[0][::-1]):
         if optional[child] >> parent & 1:
             parents[child] ^= 1 << parent
-            if not on_a_cycle(parents, child):
+            if len(topological_order(parents, (1 << len(parents)) - 1)) == len(parents):
                 yield from _dags(parents, optional, pairs[1:])
             parents[child] ^= 1 << parent
 
 
 def _possible_causes(target: Target, members: int, first: int) -> Iterator[int]:
     for variable in range(first, len(target.nodes)):
-        if members & ~target.allowed_spouses[variable] == 0:
-            larger = mask_of([*positions(members), variable])
+        if members & ~target.rules.compatible[variable] == 0:
+            larger = members | 1 << variable
             if members:
                 yield larger
             yield from _possible_causes(target, larger, variable + 1)
 
 
-def _antichains(chosen: Masks, candidates: list[int]) -> Iterator[Masks]:
+def _antichains(chosen: tuple[int, ...], candidates: list[int]) -> Iterator[tuple[int, ...]]:
     """Sets of causes with none inside another. A set's mask is below that of any set that holds it."""
     yield chosen
     for place, cause in enumerate(candidates):

@@ -13,20 +13,20 @@ from admg2pymc.errors import (
     PriorError,
     SizeError,
     listed,
-    with_near_matches,
+    option,
 )
 from admg2pymc.graph.admg import Names
+from admg2pymc.graph.masks import MaskGraph, names_in
 from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.posterior.enumeration import MAX_GRAPHS, confounded_parts, list_graphs, weigh_graphs
 from admg2pymc.posterior.evidences import MAX_JOINT_STATES, Estimator
 from admg2pymc.posterior.mcmc.rounds import sample_graphs
-from admg2pymc.posterior.mcmc.starts import find_leads
+from admg2pymc.posterior.mcmc.starts import find_starts
 from admg2pymc.posterior.options import Options
-from admg2pymc.posterior.parts import State, all_parts
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import Target
-from admg2pymc.priors import LatentClass
-from admg2pymc.runtime.progress import progress_bar
+from admg2pymc.priors import LatentClass, check_members
+from admg2pymc.runtime.clock import watching
 
 MAX_VARIABLES = 40
 TESTED_VARIABLES = 11  # the most that converged in examples/benchmarks/posterior.py
@@ -47,23 +47,27 @@ def infer(
     if len(nodes) > MAX_VARIABLES:
         raise SizeError(
             f"a posterior over graphs takes at most {MAX_VARIABLES} variables, not {len(nodes)}; "
-            "choose some with nodes=, or use discover"
+            f"choose some with {option('nodes')}, or use discover"
         )
     _check_prior(prior, nodes)
-    estimator = None if table is None else Estimator.of(table, prior, options.max_states, options.random_seed)
+    estimator = (
+        None
+        if table is None
+        else Estimator(table, prior, prior.max_states or options.max_states, options.random_seed)
+    )
     target = Target(knowledge.bind(nodes), estimator)
     _check_required_causes(target)
     graphs = _graphs_to_enumerate(target, options.method)
     for caution in [] if table is None else _cautions(table, sampled=graphs is None):
         warnings.warn(caution, InputWarning, stacklevel=_USERS_CALL)
-    with progress_bar(progressbar) as report:
+    with watching(None, progressbar):
         if graphs is None:
-            leads = [] if table is None else find_leads(table, knowledge, prior, options.random_seed)
-            sample, faults = sample_graphs(target, options, leads, executor, report)
+            starts = [] if table is None else find_starts(table, knowledge, prior, options.random_seed)
+            sample, faults = sample_graphs(target, options, starts, executor)
         else:
-            sample, faults = weigh_graphs(graphs, target, options.target_mcse, executor, report)
+            sample, faults = weigh_graphs(graphs, target, options.target_mcse, executor)
     if faults := options.faults(sample) + faults:
-        advice = "Raise draws and tune, add knowledge, or use fewer variables"
+        advice = f"Raise {option('draws')} and {option('tune')}, add knowledge, or use fewer variables"
         message = f"the posterior over graphs has not converged: {'; '.join(faults)}"
         warnings.warn(
             message if graphs else f"{message}. {advice}", ConvergenceWarning, stacklevel=_USERS_CALL
@@ -71,7 +75,7 @@ def infer(
     return sample, not faults
 
 
-def _graphs_to_enumerate(target: Target, method: str) -> list[State] | None:
+def _graphs_to_enumerate(target: Target, method: str) -> list[MaskGraph] | None:
     if method == "mcmc" and len(target.nodes) > 1:
         return None
     graphs = list_graphs(target)
@@ -79,7 +83,7 @@ def _graphs_to_enumerate(target: Target, method: str) -> list[State] | None:
         if graphs is None:
             raise SizeError(
                 f"the graphs on {listed(target.nodes)} are too many to enumerate (the limit is "
-                f"{MAX_GRAPHS:,}); add hard knowledge, or use method='mcmc'"
+                f"{MAX_GRAPHS:,}); add hard knowledge, or use {option('method', 'mcmc')}"
             )
     elif graphs and target.estimator and len(confounded_parts(graphs)) > MAX_CHEAP_COMPONENTS:
         return None
@@ -89,24 +93,22 @@ def _graphs_to_enumerate(target: Target, method: str) -> list[State] | None:
 def _check_prior(prior: LatentClass, nodes: Names) -> None:
     if not isinstance(prior, LatentClass):
         raise PriorError(
-            f"a posterior over graphs needs prior=LatentClass(...), not {prior!r}. The evidence under "
+            f"a posterior over graphs needs {option('prior', 'LatentClass')}, not {prior!r}. The evidence under "
             "Canonical charges for confounding as such, and so would separate equivalent graphs"
         )
-    keyed = [setting for setting in (prior.states, prior.concentration) if isinstance(setting, Mapping)]
-    names = {name for setting in keyed for cause in setting for name in cause}
-    if unknown := [with_near_matches(name, nodes) for name in sorted(names.difference(nodes))]:
-        raise PriorError(f"the prior names a variable that is not in the data: {', '.join(unknown)}")
+    check_members(prior, nodes)
     states = prior.states.values() if isinstance(prior.states, Mapping) else [prior.states or 0]
     if max(states, default=0) > MAX_JOINT_STATES:
         raise SizeError(f"a cause may have at most {MAX_JOINT_STATES} states here, not {max(states)}")
 
 
 def _check_required_causes(target: Target) -> None:
-    for part in all_parts((target.required_parents, target.causes.required)):
+    for part in target.start.parts():
         if target.estimator and not target.estimator.state_choices(part):
             raise SizeError(
-                f"the {len(part[2])} required confounded pairs among {listed(target.nodes[m] for m in part[0])} "
-                f"would have more than {MAX_JOINT_STATES} joint states; require fewer, or give them as beliefs"
+                f"the {len(part.causes)} required confounded pairs among "
+                f"{listed(names_in(part.members, target.nodes))} would have more than {MAX_JOINT_STATES} joint states; "
+                "require fewer, or give them as beliefs"
             )
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral, Real
 
-from admg2pymc.errors import InputError, listed
+from admg2pymc.errors import InputError, listed, positive, whole
 from admg2pymc.posterior.sample import GraphSample
 
 METHODS = ("auto", "enumerate", "mcmc")
@@ -32,12 +31,8 @@ class Options:
         if self.method not in METHODS:
             raise InputError(f"method must be one of {listed(METHODS)}, not {self.method!r}")
         for name, least in _LEAST.items():
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or int(value) < least:
-                raise InputError(f"{name} must be a whole number from {least} up, not {value!r}")
-            object.__setattr__(self, name, int(value))
-        if not isinstance(self.target_mcse, Real) or not 0 < float(self.target_mcse) < 1:
-            raise InputError(f"target_mcse must be a number between 0 and 1, not {self.target_mcse!r}")
+            object.__setattr__(self, name, whole(name, getattr(self, name), least))
+        positive("target_mcse", self.target_mcse, 1)
 
     @property
     def too_short(self) -> bool:

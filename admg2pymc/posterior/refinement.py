@@ -6,27 +6,26 @@ import math
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
 import numpy as np
 
-from admg2pymc.inference.evidence.quick import Part
+from admg2pymc.graph.masks import Part
 from admg2pymc.posterior.evidences import MAX_RUN, OVERHEAD, SECOND, Estimate, Estimator, Run, Term
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import LEAST_INFLATION, Target
-from admg2pymc.runtime.progress import Report
 from admg2pymc.runtime.tasks import run_tasks
 
 _PASS = 2 * SECOND
-_TASKS_PER_REPORT = 16
 _ROUGH_ERROR = 0.6  # above this, an error in a log evidence is too skewed to carry through by derivatives
 _BENEFIT = 2.5  # standard errors
 _MISSED_MODE = 0.02  # the chance that Laplace's method was taken far from the best mode
 _MOST_INFLATION = 200.0  # so that one wild term does not speak for all
-# In units of the target error: the promise at which a rough term gets a first run, another, or is a fault.
+# In units of the target error: the optimistic mass at which a rough term gets a first run, another, or is a fault.
 _FIRST_RUN, _ANOTHER_RUN, _FAULT = 0.02, 0.5, 4.0
-_WORTH = SECOND / 20  # the work that a unit of promise pays for, in a first run
+_WORTH = SECOND / 20  # the work that a unit of that mass pays for, in a first run
 # In the same units: the error that evidences may leave in an edge, and what is better if it comes cheap.
 _AIM, _POLISHED = 0.6, 0.2
 _SHIFT = 1.5  # in the same units: how far further annealing may move an edge of a finished sample
@@ -37,8 +36,8 @@ Job = tuple[Part, int, int]  # a component, which of its terms, and the length o
 class Refiner:
     """`rare` holds rough probabilities of components, for those that the sample lacks."""
 
-    def __init__(self, target: Target, target_mcse: float, executor: Executor | None, report: Report) -> None:
-        self._target, self._mcse, self._executor, self._report = target, target_mcse, executor, report
+    def __init__(self, target: Target, target_mcse: float, executor: Executor | None) -> None:
+        self._target, self._mcse, self._executor = target, target_mcse, executor
 
     def refine(
         self,
@@ -65,7 +64,9 @@ class Refiner:
         return self.faults(revised, parts, now)
 
     def faults(self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float]) -> list[str]:
-        count = len({part for part, _, _, promise in self._promises(sample, parts, rare) if promise > _FAULT})
+        count = len(
+            {part for part, _, _, mass in self._optimistic_masses(sample, parts, rare) if mass > _FAULT}
+        )
         return [f"{count} of the evidences that might matter are too rough"] if count else []
 
     def _anneal(
@@ -82,7 +83,7 @@ class Refiner:
             rare = {part: rare[part] * math.exp(min(log_evidence(part) - former[part], 50)) for part in rare}
         return sample, rare
 
-    def _promises(
+    def _optimistic_masses(
         self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float]
     ) -> Iterator[tuple[Part, int, Term, float]]:
         """Each rough term, with its probability given the benefit of the doubt, over the target error."""
@@ -94,17 +95,17 @@ class Refiner:
             for place, term in enumerate(estimate.terms if mass > 0 else ()):
                 if (error := math.sqrt(term.variance(self._target.inflation))) > _ROUGH_ERROR:
                     log_mass = math.log(mass / estimate.choices) + term.log_evidence - estimate.log_evidence
-                    hope = math.exp(min(log_mass + _BENEFIT * error, 0))
-                    yield part, place, term, max(hope, 0 if term.runs else _MISSED_MODE * mass) / self._mcse
+                    bound = math.exp(min(log_mass + _BENEFIT * error, 0))
+                    yield part, place, term, max(bound, 0 if term.runs else _MISSED_MODE * mass) / self._mcse
 
     def _doubtful(self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float]) -> list[Job]:
         """Runs of the rough terms that might matter, cheap and promising ones first."""
         ranked = []
-        for part, place, term, promise in self._promises(sample, parts, rare):
+        for part, place, term, mass in self._optimistic_masses(sample, parts, rare):
             job = part, place, _next_length(term)
             least = _ANOTHER_RUN if term.runs else min(max(_FIRST_RUN, self._work(job) / _WORTH), 1)
-            if promise > least and term.laplace.work <= MAX_RUN:
-                ranked.append((self._work(job) / promise, job))
+            if mass > least and term.laplace.work <= MAX_RUN:
+                ranked.append((self._work(job) / mass, job))
         return [job for _, job in sorted(ranked)]
 
     def _imprecise(self, sample: GraphSample, parts: list[Part], edges: np.ndarray, aim: float) -> list[Job]:
@@ -129,15 +130,18 @@ class Refiner:
         """Do the first jobs, as far as the budget goes, and return the work done."""
         estimator, estimates = self._target.estimator, self._target.estimates
         batches = list(self._batches(jobs, budget))
-        for first in range(0, len(batches), _TASKS_PER_REPORT):
-            self._report("Annealing evidences", first / len(batches))
-            group = batches[first : first + _TASKS_PER_REPORT]
-            tasks = [(estimator, [(p, estimates[p].terms[i], k) for p, i, k in batch]) for batch in group]
-            for batch, runs in zip(group, run_tasks(_runs, tasks, self._executor), strict=True):
-                for (part, place, _), run in zip(batch, runs, strict=True):
-                    terms = list(estimates[part].terms)
-                    terms[place] = terms[place].with_run(run)
-                    estimates[part] = Estimate.of(terms, estimates[part].choices, estimates[part].settled)
+        assert estimator is not None
+        tasks = [
+            partial(_runs, estimator, [(p, estimates[p].terms[i], k) for p, i, k in batch])
+            for batch in batches
+        ]
+        for batch, runs in zip(
+            batches, run_tasks(tasks, self._executor, "Annealing evidences", len(tasks)), strict=True
+        ):
+            for (part, place, _), run in zip(batch, runs, strict=True):
+                terms = list(estimates[part].terms)
+                terms[place] = terms[place].with_run(run)
+                estimates[part] = Estimate.of(terms, estimates[part].choices, estimates[part].settled)
         self._learn_inflation()
         return sum(self._work(job) for batch in batches for job in batch)
 

@@ -7,7 +7,6 @@ from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import combinations, permutations
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ import pandas as pd
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.pooling import check_columns, pooled
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import GraphError, InputError, listed, with_near_matches
+from admg2pymc.errors import GraphError, listed, whole, with_near_matches
 from admg2pymc.graph.admg import ADMG, Names
 from admg2pymc.graph.edges import CONFOUNDED, DIRECTED, Edge, as_edges
 from admg2pymc.graph.masks import MaskGraph
@@ -24,7 +23,6 @@ from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.posterior.classes import top_classes
 from admg2pymc.posterior.inference import infer
 from admg2pymc.posterior.options import Options
-from admg2pymc.posterior.parts import named
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.priors import LatentClass
 from admg2pymc.runtime.arviz_compat import inference_data
@@ -56,7 +54,7 @@ class GraphPosterior:
     _selected: bool  # whether `nodes` picked the variables from among the columns
 
     @property
-    def n(self) -> int:
+    def n(self) -> float:
         """The number of observations."""
         return 0 if self._table is None else self._table.n
 
@@ -83,7 +81,7 @@ class GraphPosterior:
         present = self._sample.edges()
         changes = present.any(axis=0) & ~present.all(axis=0)
         draws = present[:, changes][self._sample.trace].astype(np.int8)
-        labels = [" ".join(edge) for edge, kept in zip(self._edges(), changes, strict=True) if kept]
+        labels = [" ".join(self._edges()[place]) for place in np.flatnonzero(changes)]
         coords = {"chain": np.arange(draws.shape[0]), "draw": np.arange(draws.shape[1]), "edge": labels}
         return inference_data(xr.Dataset({"present": (tuple(coords), draws)}, coords))
 
@@ -114,10 +112,8 @@ class GraphPosterior:
         `graph` is a class's most probable member, `probability` and `mcse` are the whole class's, and
         `members` holds all its graphs that were visited, most probable first.
         """
-        if not isinstance(k, Integral) or k < 1:
-            raise InputError(f"k must be a whole number from 1 up, not {k!r}")
-        classes = top_classes(self._sample, self.nodes, k)
-        members = [tuple(named(self._sample.graph(i), self.nodes) for i in graphs) for graphs in classes]
+        classes = top_classes(self._sample, self.nodes, whole("k", k, 1))
+        members = [tuple(self._sample.graph(i).named(self.nodes) for i in graphs) for graphs in classes]
         numbers = np.arange(len(self._sample.probabilities))
         probability, mcse = self._sample.estimate(np.column_stack([np.isin(numbers, c) for c in classes]))
         return pd.DataFrame(

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from admg2pymc.graph.masks import MaskGraph
-from admg2pymc.inference.evidence.quick import Part
-from admg2pymc.posterior.parts import State, all_parts
+from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.target import Target
+from admg2pymc.runtime.diagnostics import batch_error, indicator_rhat
 
 _BATCHES_PER_CHAIN = 6
 
@@ -65,9 +64,7 @@ class GraphSample:
         """By batch means, or from the spread between chains where that is larger."""
         if self.trace is None:
             return np.zeros(events.shape[1])
-        batches = [part for chain in self.trace for part in np.array_split(chain, _BATCHES_PER_CHAIN)]
-        within, between = (_standard_error(events, groups) for groups in (batches, self.trace))
-        return np.maximum(within, between)
+        return batch_error(_batch_means(events, self.trace))
 
     def evidence_error(self, events: np.ndarray) -> np.ndarray:
         return np.sqrt(self.evidence_errors**2 @ self.influence(events) ** 2)
@@ -86,9 +83,7 @@ class GraphSample:
         """Split R-hat of each event's indicator, and 1 for one that never changes."""
         if self.trace is None:
             return np.ones(events.shape[1])
-        halves = _means(events, [half for chain in self.trace for half in np.array_split(chain, 2)])
-        within, between = (halves * (1 - halves)).mean(axis=0), halves.var(axis=0, ddof=1)
-        return np.sqrt(1 + between / np.maximum(within, 1e-12))
+        return indicator_rhat(_batch_means(events, self.trace))
 
     def distance_to(self, reweighted: GraphSample) -> float:
         """The most that other probabilities of the same graphs move an edge."""
@@ -109,7 +104,7 @@ class GraphSample:
 
 
 def collect(
-    graphs: Sequence[State],
+    graphs: Sequence[MaskGraph],
     probabilities: np.ndarray,
     trace: np.ndarray | None,
     target: Target,
@@ -118,7 +113,7 @@ def collect(
     estimates = target.estimates
     numbers: dict[Part, int] = {}
     components = [
-        [numbers.setdefault(part, len(numbers)) for part in all_parts(graph) if part[2]] if estimates else []
+        [numbers.setdefault(part, len(numbers)) for part in graph.parts() if part.causes] if estimates else []
         for graph in graphs
     ]
     sample = GraphSample(
@@ -142,10 +137,10 @@ def _unpack(masks: np.ndarray) -> np.ndarray:
     return np.stack([masks >> place & 1 > 0 for place in range(masks.shape[1])], axis=1)
 
 
-def _means(events: np.ndarray, groups: Iterable[np.ndarray]) -> np.ndarray:
-    return np.array([events[group].mean(axis=0) for group in groups])
-
-
-def _standard_error(events: np.ndarray, groups: Iterable[np.ndarray]) -> np.ndarray:
-    means = _means(events, groups)
-    return means.std(axis=0, ddof=min(1, len(means) - 1)) / np.sqrt(len(means))
+def _batch_means(events: np.ndarray, trace: np.ndarray) -> np.ndarray:
+    return np.array(
+        [
+            [events[batch].mean(axis=0) for batch in np.array_split(chain, _BATCHES_PER_CHAIN)]
+            for chain in trace
+        ]
+    )

@@ -6,12 +6,15 @@ import math
 
 import numpy as np
 
-from admg2pymc.graph.masks import mask_of
-from admg2pymc.inference.evidence.quick import Part
+from admg2pymc.graph.masks import (
+    MaskGraph,
+    Part,
+    positions,
+)
+from admg2pymc.knowledge.rules import Rules
 from admg2pymc.knowledge.statements import Constraints
 from admg2pymc.posterior.evidences import Estimate, Estimator
-from admg2pymc.posterior.mcmc.walker import GraphPrior
-from admg2pymc.posterior.parts import Masks, positions
+from admg2pymc.posterior.mcmc.masks import GraphPrior
 from admg2pymc.posterior.prior.causes import CausePrior
 from admg2pymc.posterior.prior.edges import edge_log_weights
 
@@ -23,31 +26,42 @@ class Target:
 
     def __init__(self, constraints: Constraints, estimator: Estimator | None) -> None:
         self.nodes = constraints.nodes
-        self.allowed_parents = _columns(constraints.allowed_directed)
-        self.required_parents = _columns(constraints.required_directed)
-        self.allowed_spouses = _columns(constraints.allowed_confounded)
+        self.rules = Rules.of(constraints)
         self.causes = CausePrior(constraints)
         self.estimator = estimator
         self.estimates: dict[Part, Estimate] = {}
         self.inflation = LEAST_INFLATION  # see `Term.variance`
+        self.slack = 0.0  # added to every upper bound of an evidence
         self._edge_weights: list[list[float]] = edge_log_weights(constraints).T.tolist()
         self._families: dict[Part, float] = {}
 
+    @property
+    def start(self) -> MaskGraph:
+        """The graph of what is required, and no more."""
+        return MaskGraph(self.rules.required, self.rules.required_pairs)
+
+    def excesses(self) -> np.ndarray:
+        """By how much, beyond two errors, annealed evidences exceed the upper bounds that chains reject on."""
+        over = [
+            e.log_evidence - 2 * e.error(self.inflation) - e.most for e in self.estimates.values() if e.terms
+        ]
+        return np.array([excess - self.slack for excess in over if excess > self.slack])
+
     def prior_arrays(self) -> GraphPrior:
-        parents = np.array(self.allowed_parents), np.array(self.required_parents)
+        parents = np.array(self.rules.allowed), np.array(self.rules.required)
         return GraphPrior(*parents, np.array(self._edge_weights), *self.causes.as_arrays())
 
-    def edges_log_prior(self, parents: Masks) -> float:
+    def edges_log_prior(self, parents: tuple[int, ...]) -> float:
         rows = zip(self._edge_weights, parents, strict=True)
         return sum(weights[parent] for weights, mask in rows for parent in positions(mask))
 
     def log_evidence(self, part: Part) -> float:
         """Of an unconfounded variable, or of a component that has an estimate."""
-        if part[2]:
+        if part.causes:
             return self.estimates[part].log_evidence
         if part not in self._families:
             assert self.estimator is not None
-            self._families[part] = self.estimator.family(part[0][0], part[1][0])
+            self._families[part] = self.estimator.family(part.members.bit_length() - 1, *part.parents)
         return self._families[part]
 
     def estimate(self, part: Part, settled: bool) -> Estimate:
@@ -67,7 +81,3 @@ class Target:
         """Keep an estimate from any chain. Those of one component differ only in being settled or not."""
         if not self.estimates.setdefault(part, estimate).settled and estimate.settled:
             self.estimates[part] = estimate
-
-
-def _columns(matrix: np.ndarray) -> Masks:
-    return tuple(mask_of(np.flatnonzero(column).tolist()) for column in matrix.T)

@@ -1,44 +1,92 @@
-"""Reports progress, and stops a search when its time is up."""
+"""The time limit and the progress bar of the call in hand.
+
+A public function opens `watching`, and any code below it calls `tick` several times a second.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from time import monotonic
-from typing import Any
+from typing import NamedTuple
 
-from admg2pymc.runtime.progress import Report
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from admg2pymc.errors import positive
+
+QUIET_SECONDS = 2.0
 
 
 class OutOfTime(Exception):
-    """Unwinds a search that keeps its best graph elsewhere."""
+    """Unwinds work to the caller that holds the result so far."""
 
 
-class Clock:
-    def __init__(self, max_time: float | None, report: Report) -> None:
-        self._deadline = monotonic() + (math.inf if max_time is None else max_time)
-        self._report = report
+class _Bar(Progress):
+    """On stderr, and only once a call has proved long."""
 
-    def tick(self, activity: str, done: float | None = None) -> None:
-        self._report(activity, done)
-        self.check()
+    def __init__(self) -> None:
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+        console = Console(stderr=True)
+        super().__init__(
+            *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
+        self._task = self.add_task("", total=None)
+        visible = console.is_terminal or console.is_jupyter
+        self._show_from = monotonic() + QUIET_SECONDS if visible else math.inf
 
-    def check(self) -> None:
-        if monotonic() >= self._deadline:
-            raise OutOfTime
+    def show(self, activity: str, done: float | None) -> None:
+        if monotonic() >= self._show_from:
+            self.update(
+                self._task, description=activity, completed=done or 0, total=None if done is None else 1
+            )
+            self.start()
 
 
-class WatchedExecutor(Executor):
-    """Looks at the clock before each task, so that a long run of the sampler can be stopped part-way."""
+class _Watch(NamedTuple):
+    deadline: float
+    bar: _Bar | None
 
-    def __init__(self, clock: Clock, executor: Executor | None) -> None:
-        self._clock, self._executor = clock, executor
 
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        self._clock.check()
-        if self._executor is not None:
-            return self._executor.submit(fn, *args, **kwargs)
-        done: Future[Any] = Future()
-        done.set_result(fn(*args, **kwargs))
-        return done
+_WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
+
+
+@contextmanager
+def watching(max_time: float | None = None, progressbar: bool = True) -> Iterator[None]:
+    """Inside another watch, the earlier deadline holds, and the outer watch decides on the bar."""
+    seconds = math.inf if max_time in (None, math.inf) else positive("max_time", max_time)
+    own_bar = _Bar() if progressbar and _WATCH.get() is None else None
+    outer = _WATCH.get() or _Watch(math.inf, own_bar)
+    token = _WATCH.set(_Watch(min(outer.deadline, monotonic() + seconds), outer.bar))
+    try:
+        yield
+    finally:
+        _WATCH.reset(token)
+        if own_bar is not None and own_bar.live.is_started:
+            own_bar.stop()
+
+
+@contextmanager
+def overtime() -> Iterator[None]:
+    """Lifts the deadline, for the little work without which there would be no result at all."""
+    watch = _WATCH.get()
+    token = _WATCH.set(watch and watch._replace(deadline=math.inf))
+    try:
+        yield
+    finally:
+        _WATCH.reset(token)
+
+
+def seconds_left() -> float:
+    watch = _WATCH.get()
+    return math.inf if watch is None else watch.deadline - monotonic()
+
+
+def tick(activity: str | None = None, done: float | None = None) -> None:
+    """Show what is being done and the share that is done, and raise `OutOfTime` past the deadline."""
+    if activity and (watch := _WATCH.get()) and watch.bar is not None:
+        watch.bar.show(activity, done)
+    if seconds_left() <= 0:
+        raise OutOfTime

@@ -13,7 +13,8 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_SIDE_RHAT = 1.05  # for the many side statistics, of which one would pass 1.01 by chance
 MIN_ROUND_TRIPS = 20
-TIE_NATS = 3.0
+TIE_NATS = 3.0  # a smaller gap between two scores decides nothing
+_PILOT_ESS = 100
 MIN_DRAWS = 8
 _BATCHES_PER_CHAIN = 4
 _RANKED_DRAWS = 2000  # ranking is slow, and R-hat needs no more than this per chain
@@ -65,15 +66,33 @@ def diagnose(
     return Diagnosis(float(series.mean()), mcse, rhat, ess, tuple(problems))
 
 
+def has_mixed(*statistics: np.ndarray) -> bool:
+    """The looser test of a pilot run, on some of its series."""
+    return all(
+        effective_draws(each) >= _PILOT_ESS and rank_rhat(each) <= MAX_SIDE_RHAT for each in statistics
+    )
+
+
 def standard_error(series: np.ndarray, ess: float) -> float:
-    """The largest of ArviZ's MCSE, the error by long batches, and the error by the spread between chains."""
-    chains, draws = series.shape
+    """The larger of ArviZ's MCSE and the error by batch means."""
     centred = series - series.mean()
-    batches = centred[:, draws % _BATCHES_PER_CHAIN :].reshape(chains * _BATCHES_PER_CHAIN, -1).mean(axis=1)
-    variances = [centred.var(ddof=1) / ess, batches.var(ddof=1) / len(batches)]
-    if chains > 1:
-        variances.append(centred.mean(axis=1).var(ddof=1) / chains)
-    return math.sqrt(max(variances))
+    batches = centred[:, series.shape[1] % _BATCHES_PER_CHAIN :].reshape(len(series), _BATCHES_PER_CHAIN, -1)
+    return max(math.sqrt(centred.var(ddof=1) / ess), float(batch_error(batches.mean(axis=2))))
+
+
+def batch_error(means: np.ndarray) -> np.ndarray:
+    """From the means of (chains, batches, ...): by their spread, or by that between chains where it is larger."""
+    groups = means.reshape(-1, *means.shape[2:]), means.mean(axis=1)
+    return np.maximum(
+        *(each.std(axis=0, ddof=min(1, len(each) - 1)) / math.sqrt(len(each)) for each in groups)
+    )
+
+
+def indicator_rhat(means: np.ndarray) -> np.ndarray:
+    """Split R-hat of events, from their frequencies in (chains, an even number of batches, ...)."""
+    halves = means.reshape(2 * len(means), means.shape[1] // 2, *means.shape[2:]).mean(axis=1)
+    within, between = (halves * (1 - halves)).mean(axis=0), halves.var(axis=0, ddof=1)
+    return np.sqrt(1 + between / np.maximum(within, 1e-12))
 
 
 def effective_draws(series: np.ndarray) -> float:

@@ -7,7 +7,7 @@ from numbers import Integral
 
 import numpy as np
 
-from admg2pymc.errors import InputError
+from admg2pymc.errors import InputError, option
 
 RandomSeed = int | np.random.Generator | None
 
@@ -17,7 +17,9 @@ def as_seed(random_seed: RandomSeed) -> int:
     if random_seed is None or isinstance(random_seed, np.random.Generator):
         return int(np.random.default_rng(random_seed).integers(2**63))
     if not isinstance(random_seed, Integral) or random_seed < 0:
-        raise InputError(f"random_seed must be a whole number from 0 up or a Generator, not {random_seed!r}")
+        raise InputError(
+            f"{option('random_seed')} must be a whole number from 0 up or a Generator, not {random_seed!r}"
+        )
     return int(random_seed)
 
 

@@ -1,40 +1,97 @@
-"""Runs independent tasks here or on the user's executor, with the same results either way."""
+"""Runs independent tasks here or on the user's executor, with the same results either way.
+
+A running task cannot be interrupted on every executor, so callers keep tasks to about a second. Tasks carry
+their own seeds, so lost ones can be run again.
+"""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from admg2pymc.errors import InputError
+from admg2pymc.runtime.clock import tick
 
 Result = TypeVar("Result")
+Task = Callable[[], Result]
+# An adaptive run: it yields a batch of tasks, is sent their results, and finally returns its own.
+Job = Generator[list[Task[Any]], list[Any], Result]
+
+_IN_FLIGHT = 128
+
+
+def check_executor(executor: Executor | None) -> None:
+    if not isinstance(executor, Executor | None):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")
 
 
 def run_tasks(
-    function: Callable[..., Result], tasks: Iterable[tuple[Any, ...]], executor: Executor | None
-) -> list[Result]:
-    """Call `function(*task)` for each task, and return the results in order.
-
-    A running task cannot be interrupted on every executor, so callers keep tasks to about a second; those
-    not yet started are cancelled on Ctrl-C. Tasks carry their own seeds, so lost ones can be run again.
-    """
-    tasks = list(tasks)
-    if executor is None:
-        return [function(*task) for task in tasks]
-    if not isinstance(executor, Executor):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")
-    futures: list[Future[Result]] = []
-    results: list[Result] = []
+    tasks: Iterable[Task[Result]], executor: Executor | None, activity: str | None = None, total: int = 0
+) -> Iterator[Result]:
+    """The results in order, with a tick of the clock before each. Tasks are drawn only as they are needed."""
+    check_executor(executor)
+    results = (task() for task in tasks) if executor is None else _submitted(iter(tasks), executor)
     try:
-        futures.extend(executor.submit(function, *task) for task in tasks)
-        results.extend(future.result() for future in futures)
+        tick(activity)
+        for done, result in enumerate(results, 1):
+            yield result
+            tick(activity, done / total if total else None)
+    finally:
+        results.close()
+
+
+def _submitted(tasks: Iterator[Task[Result]], executor: Executor) -> Generator[Result]:
+    owed: deque[Task[Result]] = deque()
+    futures: deque[Future[Result]] = deque()
+    try:
+        while True:
+            for task in islice(tasks, _IN_FLIGHT - len(futures)):
+                tick()
+                owed.append(task)
+                futures.append(executor.submit(task))
+            if not futures:
+                return
+            yield futures[0].result()
+            owed.popleft()
+            futures.popleft()
     except BrokenExecutor:
         # A process pool is unusable once one of its workers has died.
         warnings.warn("the executor lost a worker; continuing in this process", RuntimeWarning, stacklevel=1)
-        results.extend(function(*task) for task in tasks[len(results) :])
+        yield from (task() for task in chain(owed, tasks))
     finally:
         for future in futures:
             future.cancel()
-    return results
+
+
+def together(jobs: Iterable[Job[Result]]) -> Job[list[Result]]:
+    """Run jobs side by side, merging their batches."""
+    waiting = dict(enumerate(jobs))
+    replies: dict[int, Any] = dict.fromkeys(waiting)
+    results: dict[int, Result] = {}
+    while waiting:
+        batches = {}
+        for index, job in list(waiting.items()):
+            try:
+                batches[index] = job.send(replies[index])
+            except StopIteration as stop:
+                results[index] = stop.value
+                del waiting[index]
+        answers = iter((yield [task for batch in batches.values() for task in batch]))
+        replies = {index: [next(answers) for _ in batch] for index, batch in batches.items()}
+    return [results[index] for index in sorted(results)]
+
+
+def finish(job: Job[Result], executor: Executor | None, after_batch: Callable[[], None] = tick) -> Result:
+    """Run a job to its end."""
+    reply: Any = None
+    while True:
+        try:
+            batch = job.send(reply)
+        except StopIteration as stop:
+            return stop.value
+        reply = list(run_tasks(batch, executor))
+        after_batch()

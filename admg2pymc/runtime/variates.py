@@ -21,7 +21,7 @@ def below(rng: Generator, bound: int) -> int:
 
 @inlined
 def accepts(rng: Generator, log_ratio: float) -> bool:
-    """The Metropolis test. A ratio of NaN is rejected."""
+    """Accept with chance min(1, ratio), as in Metropolis and others (1953). A ratio of NaN is rejected."""
     return log_ratio >= 0 or rng.standard_exponential() > -log_ratio
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,32 +12,29 @@ from admg2pymc.compiler.cells import with_empty_cells
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.table import CountTable, count_rows
-from admg2pymc.errors import PriorError, SizeError, listed
+from admg2pymc.errors import PriorError, SizeError, listed, option
 from admg2pymc.graph.admg import ADMG, Component, split
-from admg2pymc.inference.em import climb, likelihood_update, random_counts, random_parameters
-from admg2pymc.inference.gradient import ExpectedCounts
+from admg2pymc.inference import em
+from admg2pymc.inference.best_fit import best_fit
+from admg2pymc.inference.circuit import lay_out
 from admg2pymc.inference.states import plan_components
-from admg2pymc.priors import Canonical, LatentClass, Prior
+from admg2pymc.priors import Canonical, LatentClass, Prior, is_unrestricted
 from admg2pymc.runtime.seeds import stream
-from admg2pymc.scoring.component import conjugate_of
 
 MAX_DIMENSION = 2000
-_FEWEST_STARTS, _MOST_STARTS = 6, 40
-_AGREEING_STARTS = 3
-_SAME_FIT_NATS = 0.05
 _CELLS_PER_PARAMETER = 50
 _RANK_TOLERANCE = 1e-10
 
 
 class Fit(NamedTuple):
     loglik: float
-    dimension: int
+    dimension: float
     converged: bool  # several starts of EM reached this fit
 
 
 def maximum_likelihood(graph: ADMG, table: CountTable, prior: Prior, seed: int) -> Fit:
     """The prior only gives the model: unrestricted causes under `Canonical`, few states under `LatentClass`."""
-    if isinstance(prior, Canonical) and (prior.states or prior.exogenous or prior.mechanism):
+    if isinstance(prior, Canonical) and not is_unrestricted(prior):
         raise PriorError(
             "BIC ignores priors, so it takes Canonical() or LatentClass(states=...), not a custom Canonical"
         )
@@ -46,11 +44,13 @@ def maximum_likelihood(graph: ADMG, table: CountTable, prior: Prior, seed: int) 
     else:
         plans = plan_components(components, table, prior)
     dimensions = [_dimension(plan) for plan in plans]
-    logliks, converged = zip(*(_best_fit(plan, seed) for plan in plans), strict=True)
+    logliks, converged = zip(
+        *(best_fit(plan, stream(seed, "bic", plan.members)) for plan in plans), strict=True
+    )
     return Fit(math.fsum(logliks), sum(dimensions), all(converged))
 
 
-def bic(fit: Fit, n: int) -> float:
+def bic(fit: Fit, n: float) -> float:
     return -fit.loglik + fit.dimension / 2 * math.log(n)
 
 
@@ -60,18 +60,6 @@ def _unrestricted(component: Component, table: CountTable) -> Plan:
         return plan_component(component, table, LatentClass())
     states = plan_component(component, table, Canonical()).states
     return plan_component(component._replace(causes=tuple(states)), table, LatentClass(states))
-
-
-def _best_fit(plan: Plan, seed: int) -> tuple[float, bool]:
-    if not plan.latents:
-        return conjugate_of(plan).max_loglik(), True
-    expected, rng = ExpectedCounts(plan, plan.data), stream(seed, "bic", plan.members)
-    fits: list[float] = []
-    for starts in range(1, _MOST_STARTS + 1):
-        fits.append(climb(likelihood_update(expected), random_counts(expected, rng), 1e-5, 2000))
-        if starts >= _FEWEST_STARTS and sorted(fits)[-_AGREEING_STARTS] > max(fits) - _SAME_FIT_NATS:
-            return max(fits), True
-    return max(fits), False
 
 
 def _dimension(plan: Plan) -> int:
@@ -84,20 +72,18 @@ def _dimension(plan: Plan) -> int:
     if bound > MAX_DIMENSION:
         raise SizeError(
             f"BIC would need the rank of a Jacobian of size {bound:,} for {listed(plan.members)}, past the limit of "
-            f"{MAX_DIMENSION:,}; what may fit: LatentClass with fewer states (states=), merged levels"
+            f"{MAX_DIMENSION:,}; what may fit: LatentClass with fewer states ({option('states')}), merged levels"
         )
     rng = stream(0, "rank")
     probes = _probe_cells(plan, cells, _CELLS_PER_PARAMETER * bound, rng)
-    expected = ExpectedCounts(plan, probes)
-    point = random_parameters(expected, rng)
+    circuit = lay_out(replace(plan, data=probes))
+    point = em.random_parameters(circuit, rng)
     # Random combinations of a matrix's rows, and of its columns, have its rank as long as there are enough.
-    bucket, mix = rng.permutation(expected.size) % (4 * bound), rng.standard_normal(expected.size)
+    bucket, mix = rng.permutation(len(point)) % (4 * bound), rng.standard_normal(len(point))
     rows = []
     for _ in range(bound + 8):
-        gradient = expected(point, rng.standard_normal(len(probes.counts)))[1]
-        rows.append(
-            np.bincount(bucket, mix * (gradient - point * expected.spread(expected.totals(gradient))))
-        )
+        gradient = em.expect(circuit._replace(counts=rng.standard_normal(len(probes.counts))), point)[1]
+        rows.append(np.bincount(bucket, mix * (gradient - point * em.totals(circuit, gradient))))
     return int(np.linalg.matrix_rank(rows, rtol=_RANK_TOLERANCE))
 
 

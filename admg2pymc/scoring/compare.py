@@ -13,17 +13,26 @@ import pandas as pd
 from admg2pymc.compiler.planner import check_cause_keys
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import ConvergenceWarning, DataError, GraphError, InputError, InputWarning, listed
+from admg2pymc.errors import (
+    ConvergenceWarning,
+    DataError,
+    GraphError,
+    InputError,
+    InputWarning,
+    listed,
+    option,
+)
 from admg2pymc.graph.admg import ADMG, as_graph, split
 from admg2pymc.graph.equivalence import equivalent
+from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.priors import Canonical, Prior, as_prior
+from admg2pymc.priors import Canonical, Prior, as_prior, is_unrestricted
+from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.diagnostics import TIE_NATS
 from admg2pymc.runtime.seeds import RandomSeed
 from admg2pymc.scoring.bic import Fit, bic, maximum_likelihood
 from admg2pymc.scoring.evidence import evidence_of_graphs, for_evidence
-from admg2pymc.scoring.results import Evidence, Score, warn_if_unsettled
-from admg2pymc.scoring.saturated import saturated_model
+from admg2pymc.scoring.results import ComponentEvidence, ComponentScore, Evidence, Score, warn_if_unsettled
 from admg2pymc.scoring.score import score_graphs
 
 CRITERIA = ("wbic", "evidence", "bic")
@@ -36,6 +45,7 @@ class _Entry(NamedTuple):
     converged: bool = True
     graph: ADMG | None = None  # set only where the model is the graph's own, so that equivalence carries over
     prior: Prior | None = None
+    parts: frozenset[ComponentScore | ComponentEvidence] = frozenset()
 
 
 def compare(
@@ -89,11 +99,13 @@ def compare(
 
     entries: dict[Hashable, _Entry] = {SATURATED: _saturated(table, criterion)} if saturated else {}
     if criterion == "bic":
-        entries |= {name: _bic(graph, table, prior, sampling.seed) for name, graph in rivals.items()}
+        with watching(None, progressbar):
+            entries |= {name: _bic(graph, table, prior, sampling.seed) for name, graph in rivals.items()}
     else:
         sampling = for_evidence(sampling) if criterion == "evidence" else sampling
         run = evidence_of_graphs if criterion == "evidence" else score_graphs
-        fresh = run(list(rivals.values()), table, prior, sampling) if rivals else []
+        with watching(None, progressbar):
+            fresh = run(list(rivals.values()), table, prior, sampling) if rivals else []
         for result in fresh:
             warn_if_unsettled(result, sampling)
         results |= dict(zip(rivals, fresh, strict=True))
@@ -101,7 +113,7 @@ def compare(
     if criterion == "evidence" and any(isinstance(result.prior, Canonical) for result in results.values()):
         warnings.warn(
             "under Canonical the evidence includes log_support, which charges for confounding as such and differs "
-            "between equivalent graphs; prefer criterion='wbic' or prior=LatentClass()",
+            f"between equivalent graphs; prefer {option('criterion', 'wbic')} or {option('prior', 'LatentClass')}",
             InputWarning,
             stacklevel=2,
         )
@@ -148,15 +160,13 @@ def _shared_table(results: Mapping[Hashable, Score | Evidence], table: CountTabl
     return first
 
 
-def _is_unrestricted(prior: Prior) -> bool:
-    return isinstance(prior, Canonical) and prior.states is None and prior.mechanism is None
-
-
 def _entry(result: Score | Evidence) -> _Entry:
     edited = isinstance(result, Score) and result._edited
     value = result.wbic if isinstance(result, Score) else -result.log_evidence
-    graph = result.graph if _is_unrestricted(result.prior) and not edited else None
-    return _Entry(value, result.mcse, result.converged, graph, result.prior)
+    graph = result.graph if is_unrestricted(result.prior) and not edited else None
+    return _Entry(
+        value, result.mcse, result.converged, graph, result.prior, frozenset(result.components.values())
+    )
 
 
 def _bic(graph: ADMG, table: CountTable, prior: Prior, seed: int) -> _Entry:
@@ -166,11 +176,11 @@ def _bic(graph: ADMG, table: CountTable, prior: Prior, seed: int) -> _Entry:
             f"EM's starts did not agree on the best fit of {graph}, so its BIC may be too high; use WBIC"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return _Entry(bic(fit, table.n), 0.0, fit.converged, graph if _is_unrestricted(prior) else None, prior)
+    return _Entry(bic(fit, table.n), 0.0, fit.converged, graph if is_unrestricted(prior) else None, prior)
 
 
 def _saturated(table: CountTable, criterion: str) -> _Entry:
-    model = saturated_model(table)
+    model = Conjugate.saturated(table)
     if criterion == "bic":
         return _Entry(bic(Fit(model.max_loglik(), int(model.levels) - 1, True), table.n))
     return _Entry(
@@ -194,7 +204,9 @@ def _verdict(entry: _Entry, leader: _Entry) -> str:
         return "unresolved"
     if entry is leader:
         return "best"
-    if entry.score - leader.score < TIE_NATS + 2 * math.hypot(entry.mcse, leader.mcse):
+    # A component that both have is one run, whose error cancels.
+    error = math.hypot(*sorted(part.mcse for part in entry.parts ^ leader.parts))
+    if entry.score - leader.score < TIE_NATS + 2 * error:
         return "tied"
     if entry.graph is None or leader.graph is None or entry.prior != leader.prior:
         return "worse"

@@ -15,16 +15,19 @@ from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import check_cause_keys
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import InputError
+from admg2pymc.errors import InputError, option
 from admg2pymc.graph.admg import ADMG, as_graph, split
+from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.inference.mcmc.run import Quantity, Run, run_groups
 from admg2pymc.inference.mcmc.tempering import Trace
 from admg2pymc.inference.mcmc.warm_up import warm_up_evidence
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import plan_components
+from admg2pymc.inference.states import plan_graphs
 from admg2pymc.priors import Prior, as_prior
+from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed
-from admg2pymc.scoring.component import conjugate_of, exact_fields, run_fields
+from admg2pymc.scoring.component import run_fields
+from admg2pymc.scoring.exact import exact_fields
 from admg2pymc.scoring.results import ByMembers, ComponentEvidence, Evidence, warn_if_unsettled
 
 TARGET_MCSE = 0.1
@@ -61,7 +64,8 @@ def evidence(
     )
     graph, prior, sampling = as_graph(graph), as_prior(prior), for_evidence(sampling)
     check_cause_keys(prior, split(graph))
-    (result,) = evidence_of_graphs([graph], tabulate(data, graph.nodes, counts, missing), prior, sampling)
+    with watching(None, progressbar):
+        (result,) = evidence_of_graphs([graph], tabulate(data, graph.nodes, counts, missing), prior, sampling)
     warn_if_unsettled(result, sampling)
     return result
 
@@ -79,10 +83,10 @@ def evidence_of_graphs(
 ) -> list[Evidence]:
     if sampling.needs_pymc(prior):
         raise InputError(
-            "the evidence needs the compiled sampler, so it takes neither sampler='pymc' nor exogenous or mechanism "
-            "functions; use WBIC for those"
+            f"the evidence needs the compiled sampler, so it takes neither {option('sampler', 'pymc')} "
+            "nor exogenous or mechanism functions; use WBIC for those"
         )
-    groups = [plan_components(split(graph), table, prior) for graph in graphs]
+    groups = plan_graphs(graphs, table, prior)
     sampled = run_groups([[plan for plan in group if plan.latents] for group in groups], _EVIDENCE, sampling)
     parts = {run.plan: _sampled(run) for runs in sampled for run in runs}
     return [
@@ -147,7 +151,7 @@ def _sampled(run: Run) -> ComponentEvidence:
 
 
 def _exact(plan: Plan, sampling: Sampling) -> ComponentEvidence:
-    table = conjugate_of(plan)
+    table = Conjugate.of_plan(plan)
     return ComponentEvidence(
         log_evidence=table.log_evidence(),
         log_support=0.0,

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import ConvergenceWarning, listed
+from admg2pymc.errors import ConvergenceWarning, listed, option
 from admg2pymc.graph.admg import ADMG, Names, sorted_names
 from admg2pymc.inference.settings import Sampling
 from admg2pymc.priors import Prior
@@ -93,7 +93,7 @@ class _GraphResult(Generic[Part]):
     _data: CountTable
 
     @property
-    def n(self) -> int:
+    def n(self) -> float:
         """The number of observations."""
         return self._data.n
 
@@ -189,18 +189,20 @@ def warn_if_unsettled(result: Score | Evidence, sampling: Sampling) -> None:
     """Say what failed and what to change."""
     for members, part in result.components.items():
         if part.problems:
-            remedy = "raise draws and tune"
+            remedy = f"raise {option('draws')} and {option('tune')}"
             if part.sampler == "pymc":
                 remedy += ", or use the compiled sampler if the prior allows"
             else:
-                remedy += ", try more temperatures, or make the component smaller"
+                remedy += f", try more {option('temperatures')}, or make the component smaller"
             message = (
                 f"component {listed(members)} of {result.graph} did not converge: {'; '.join(part.problems)}"
             )
             warnings.warn(f"{message}. To mend it, {remedy}.", ConvergenceWarning, stacklevel=3)
     if result.converged and sampling.draws is None and result.mcse > sampling.target:
         message = f"the budget was spent with an error of {result.mcse:.2f} nats on {result.graph}"
-        remedy = f"set draws for a longer run, or a target_mcse above {sampling.target:g}"
+        remedy = (
+            f"set {option('draws')} for a longer run, or a {option('target_mcse')} above {sampling.target:g}"
+        )
         warnings.warn(
             f"{message}; the checks passed. To mend it, {remedy}.", ConvergenceWarning, stacklevel=3
         )

@@ -14,8 +14,9 @@ from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError
 from admg2pymc.graph.admg import ADMG, as_graph, split
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import plan_components
+from admg2pymc.inference.states import plan_graphs
 from admg2pymc.priors import Prior, as_prior
+from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed
 from admg2pymc.scoring.component import score_groups
 from admg2pymc.scoring.results import ByMembers, Score, warn_if_unsettled
@@ -66,22 +67,24 @@ def score(
         sampler, draws, tune, chains, temperatures, target_mcse, random_seed, progressbar, executor
     )
     if isinstance(graph, Mapping):
-        from admg2pymc.scoring.steppers import score_models
+        from admg2pymc.scoring.models import score_models
 
         if data is not None or counts is not None or prior is not None:
             raise InputError("compiled models already hold their data and prior; pass those to compile")
-        result = score_models(graph, sampling)
+        with watching(None, progressbar):
+            result = score_models(graph, sampling)
     else:
         graph, prior = as_graph(graph), as_prior(prior)
         check_cause_keys(prior, split(graph))
-        (result,) = score_graphs([graph], tabulate(data, graph.nodes, counts, missing), prior, sampling)
+        with watching(None, progressbar):
+            (result,) = score_graphs([graph], tabulate(data, graph.nodes, counts, missing), prior, sampling)
     warn_if_unsettled(result, sampling)
     return result
 
 
 def score_graphs(graphs: list[ADMG], table: CountTable, prior: Prior, sampling: Sampling) -> list[Score]:
-    """Score graphs over the same variables, each as it would be alone."""
-    groups = [plan_components(split(graph), table, prior) for graph in graphs]
+    """Score graphs over the same variables, and a component that several share only once."""
+    groups = plan_graphs(graphs, table, prior)
     return [
         Score(
             graph=graph,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -16,20 +16,19 @@ import pymc as pm
 from admg2pymc.compiler.cells import reported_cells
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.errors import InputError, listed
-from admg2pymc.inference.pymc.emit import emit, unedited_origin
+from admg2pymc.inference.pymc.emit import emit
 from admg2pymc.inference.pymc.names import LOGLIK, PROBABILITY, name_of
 from admg2pymc.inference.pymc.steppers import sample
 from admg2pymc.inference.pymc.valid_start import valid_starts
 from admg2pymc.inference.settings import Sampling
 from admg2pymc.priors import Prior
 from admg2pymc.runtime.arviz_compat import dataset
+from admg2pymc.runtime.clock import tick
 from admg2pymc.runtime.diagnostics import diagnose
-from admg2pymc.runtime.progress import Report, progress_bar
 from admg2pymc.runtime.seeds import stream
-from admg2pymc.scoring.component import exact_score, score_groups
+from admg2pymc.scoring.exact import exact_score
 from admg2pymc.scoring.fitted import CellFit
-from admg2pymc.scoring.models import Models
-from admg2pymc.scoring.results import ByMembers, ComponentScore, Score
+from admg2pymc.scoring.results import ComponentScore
 
 MAX_DRAWS = 10_000  # per chain, when sampling toward a target
 _FIRST_DRAWS = 1000
@@ -38,53 +37,23 @@ _SMALLEST_CONCENTRATION = 0.02
 _MAX_DIVERGENT_SHARE = 0.02
 
 
-def score_models(models: Mapping[Any, Any], sampling: Sampling) -> Score:
-    if not isinstance(models, Models):
-        raise InputError(
-            "score takes a graph or the result of compile; put a model in that with models[key] = model"
-        )
-    plans = list(models.plans.values())
-    edited = [
-        members
-        for members, model in models.items()
-        if (origin := unedited_origin(model)) is None or origin.plan is not models.plans[members]
-    ]
-    if sampling.sampler != "compiled":
-        parts = _score_all(plans, [models.get(plan.members) for plan in plans], sampling)
-    elif edited:
-        raise InputError(
-            f"the compiled sampler would not see the edits to {listed(edited)}; use sampler='pymc'"
-        )
-    else:
-        (parts,) = score_groups([plans], models._prior, sampling)
-    return Score(
-        graph=models._graph,
-        prior=models._prior,
-        components=ByMembers(dict(zip(models.plans, parts, strict=True))),
-        random_seed=sampling.seed,
-        _data=models._data,
-        _edited=bool(edited),
-    )
-
-
 def score_plans(plans: Sequence[Plan], prior: Prior, sampling: Sampling) -> list[ComponentScore]:
-    return _score_all(plans, [emit(plan, prior) if plan.tables else None for plan in plans], sampling)
+    return score_emitted(plans, [emit(plan, prior) if plan.tables else None for plan in plans], sampling)
 
 
-def _score_all(
+def score_emitted(
     plans: Sequence[Plan], models: list[pm.Model | None], sampling: Sampling
 ) -> list[ComponentScore]:
     if (sampling.temperatures or 1) > 1:
         raise InputError("PyMC's steppers have no tempering ladder, so temperatures must be 1 or None")
     each = replace(sampling, target_mcse=sampling.target / math.sqrt(len(plans)))
-    with progress_bar(sampling.progressbar) as report:
-        return [
-            exact_score(plan, sampling) if model is None else _score(plan, model, each, report)
-            for plan, model in zip(plans, models, strict=True)
-        ]
+    pairs = zip(plans, models, strict=True)
+    return [
+        exact_score(plan, sampling) if model is None else _score(plan, model, each) for plan, model in pairs
+    ]
 
 
-def _score(plan: Plan, model: pm.Model, sampling: Sampling, report: Report) -> ComponentScore:
+def _score(plan: Plan, model: pm.Model, sampling: Sampling) -> ComponentScore:
     """Run again for longer, until the target is met or the draws are spent."""
     if not model.free_RVs:
         raise InputError(f"the model of {listed(plan.members)} has no random variable left to sample")
@@ -92,7 +61,7 @@ def _score(plan: Plan, model: pm.Model, sampling: Sampling, report: Report) -> C
     starts = list(islice(valid_starts(model, plan, rng), 1, 1 + sampling.chains))
     draws, tune = sampling.draws or _FIRST_DRAWS, _TUNE if sampling.tune is None else sampling.tune
     while True:
-        idata = sample(model, starts, draws, tune, rng, partial(report, f"PyMC: {', '.join(plan.members)}"))
+        idata = sample(model, starts, draws, tune, rng, partial(tick, f"PyMC: {', '.join(plan.members)}"))
         result = _judge(plan, idata, sampling.target)
         done = result.converged and result.mcse <= sampling.target
         if done or sampling.draws or draws == MAX_DRAWS or _beyond_steppers(plan):

@@ -69,7 +69,12 @@ def encode_prior(prior: Prior) -> Record:
         "concentration": encode_per_cause(prior.concentration),
     }
     if isinstance(prior, LatentClass):
-        return {"name": "LatentClass", **shared, "table_concentration": prior.table_concentration}
+        return {
+            "name": "LatentClass",
+            **shared,
+            "table_concentration": prior.table_concentration,
+            "max_states": prior.max_states,
+        }
     functions = {"exogenous": _name_of(prior.exogenous), "mechanism": _name_of(prior.mechanism)}
     return {"name": "Canonical", **shared, **functions}
 
@@ -77,7 +82,9 @@ def encode_prior(prior: Prior) -> Record:
 def decode_prior(record: Record) -> Any:
     shared = {name: decode_per_cause(record[name]) for name in ("states", "concentration")}
     if record["name"] == "LatentClass":
-        return LatentClass(**shared, table_concentration=record["table_concentration"])
+        return LatentClass(
+            **shared, table_concentration=record["table_concentration"], max_states=record.get("max_states")
+        )
     functions: dict[str, Any] = {
         role: UnsavedFunction(record[role]) for role in ("exogenous", "mechanism") if record[role] is not None
     }

@@ -9,8 +9,8 @@ import pandas as pd
 import admg2pymc as ap
 from examples.harness import long_run_parser, run_cases, show
 from examples.published import count_table
-from examples.studies import exact
-from examples.studies.exact import Member
+from tests.oracles import exact
+from tests.oracles.exact import Member
 
 SIZES = (50, 1000, 10**5, 10**7)
 # Quadrature is exact only while the tempered posterior is wide.

@@ -13,7 +13,7 @@ from admg2pymc.posterior.evidences import Estimate, Estimator, Term
 from admg2pymc.posterior.sample import collect
 from admg2pymc.posterior.target import Target
 from examples import harness, published
-from examples.studies import posterior_exact
+from tests.oracles import posterior_exact
 
 BELIEFS = {"A -> B": 0.7, "B -> C": 0.7, "C -> A": 0.4, "A <-> C": 0.2}
 FEW_ROWS = pd.DataFrame({"A": [0, 0, 1, 1, 1], "B": [0, 0, 1, 1, 0], "C": [1, 1, 0, 1, 0]}).astype("category")
@@ -70,7 +70,7 @@ def against_exact_sums(rows, seed):
 def by_laplace_alone(data, knowledge):
     """The edges' probabilities if no evidence were annealed, in the order of `edges_of`."""
     table = tabulate(data, None, "count", "raise")
-    target = Target(knowledge.bind(table.variables), Estimator.of(table, ap.LatentClass(), 4, 0))
+    target = Target(knowledge.bind(table.variables), Estimator(table, ap.LatentClass(), 4, 0))
     graphs = enumeration.list_graphs(target)
     for part in enumeration.confounded_parts(graphs):
         fit = target.estimator.approximate(part)

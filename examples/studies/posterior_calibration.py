@@ -14,7 +14,7 @@ import pandas as pd
 
 import admg2pymc as ap
 from examples import harness
-from examples.studies.posterior_exact import cause_rates, has_edge
+from tests.oracles.posterior_exact import cause_rates, has_edge
 
 SIZES = (50, 200, 1000)
 RESAMPLES = 30

@@ -10,7 +10,6 @@ import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.posterior.evidences import Estimator
-from admg2pymc.posterior.parts import all_parts
 from examples import harness
 
 # Sewell and Shah (1968): 10,318 Wisconsin high-school seniors. SES is socio-economic status, PE parental
@@ -57,15 +56,15 @@ def posterior(nodes, seed, confounding=True):
 
 def log_evidence(graph, seed):
     """As the posterior takes it, summed over the states, from one long run at each number of them."""
-    estimator = Estimator.of(tabulate(COLLEGE_PLANS, None, "count"), ap.LatentClass(), 4, seed)
+    estimator = Estimator(tabulate(COLLEGE_PLANS, None, "count"), ap.LatentClass(), 4, seed)
     total = 0.0
-    for part in all_parts(MaskGraph.of(graph)):
-        if part[2]:
+    for part in MaskGraph.of(graph).parts():
+        if part.causes:
             fit = estimator.approximate(part)
             runs = estimator.anneal(part, [(term, RUN_LENGTH) for term in fit.terms])
             total += logsumexp([run.log_evidence for run in runs], b=1 / fit.choices)
         else:
-            total += estimator.family(part[0][0], part[1][0])
+            total += estimator.family(part.members.bit_length() - 1, *part.parents)
     return total
 
 

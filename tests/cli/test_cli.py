@@ -2,13 +2,14 @@ import json
 import subprocess
 import sys
 import warnings
+from contextvars import copy_context
 
 import pandas as pd
 import pytest
 
 import admg2pymc as ap
 from admg2pymc.cli import commands, main
-from admg2pymc.cli.messages import in_flags
+from admg2pymc.errors import AT_SHELL, option
 
 TABLE = "X,Y,n\n0,0,40\n0,1,10\n1,0,5\n1,1,45\n"
 QUICK = ["data.csv", "--counts", "n", "--prior", "latent-class", "--seed", "1"]
@@ -117,19 +118,18 @@ def test_a_refusal_is_one_line_that_names_flags(run, tmp_path, table, options, m
 
 
 @pytest.mark.parametrize(
-    ("message", "reworded"),
+    ("given", "in_python", "at_shell"),
     [
-        ("column 'skip_rows=1' needs sheet='wave 1'", "column 'skip_rows=1' needs --sheet 'wave 1'"),
-        (
-            "use fewer states (states=) or prior=LatentClass()",
-            "use fewer states (--states) or --prior latent-class",
-        ),
-        ("set draws, or a target_mcse above 1", "set --draws, or a --target-mcse above 1"),
-        ("counts must be whole", "counts must be whole"),
+        (("sheet", "wave 1"), "sheet='wave 1'", "--sheet 'wave 1'"),
+        (("prior", "LatentClass"), "prior=LatentClass()", "--prior latent-class"),
+        (("target_mcse",), "target_mcse", "--target-mcse"),
+        (("random_seed",), "random_seed", "--seed"),
     ],
 )
-def test_keywords_become_flags_and_names_stay(message, reworded):
-    assert in_flags(message) == reworded
+def test_an_option_is_named_as_its_reader_writes_it(given, in_python, at_shell):
+    shell = copy_context()
+    shell.run(AT_SHELL.set, True)
+    assert (option(*given), shell.run(option, *given)) == (in_python, at_shell)
 
 
 @pytest.mark.parametrize("wrapped", [False, True])

@@ -75,8 +75,8 @@ def test_a_component_past_a_limit_is_refused_before_anything_large_is_allocated(
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: ap.Canonical(concentration=[1, 2]), "concentration must be one positive number"),
-        (lambda: ap.Canonical(concentration=0), "concentration must be one positive number"),
+        (lambda: ap.Canonical(concentration=[1, 2]), "concentration must be a positive number"),
+        (lambda: ap.Canonical(concentration=0), "concentration must be a positive number"),
         (lambda: ap.Canonical(states={("X", "Y"): 2.5}), "whole number"),
         (lambda: ap.Canonical(mechanism="monotone"), "must be a function"),
         (lambda: ap.Canonical(states={("X", "Z"): 4}), r"not a hidden cause; the keys can be: \('X', 'Y'\)"),

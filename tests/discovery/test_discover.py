@@ -7,6 +7,7 @@ from scipy.special import gammaln, logsumexp
 
 import admg2pymc as ap
 from admg2pymc.errors import InputError, InputWarning
+from admg2pymc.priors import SEARCH_CONCENTRATIONS
 from examples.benchmarks import discovery_small
 from examples.published import BELL, BELL_MUNICH, INSTRUMENT, count_table
 
@@ -92,7 +93,7 @@ def test_independent_columns_get_no_edge(prior):
 def test_a_hidden_cause_is_found_with_its_members_and_states(states):
     found = ap.discover(symptoms(states=states), random_seed=1)
     assert found.graph == ap.ADMG([("E", "F")], [tuple("ABCDE")])
-    assert found.prior == ap.LatentClass(states={tuple("ABCDE"): states})
+    assert found.prior == ap.LatentClass({tuple("ABCDE"): states}, table_concentration=SEARCH_CONCENTRATIONS)
 
 
 def test_stated_states_are_kept():

@@ -11,14 +11,21 @@ from numba import njit
 from scipy import special
 
 import admg2pymc as ap
+from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.frames import tabulate
+from admg2pymc.discovery.latent_class.best_parents import MAX_POOL
 from admg2pymc.discovery.latent_class.mediators import Mediator, follow, mediators
-from admg2pymc.discovery.latent_class.orders import MAX_POOL, Offer, Orders, Workspace
+from admg2pymc.discovery.latent_class.orders import Offer, Orders, Workspace
 from admg2pymc.discovery.latent_class.parents import ParentChooser
 from admg2pymc.discovery.latent_class.variational import Bound, Cause, Model
+from admg2pymc.graph.admg import split
 from admg2pymc.graph.masks import MaskGraph, bits, mask_of
-from admg2pymc.inference.families import Cells
+from admg2pymc.inference import em
+from admg2pymc.inference.circuit import lay_out
+from admg2pymc.inference.conjugate import Conjugate
+from admg2pymc.inference.families import Cells, family_cost
 from admg2pymc.knowledge.rules import Rules
+from admg2pymc.priors import SEARCH_CONCENTRATIONS
 from admg2pymc.runtime import special as elementary
 
 DIAMOND = ap.simulate("A -> {B C}; B -> D; C -> D", 3000, levels=3, random_seed=1)
@@ -27,7 +34,9 @@ DIAMOND = ap.simulate("A -> {B C}; B -> D; C -> D", 3000, levels=3, random_seed=
 def bound_and_rules(data):
     table = tabulate(data, None, None, "raise")
     rules = Rules.of(ap.Knowledge().bind(table.variables), np.ones(len(table.variables), bool))
-    return Bound(Cells.of(table), ap.LatentClass(), table.variables), rules
+    return Bound(
+        Cells.of(table), ap.LatentClass(table_concentration=SEARCH_CONCENTRATIONS), table.variables
+    ), rules
 
 
 @njit
@@ -115,3 +124,21 @@ def test_a_mediator_promises_a_gain_only_where_there_is_one(hidden):
     assert mediator in mediators(MaskGraph((0, 0, 0b0011, 0b0100), ()), rules)
     gain = follow(mediator, bound, rules, 1).gain
     assert gain > 100 if hidden else gain < 3
+
+
+def test_the_compiled_family_has_the_closed_form_of_its_plan():
+    table = tabulate(DIAMOND)
+    plan = plan_component(split(ap.ADMG.parse("{B C} -> D"))[-1], table, ap.LatentClass())
+    assert -family_cost(Cells.of(table), 3, 0b0110, [0.5]) == pytest.approx(
+        Conjugate.of_plan(plan).log_evidence()
+    )
+
+
+def test_structural_em_reaches_the_circuits_variational_bound():
+    graph, rng = ap.ADMG([], [tuple("ABCD")]), np.random.default_rng(1)
+    table = tabulate(ap.simulate(graph, 2000, levels=3, prior=ap.LatentClass(2, 5), random_seed=1))
+    bound = Bound(Cells.of(table), ap.LatentClass(), table.variables)
+    model = bound.fit(Model((0,) * 4, (Cause(0b1111, rng.dirichlet([1, 1], len(table.counts))),)), 1e-6)
+    circuit = lay_out(plan_component(*split(graph), table, ap.LatentClass(2)))
+    best = em.maximise(circuit, em.Schedule(em.VARIATIONAL, 4, 1e-6, 500), rng)
+    assert -bound.cost(model, 0b1111) == pytest.approx(best.height + math.log(2), abs=0.01)

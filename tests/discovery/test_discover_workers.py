@@ -1,3 +1,4 @@
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -116,22 +117,23 @@ def test_ctrl_c_returns_the_best_graph_so_far(search, share):
 
 @SEARCHES
 def test_max_time_stops_the_search_and_more_time_helps(search, monkeypatch):
-    executor, objectives = Spy(), []
-    monkeypatch.setattr(clock, "monotonic", lambda: executor.tasks)  # a task takes a second
-    for seconds in (1e-9, task_count(search) // 2):
-        executor.tasks = 0
-        with pytest.warns(ConvergenceWarning, match="max_time stopped the search"):
-            found = ap.discover(TABLES[search], max_time=seconds, random_seed=1, executor=executor)
-        assert not found.complete
-        assert executor.tasks < task_count(search)
-        objectives.append(found.objective)
-    assert search == "canonical" or objectives[1] <= objectives[0]
+    def stopped_after(seconds):
+        ticks = itertools.count()  # a look at the clock takes a second
+        monkeypatch.setattr(clock, "monotonic", lambda: next(ticks))
+        return ap.discover(TABLES[search], max_time=seconds, random_seed=1, progressbar=False), next(ticks)
+
+    whole, seconds = stopped_after(10**9)
+    with pytest.warns(ConvergenceWarning, match="max_time stopped the search"):
+        (early, _), (late, spent) = stopped_after(1), stopped_after(seconds // 2)
+    assert (whole.complete, early.complete, late.complete) == (True, False, False)
+    assert spent < seconds
+    assert late.objective < early.objective - 10
 
 
 def test_a_long_search_shows_what_it_is_doing(monkeypatch, capsys):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr("admg2pymc.runtime.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("admg2pymc.runtime.clock.QUIET_SECONDS", 0)
     ap.discover(TABLES["latent"], random_seed=1, progressbar=False)
     assert not capsys.readouterr().err
     ap.discover(TABLES["latent"], random_seed=1)

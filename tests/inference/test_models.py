@@ -18,7 +18,7 @@ from admg2pymc.inference.pymc.names import name_of
 from admg2pymc.runtime.arviz_compat import dataset
 from admg2pymc.runtime.diagnostics import effective_draws, standard_error
 from examples.published import INSTRUMENT, VITAMIN_A, count_table
-from examples.studies import exact
+from tests.oracles import exact
 
 QUIET = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1, "cores": 1}
 PAIRS = list(itertools.combinations("ABCD", 2))
@@ -52,7 +52,7 @@ def kernel_point(plan, rng):
             density -= entries.size * np.log(table.levels)
         else:
             values[name_of("p", table.name)] = np.exp(entries)
-            density += log_dirichlet(entries, plan.table_concentration)
+            density += log_dirichlet(entries, plan.tables[0].concentration)
     return values, density
 
 
@@ -61,6 +61,7 @@ def kernel_point(plan, rng):
 )
 @settings(max_examples=12)
 @given(graph=graphs, seed=st.integers(0, 1000))
+@pytest.mark.slow
 def test_the_kernels_log_density_is_the_pymc_models(prior, graph, seed):
     data = ap.simulate(graph, 60, levels={"B": 3}, random_seed=seed)
     models = ap.compile(graph, data, prior=prior)
@@ -75,6 +76,7 @@ def instrument():
     return ap.compile(INSTRUMENT, VITAMIN_A, counts="count")
 
 
+@pytest.mark.slow
 def test_a_bare_sample_starts_valid_and_moves(instrument):
     with instrument["X", "Y"]:
         posterior = pm.sample(20, tune=20, chains=1, **QUIET).posterior
@@ -97,6 +99,7 @@ def test_the_start_survives_an_intervention(instrument):
 @pytest.mark.parametrize(
     "prior", [ap.Canonical(states=8), ap.LatentClass(1)], ids=["Canonical", "LatentClass"]
 )
+@pytest.mark.slow
 def test_table_gibbs_gives_the_exact_wbic(prior):
     counts = [40, 9, 3, 28]
     data = count_table("XY", counts)

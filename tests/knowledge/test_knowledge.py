@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import admg2pymc as ap
+from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.knowledge.rules import Rules
 
 
 def pairs(constraints, name):
@@ -60,9 +62,9 @@ def test_certain_beliefs_are_hard_and_the_rest_are_log_odds():
 
 def test_permits_counts_a_pair_inside_a_larger_cause():
     triple = ap.ADMG(confounded=[("A", "B", "C")])
-    assert ap.Knowledge(required="A <-> C").bind(triple.nodes).permits(triple)
-    assert not ap.Knowledge(forbidden="A <-> C").bind(triple.nodes).permits(triple)
-    assert not ap.Knowledge(required="A -> C").bind(triple.nodes).permits(triple)
+    assert Rules.of(ap.Knowledge(required="A <-> C").bind(triple.nodes)).permits(MaskGraph.of(triple))
+    assert not Rules.of(ap.Knowledge(forbidden="A <-> C").bind(triple.nodes)).permits(MaskGraph.of(triple))
+    assert not Rules.of(ap.Knowledge(required="A -> C").bind(triple.nodes)).permits(MaskGraph.of(triple))
 
 
 @pytest.mark.parametrize(

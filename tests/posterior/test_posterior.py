@@ -14,9 +14,11 @@ from scipy.special import gammaln
 
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
+from admg2pymc.graph.masks import positions
+from admg2pymc.inference.evidence.quick import Approximation
 from admg2pymc.posterior import enumeration, evidences
 from examples.published import INSTRUMENT, WISCONSIN, count_table
-from examples.studies import posterior_exact
+from tests.oracles import posterior_exact
 
 TWO_STATES = ap.LatentClass(states=2)
 FEW_ROWS = pd.DataFrame({"A": [0, 0, 1, 1], "B": [0, 0, 1, 1], "C": [1, 1, 0, 1]}).astype("category")
@@ -137,7 +139,7 @@ def test_a_cause_of_many_variables_is_found_though_every_step_toward_it_is_bad()
 
 def test_a_family_has_its_closed_form_however_wide_its_table():
     data = ap.simulate(ap.ADMG(nodes=list("ABCDE")), 300, levels=20, random_seed=1)
-    estimator = evidences.Estimator.of(tabulate(data), ap.LatentClass(), 4, 0)
+    estimator = evidences.Estimator(tabulate(data), ap.LatentClass(), 4, 0)
     for parents in (0, 0b10, 0b110, 0b1110, 0b11110):
         rows = data.groupby([np.zeros(300), *data.columns[1 : parents.bit_length()]], observed=True).A
         counts = rows.value_counts().unstack().to_numpy()
@@ -158,3 +160,38 @@ def test_a_seed_gives_the_same_result_on_an_executor(method):
             pd.testing.assert_frame_equal(
                 ap.graph_posterior(WISCONSIN, executor=executor, **arguments).edges(), alone
             )
+
+
+def as_families(self, part):
+    """Stands in for a component's evidence, so that the causes' posterior is their prior."""
+    exact = sum(map(self.family, positions(part.members), part.parents))
+    term = evidences.Term((2,), Approximation(exact, exact, exact, 1.0), exact)
+    return evidences.Estimate.of([term.with_run(evidences.Run(1, exact, 0.0))], 1, settled=True)
+
+
+@pytest.mark.slow
+def test_the_final_sample_does_not_adapt(monkeypatch):
+    monkeypatch.setattr(evidences.Estimator, "approximate", as_families)
+    data = ap.simulate(ap.ADMG(nodes=list("ABCDEFGH")), 200, random_seed=1)
+    exact = -np.expm1(
+        -sum(rate for s, rate in posterior_exact.cause_rates(list(data)).items() if s[:2] == ("A", "B"))
+    )
+    runs = [
+        ap.graph_posterior(data, draws=1000, tune=100, target_mcse=0.1, random_seed=seed) for seed in range(4)
+    ]
+    means = [run.edges().query("kind == '<->'").probability.mean() for run in runs]
+    errors = [np.sqrt((run.edges().query("kind == '<->'").mcse ** 2).mean() / 8) for run in runs]
+    assert exact == pytest.approx(0.101, abs=0.0005)
+    assert np.mean(means) == pytest.approx(exact, abs=3 * np.mean(errors) / 2)
+
+
+def test_a_broken_upper_bound_fails_the_checks(monkeypatch):
+    def underrated(self, part):
+        estimate = as_families(self, part)
+        return estimate._replace(most=estimate.most - next(depths))
+
+    depths = itertools.count(1)
+    monkeypatch.setattr(evidences.Estimator, "approximate", underrated)
+    data = ap.simulate(ap.ADMG(nodes=list("ABCDEF")), 50, random_seed=1)
+    with pytest.warns(ap.ConvergenceWarning, match="exceeded the upper bound"):
+        assert not ap.graph_posterior(data, draws=50, tune=10, random_seed=1).converged

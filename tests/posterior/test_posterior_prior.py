@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import admg2pymc as ap
 from admg2pymc.posterior.prior.causes import CausePrior
-from examples.studies import posterior_exact
+from tests.oracles import posterior_exact
 
 BELIEFS = {"A -> B": 0.7, "B -> C": 0.7, "C -> A": 0.4, "A <-> C": 0.2}
 

@@ -1,8 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import admg2pymc as ap
+from admg2pymc.data.frames import tabulate
+from admg2pymc.inference.settings import Sampling
+from admg2pymc.scoring.results import ByMembers
+from admg2pymc.scoring.score import score_graphs
 from examples.published import BELL_MUNICH, CORONARY, INSTRUMENT, VITAMIN_A, WISCONSIN, count_table
 from examples.studies.real_tables import RIVALS
 
@@ -122,3 +128,29 @@ def test_rivals_that_cannot_be_compared_are_refused():
 def test_a_bad_option_is_refused_by_name(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         ap.score(INSTRUMENT, VITAMIN_A, **COUNTED | option)
+
+
+def test_a_shared_component_is_sampled_once_and_its_error_cancels():
+    rng = np.random.default_rng(1)
+    data = ap.simulate("A <-> B", 5000, random_seed=1).assign(
+        C=rng.integers(2, size=5000), D=rng.integers(2, size=5000)
+    )
+    graphs = [ap.ADMG.parse(text) for text in ("A <-> B; C; D", "A <-> B; C -> D")]
+    first, second = score_graphs(graphs, tabulate(data), ap.LatentClass(2), Sampling(random_seed=1))
+    assert first.components["A", "B"] is second.components["A", "B"]
+    shared = replace(first.components["A", "B"], mcse=50.0)
+    behind = replace(second.components["D"], wbic=second.components["D"].wbic + 20)
+    first = replace(first, components=ByMembers({**first.components, ("A", "B"): shared}))
+    second = replace(second, components=ByMembers({**second.components, ("A", "B"): shared, ("D",): behind}))
+    assert list(ap.compare({"first": first, "second": second}).verdict) == ["best", "worse"]
+
+
+def test_equivalence_does_not_tie_graphs_under_a_custom_exogenous_prior():
+    data = ap.simulate("A -> B", 500, random_seed=1)
+    custom = ap.Canonical(exogenous=lambda name, size: None)
+    first, second = (
+        replace(ap.score(text, data, random_seed=1), prior=custom) for text in ("A -> B", "B -> A")
+    )
+    behind = replace(second.components["A"], wbic=second.components["A"].wbic + 20)
+    second = replace(second, components=ByMembers({**second.components, ("A",): behind}))
+    assert ap.compare({"first": first, "second": second}).verdict["second"] != "tied"

@@ -5,7 +5,7 @@ import pytest
 
 import admg2pymc as ap
 from examples.published import INSTRUMENT, count_table
-from examples.studies import exact
+from tests.oracles import exact
 
 pytestmark = pytest.mark.filterwarnings("ignore::admg2pymc.errors.ConvergenceWarning")
 TRIAL = count_table("ZXY", [30, 25, 4, 6, 8, 7, 15, 40])
@@ -20,6 +20,7 @@ def no_defiers(name, parent_levels, levels, latent_sizes):
     return pm.Deterministic("takes", pt.as_tensor([[0, 0, 1], [0, 1, 1]])[:, kind])
 
 
+@pytest.mark.slow
 def test_no_defiers_holds_in_every_draw():
     models = ap.compile(INSTRUMENT, TRIAL, counts="count", prior=ap.Canonical(mechanism=no_defiers))
     with models["X", "Y"]:
@@ -30,6 +31,7 @@ def test_no_defiers_holds_in_every_draw():
     assert np.isfinite(idata.posterior["loglik"]).all()
 
 
+@pytest.mark.slow
 def test_a_hierarchical_exogenous_prior_gives_the_mixture_of_exact_values():
     def hierarchical(name, size):
         return pm.Dirichlet(name, pm.Gamma(f"{name} concentration", 400, 200) * np.ones(size))
@@ -42,6 +44,7 @@ def test_a_hierarchical_exogenous_prior_gives_the_mixture_of_exact_values():
     assert result.components["X"].idata.posterior["theta(X) concentration"].std() > 0.05
 
 
+@pytest.mark.slow
 def test_edited_models_are_scored_as_edited():
     data = count_table("X", [30, 10])
     models = ap.compile("X", data, counts="count", prior=ap.LatentClass())

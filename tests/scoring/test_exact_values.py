@@ -8,8 +8,8 @@ import pytest
 
 import admg2pymc as ap
 from examples.published import SWISS_FRANCS, count_table
-from examples.studies import exact
-from examples.studies.exact import Member
+from tests.oracles import exact
+from tests.oracles.exact import Member
 
 pytestmark = pytest.mark.filterwarnings("ignore::admg2pymc.errors.ConvergenceWarning")
 
@@ -91,6 +91,7 @@ def test_plain_chains_give_the_exact_wbic_without_a_ladder(case):
 
 
 @pytest.mark.parametrize("case", ["8 states over 4 cells", "two hidden causes"])
+@pytest.mark.slow
 def test_pymc_gives_the_exact_wbic(case):
     part, truth = run(ap.score, case, sampler="pymc", draws=700, tune=200)
     assert part.converged or "two hidden" in case
@@ -98,6 +99,7 @@ def test_pymc_gives_the_exact_wbic(case):
 
 
 @pytest.mark.parametrize("case", ["Z -> X at 2 states", "X -> Y <-> Z at 4 states"])
+@pytest.mark.slow
 def test_pymc_does_not_claim_convergence_with_few_states(case):
     part, _ = run(ap.score, case, sampler="pymc", draws=20, tune=20, chains=2)
     assert not part.converged

@@ -124,6 +124,7 @@ def test_a_loaded_function_is_named_and_refuses_to_run(reloaded):
         ap.score(GRAPH, DATA, prior=prior, **SHORT)
 
 
+@pytest.mark.slow
 def test_an_edited_model_stays_marked_and_keeps_its_own_variables(reloaded):
     import pymc as pm
 

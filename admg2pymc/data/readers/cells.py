@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from admg2pymc.errors import DataError, InputWarning, listed, with_near_matches
+from admg2pymc.errors import DataError, InputWarning, listed, option, with_near_matches
 
 # What R, pandas, SQL, Stata, Weka and spreadsheets write for a missing value.
 _NA_LIKE = re.compile(
@@ -34,7 +34,9 @@ class Choices:
     def __post_init__(self) -> None:
         for name, allowed in (("na", ("missing", "level")), ("letter_case", ("merge", "keep"))):
             if getattr(self, name) not in (None, *allowed):
-                raise DataError(f"{name} must be one of {listed(allowed)}, not {getattr(self, name)!r}")
+                raise DataError(
+                    f"{option(name)} must be one of {listed(allowed)}, not {getattr(self, name)!r}"
+                )
 
 
 def tidy(frame: pd.DataFrame, wanted: set[str], choices: Choices) -> pd.DataFrame:
@@ -74,7 +76,7 @@ def _levels(column: pd.Series, choices: Choices) -> pd.Series:
         if choices.na is None:
             raise DataError(
                 f"{locate(doubtful[0])}, which could be a missing value or a level; "
-                "decide with na='missing' or na='level'"
+                f"decide with {option('na', 'missing')} or {option('na', 'level')}"
             )
         if choices.na == "missing":
             distinct = [text for text in distinct if text not in doubtful]
@@ -110,7 +112,7 @@ def _spellings(texts: list[str], name: str, letter_case: str | None) -> dict[str
         if first.setdefault(text.casefold(), text) != text and letter_case is None:
             raise DataError(
                 f"column {name!r} has the levels {first[text.casefold()]!r} and {text!r}, which differ only "
-                "by letter case; decide with letter_case='merge' or letter_case='keep'"
+                f"by letter case; decide with {option('letter_case', 'merge')} or {option('letter_case', 'keep')}"
             )
     return {text: first[text.casefold()] for text in texts}
 

@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from admg2pymc.errors import DataError, listed
+from admg2pymc.errors import DataError, listed, option
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _SAMPLE_ROWS = 200
@@ -62,7 +62,9 @@ def read_workbook(
         grids = pd.read_excel(book, sheet and [sheet], header=None, dtype=object, na_filter=False)
     filled = [name for name, grid in grids.items() if grid.size]
     if len(filled) > 1:
-        raise DataError(f"the workbook has the sheets {listed(filled)}; choose one with sheet={filled[0]!r}")
+        raise DataError(
+            f"the workbook has the sheets {listed(filled)}; choose one with {option('sheet', filled[0])}"
+        )
     # pandas gives an error cell, such as #N/A, as NaN.
     grid = (
         grids[filled[0]].map(lambda cell: "#N/A" if pd.isna(cell) else str(cell))
@@ -76,7 +78,7 @@ def read_workbook(
 
 
 def _decode(content: bytes, encoding: str | None) -> str:
-    advice = "name its encoding, such as encoding='cp1252' or encoding='utf-16'"
+    advice = f"name its encoding, such as {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}"
     try:
         text = content.decode(encoding or "utf-8").removeprefix("\ufeff")
     except LookupError as error:
@@ -124,7 +126,7 @@ def _header_row(rows: Rows, wanted: set[str]) -> int:
     if header != first:
         raise DataError(
             f"row {first} looks like a title, and row {header} like the header; "
-            f"if so, set skip_rows={header - 1}"
+            f"if so, set {option('skip_rows', header - 1)}"
         )
     return first
 

@@ -1,50 +1,23 @@
-"""What a component's WBIC might be at best, without sampling: its best fit, and BIC's charge for parameters."""
+"""A component's BIC, which stands in for its WBIC until it is sampled: at first from a bound on its fit."""
 
 from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
 from admg2pymc.data.table import CountTable
-from admg2pymc.discovery.canonical.screening import quick_misfit
 from admg2pymc.errors import SizeError
-from admg2pymc.graph.admg import Component
 from admg2pymc.graph.dimension import dimension
-from admg2pymc.graph.masks import MaskGraph, bits, maximal
+from admg2pymc.graph.masks import MaskGraph, Part, bits, maximal
+from admg2pymc.inference.best_fit import quick_misfit
 from admg2pymc.inference.families import Cells
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.runtime.seeds import stream
 
-
-class Part(NamedTuple):
-    """A component, as a graph in which only its members have parents."""
-
-    members: int
-    graph: MaskGraph
-
-    def named(self, rules: Rules) -> Component:
-        parents = tuple(rules.names(self.graph.parents[member]) for member in bits(self.members))
-        return Component(
-            rules.names(self.members), parents, tuple(sorted(map(rules.names, self.graph.causes)))
-        )
-
-
-@lru_cache(maxsize=1 << 14)
-def parts(graph: MaskGraph) -> tuple[Part, ...]:
-    return tuple(
-        Part(
-            members,
-            MaskGraph(
-                tuple(own if members >> child & 1 else 0 for child, own in enumerate(graph.parents)),
-                tuple(cause for cause in graph.causes if cause & members),
-            ),
-        )
-        for members in graph.districts((1 << len(graph.parents)) - 1)
-    )
+parts = lru_cache(maxsize=1 << 14)(MaskGraph.parts)
 
 
 class Bics:
@@ -71,11 +44,11 @@ class Bics:
 
     def fit(self, part: Part) -> bool:
         """Put a fit by EM in place of the bound, and say whether that was still to do."""
-        if not part.graph.causes or part in self._fitted:
+        if not part.causes or part in self._fitted:
             return False
         bound, rng = self._bound(part.graph, part.members), stream(self._seed, "fit", part)
         try:
-            misfit = quick_misfit(part.named(self._rules), self._table, bound, rng)
+            misfit = quick_misfit(part.named(self._rules.nodes), self._table, bound, rng)
         except SizeError:
             misfit = math.inf
         self._bics[part] = self[part] + misfit - bound

@@ -14,16 +14,17 @@ from itertools import chain
 
 from admg2pymc.discovery.canonical.estimates import parts
 from admg2pymc.discovery.canonical.wbic import PILOT, Scores
-from admg2pymc.discovery.findings import Findings, Nats
+from admg2pymc.discovery.result import Findings, Nats
 from admg2pymc.discovery.rivals import for_causes, reachable
 from admg2pymc.graph.edits import additions, complexity, link_changes, with_causes
 from admg2pymc.graph.equivalence import steps
 from admg2pymc.graph.equivalence.inclusion import proven_inside
 from admg2pymc.graph.equivalence.witnesses import differ_locally
 from admg2pymc.graph.masks import MaskGraph, bits
-from admg2pymc.knowledge.rules import TIE_NATS, Rules
-from admg2pymc.priors import Canonical
-from admg2pymc.runtime.clock import Clock
+from admg2pymc.knowledge.rules import Rules
+from admg2pymc.priors import Canonical, is_unrestricted
+from admg2pymc.runtime.clock import tick
+from admg2pymc.runtime.diagnostics import TIE_NATS
 from admg2pymc.runtime.seeds import stream
 
 _RESTARTS = 12
@@ -39,11 +40,11 @@ _ERRATIC_NATS = 3.0  # a pilot run with a larger error than this has not found t
 class CanonicalSearch:
     """Holds the best graph so far, whenever it is stopped."""
 
-    def __init__(self, scores: Scores, prior: Canonical, rules: Rules, seed: int, clock: Clock) -> None:
-        self._scores, self._prior, self._rules, self._clock = scores, prior, rules, clock
+    def __init__(self, scores: Scores, prior: Canonical, rules: Rules, seed: int) -> None:
+        self._scores, self._prior, self._rules = scores, prior, rules
         self._rng = stream(seed, "restarts")
         # Equivalent graphs have the same model only if the hidden causes are unrestricted.
-        self._unrestricted = prior.states is None and prior.mechanism is None and prior.exogenous is None
+        self._unrestricted = is_unrestricted(prior)
         self._start = with_causes(MaskGraph(rules.required, ()), (), rules.required_pairs)
         self._guesses = {self._start: self._guess(self._start)}
         self._neighbours: dict[MaskGraph, list[MaskGraph]] = {}
@@ -60,7 +61,7 @@ class CanonicalSearch:
         while True:
             self._sample_candidates()
             while self._sharpen():
-                self._clock.tick("sampling close rivals")
+                tick("sampling close rivals")
             self._guesses = {g: self._guess(self._delegates.get(g, g)) for g in self._guesses}
             if not (starts := sorted({self._leader(), self._choice()} - climbed)):
                 break
@@ -71,7 +72,7 @@ class CanonicalSearch:
             climbed.update(starts)
         graph = self._choice()
         for change in filter(self._rules.permits, link_changes(graph)):
-            self._clock.tick("changing each edge")
+            tick("changing each edge")
             self._scores.sample(parts(self._delegate(change)), PILOT)
 
     def findings(self) -> Findings:
@@ -105,7 +106,7 @@ class CanonicalSearch:
     def _climb(self, graph: MaskGraph) -> None:
         tabu, best, wasted = {graph}, math.inf, 0
         while wasted <= _TABU_STEPS and (moves := [move for move in self._moves(graph) if move not in tabu]):
-            self._clock.tick("climbing")
+            tick("climbing")
             self._guesses.update((move, self._guess(move)) for move in moves if move not in self._guesses)
             graph = min(moves, key=self._guesses.__getitem__)
             tabu.add(graph)
@@ -118,7 +119,7 @@ class CanonicalSearch:
         for _ in range(graphs):
             if not queue:
                 break
-            self._clock.tick("climbing")
+            tick("climbing")
             for move in self._moves(heapq.heappop(queue)[1]):
                 if move not in self._guesses:
                     self._guesses[move] = self._guess(move)
@@ -162,7 +163,7 @@ class CanonicalSearch:
             rank, graph = heapq.heappop(queue)
             if self._guess(graph) > limit:
                 continue
-            self._clock.tick(f"scoring graph {len(self._scored) + 1}")
+            tick(f"scoring graph {len(self._scored) + 1}")
             graph = self._delegate(graph)
             if graph in self._scored or self._guess(graph) > limit:
                 continue

@@ -7,16 +7,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from admg2pymc.compiler.plan import Plan
+from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.table import CountTable
-from admg2pymc.discovery.canonical.estimates import Bics, Part, parts
-from admg2pymc.discovery.findings import Nats
+from admg2pymc.discovery.canonical.estimates import Bics, parts
+from admg2pymc.discovery.result import Nats
 from admg2pymc.errors import PriorError, SizeError
-from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import plan_components
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.priors import Canonical
-from admg2pymc.scoring.component import score_components
+from admg2pymc.scoring.component import score_groups
 
 # A pilot run, by short plain chains: about a twentieth of the work of a score, and good to a few nats.
 PILOT = math.inf
@@ -54,7 +55,7 @@ class Scores:
 
     def work(self, graph: MaskGraph) -> float:
         """Roughly what a pilot run at the graph would take, in pilot runs at a component with one cause."""
-        return sum(3.0 ** (len(p.graph.causes) - 1) for p in parts(graph) if p not in self._sampled)
+        return sum(3.0 ** (len(p.causes) - 1) for p in parts(graph) if p not in self._sampled)
 
     def is_sampled(self, graph: MaskGraph) -> bool:
         return all(part in self._sampled for part in parts(graph))
@@ -74,10 +75,10 @@ class Scores:
     def sample(self, wanted: Iterable[Part], target: float) -> bool:
         """Bring components to a target error, and say whether any needed it."""
         rough = [part for part in dict.fromkeys(wanted) if self._needs_sampling(part, target)]
-        components = {part: part.named(self._rules) for part in rough if self._can_be_sampled(part)}
+        plans = {part: plan for part in rough if (plan := self._plan(part))}
         sampling = replace(self._sampling, **(_PILOT_OPTIONS if target == PILOT else {"target_mcse": target}))
-        scores = score_components(list(components.values()), self._table, self._prior, sampling)
-        for part, score in zip(components, scores, strict=True):
+        scores = score_groups([[plan] for plan in plans.values()], self._prior, sampling)
+        for part, (score,) in zip(plans, scores, strict=True):
             self._sampled[part] = Sampled(score.wbic, score.mcse, score.converged, target)
         return bool(rough)
 
@@ -87,11 +88,10 @@ class Scores:
             return known is None
         return known.target == PILOT or known.mcse > target
 
-    def _can_be_sampled(self, part: Part) -> bool:
+    def _plan(self, part: Part) -> Plan | None:
         """A component that is too large, or to which the prior gives the data no probability, cannot win."""
         try:
-            plan_components([part.named(self._rules)], self._table, self._prior)
+            return plan_component(part.named(self._rules.nodes), self._table, self._prior)
         except (SizeError, PriorError):
             self._sampled[part] = Sampled(math.inf, 0.0, True, 0.0)
-            return False
-        return True
+            return None

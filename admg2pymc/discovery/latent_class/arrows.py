@@ -10,9 +10,9 @@ import numpy as np
 from admg2pymc.discovery.latent_class.orders import Ordered, Orders, Workspace, improves
 from admg2pymc.discovery.latent_class.parents import KnownCosts, ParentChooser
 from admg2pymc.discovery.latent_class.variational import Bound, Model
-from admg2pymc.graph.masks import bits, mask_of
-from admg2pymc.knowledge.rules import Rules, topological_order
-from admg2pymc.runtime.clock import Clock
+from admg2pymc.graph.masks import bits, mask_of, topological_order
+from admg2pymc.knowledge.rules import Rules
+from admg2pymc.runtime.clock import tick
 
 # Each variable tries only a pool of likely parents, which grows as the graph takes shape.
 _FIRST_POOL = 8
@@ -20,8 +20,8 @@ _ADDED_TO_POOL = 2
 
 
 class ArrowSearch:
-    def __init__(self, bound: Bound, rules: Rules, clock: Clock, rng: np.random.Generator) -> None:
-        self._bound, self._rules, self._clock, self._rng = bound, rules, clock, rng
+    def __init__(self, bound: Bound, rules: Rules, rng: np.random.Generator) -> None:
+        self._bound, self._rules, self._rng = bound, rules, rng
         self._pools = dict.fromkeys(range(len(rules.nodes)), 0)
         self._space = Workspace(bound)
         self._known: KnownCosts = defaultdict(dict)
@@ -42,7 +42,7 @@ class ArrowSearch:
                 orders = Orders(self._space, model.causes, offers, {})
             found = orders.descend(best.order, variables)
             for done, centre in enumerate(bits(shaken)):
-                self._clock.tick("ordering the variables", done / shaken.bit_count())
+                tick("ordering the variables", done / shaken.bit_count())
                 found = self._shake(orders, found, centre)
             if improves(found.cost, best.cost):
                 best, failures = found, int(bool(shaken))
@@ -58,7 +58,7 @@ class ArrowSearch:
             for member in bits(relatives):
                 self._pools[member] |= relatives
         for child in bits(variables):
-            self._clock.tick("screening parents")
+            tick("screening parents")
             family = families[child]
             extensions = chooser.extensions(child, family, self._rules.allowed[child])
             for _, extended in extensions[: _ADDED_TO_POOL if family else _FIRST_POOL]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.inference.dirichlet import Tally, cost_with, index_cells
+from admg2pymc.runtime.hashing import home_of
 from admg2pymc.runtime.jit import inlined, step
 
 MAX_POOL = 62
@@ -74,7 +75,7 @@ def best_family(bench: Bench, child: int, blocked: int) -> tuple[float, int]:
     if fixed & blocked:
         return np.inf, fixed
     key = pools.keys[child, -1] + blocked * _SCATTER
-    slot = _slot(key, memory.choice_keys)
+    slot = home_of(memory.choice_keys, key)
     if memory.choice_keys[slot] != key:
         available = (1 << pools.observed[child]) - 1 & ~blocked
         cost, family = _descend(bench, child, fixed, available)
@@ -84,11 +85,6 @@ def best_family(bench: Bench, child: int, blocked: int) -> tuple[float, int]:
                 cost, family = other_cost, other
         memory.choice_keys[slot], memory.choice_costs[slot], memory.choices[slot] = key, cost, family
     return memory.choice_costs[slot], memory.choices[slot]
-
-
-@inlined
-def _slot(key: int, keys: np.ndarray) -> int:
-    return key >> 32 & len(keys) - 1
 
 
 @step
@@ -124,7 +120,7 @@ def _grown(bench: Bench, child: int, family: int, available: int) -> tuple[float
         for extra in range(_NO_EXTRA, pools.observed[child]):
             if extra == _NO_EXTRA or (available & ~family) >> extra & 1:
                 full_key = key if extra == _NO_EXTRA else key + pools.keys[child, extra]
-                slot = _slot(full_key, memory.cost_keys)
+                slot = home_of(memory.cost_keys, full_key)
                 if memory.cost_keys[slot] != full_key:
                     size = size or _index_family(bench, child, family)
                     memory.cost_keys[slot] = full_key
@@ -146,7 +142,7 @@ def _index_family(bench: Bench, child: int, family: int) -> int:
             bench.family[length] = pools.parents[child, place]
             length += 1
     bench.family[length] = pools.child[child]
-    return index_cells(bench.data.columns, bench.data.sizes, bench.family, length + 1, bench.tally.entries)
+    return index_cells(bench.data.columns, bench.data.sizes, bench.family, length + 1, bench.tally)
 
 
 @step

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 from admg2pymc.discovery.latent_class.arrows import ArrowSearch
 from admg2pymc.discovery.latent_class.proposals import Proposal
@@ -14,11 +15,9 @@ from admg2pymc.discovery.latent_class.trials import Outcome, Trial, run_trial, s
 from admg2pymc.discovery.latent_class.variational import Bound, Model
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules, confounds
-from admg2pymc.runtime.clock import Clock
 from admg2pymc.runtime.seeds import stream
-from admg2pymc.runtime.tasks import run_tasks
+from admg2pymc.runtime.tasks import Task, run_tasks
 
-_TASKS_AT_ONCE = 32
 # A refit always gains a little, and that is no reason to look at every neighbour again.
 _WORTHWHILE_NATS = 0.25
 
@@ -27,12 +26,10 @@ Result = TypeVar("Result")
 
 
 class Incumbent:
-    def __init__(
-        self, bound: Bound, rules: Rules, seed: int, clock: Clock, executor: Executor | None
-    ) -> None:
+    def __init__(self, bound: Bound, rules: Rules, seed: int, executor: Executor | None) -> None:
         self._bound, self._rules, self._seed = bound, rules, seed
-        self._clock, self._executor = clock, executor
-        self.arrows = ArrowSearch(bound, rules, clock, stream(seed, "orders"))
+        self._executor = executor
+        self.arrows = ArrowSearch(bound, rules, stream(seed, "orders"))
         self._outcomes: dict[Site, Outcome] = {}
         self.adopt(Model(rules.required, ()))
 
@@ -77,16 +74,6 @@ class Incumbent:
             self.reorder(taken, 0)
         return bool(taken)
 
-    def best_other(self, activity: str, proposed: Iterable[Proposal]) -> Model | None:
-        """The best model that the proposals lead to, among those with other causes, even if it is worse."""
-        changes = self._tried(activity, proposed)
-        for site in sorted(changes, key=changes.__getitem__):
-            found = self._outcomes[site].model
-            graph = shape(spliced(self.model, site, found))
-            if found.causes and graph.causes != self.graph.causes and self._rules.permits(graph):
-                return adopted(self.model, site, found, self._bound)
-        return None
-
     def known_changes(self, proposed: Iterable[Proposal]) -> dict[MaskGraph, float]:
         """What each proposal would add to the objective, if it has been tried."""
         sites = self._sites(proposed)
@@ -96,21 +83,19 @@ class Incumbent:
         self,
         results: dict[Key, Result],
         keys: Iterable[Key],
-        function: Callable[..., Result],
-        task: Callable[[Key], tuple[Any, ...]],
+        task: Callable[[Key], Task[Result]],
         activity: str,
     ) -> None:
         """Compute the results that are missing, on the executor if there is one."""
-        missing: Sequence[Key] = [key for key in keys if key not in results]
-        size = 1 if self._executor is None else _TASKS_AT_ONCE
-        for first in range(0, len(missing), size):
-            self._clock.tick(activity, first / len(missing))
-            batch = missing[first : first + size]
-            results.update(zip(batch, run_tasks(function, map(task, batch), self._executor), strict=True))
+        missing = [key for key in keys if key not in results]
+        computed = run_tasks(map(task, missing), self._executor, activity, len(missing))
+        results.update(zip(missing, computed, strict=True))
 
     def _tried(self, activity: str, proposed: Iterable[Proposal]) -> dict[Site, float]:
         sites = self._sites(proposed)
-        self.fill(self._outcomes, sites, run_trial, lambda site: (self._trial(site, sites[site]),), activity)
+        self.fill(
+            self._outcomes, sites, lambda site: partial(run_trial, self._trial(site, sites[site])), activity
+        )
         return {site: self._change(site) for site in sites}
 
     def _cost(self, variables: int) -> float:

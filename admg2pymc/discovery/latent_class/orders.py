@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from admg2pymc.discovery.latent_class import best_parents
 from admg2pymc.discovery.latent_class.best_order import descend
-from admg2pymc.discovery.latent_class.best_parents import (
-    LEAST_GAIN,
-    RELATIVE_ROUNDING,
-    Bench,
-    Data,
-    Memory,
-    Pools,
-)
-from admg2pymc.discovery.latent_class.best_parents import MAX_POOL as MAX_POOL
+from admg2pymc.discovery.latent_class.best_parents import MAX_POOL, Bench, Data, Memory, Pools
 from admg2pymc.discovery.latent_class.variational import Bound, Cause
 from admg2pymc.graph.masks import bits, mask_of
 from admg2pymc.inference.dirichlet import MAX_TABLE_CELLS, Tally
@@ -25,8 +19,7 @@ from admg2pymc.inference.dirichlet import MAX_TABLE_CELLS, Tally
 _MEMORY_PER_VARIABLE = 4096
 
 
-def improves(new: float, old: float) -> bool:
-    return new < old - LEAST_GAIN - RELATIVE_ROUNDING * abs(new)
+improves = inspect.unwrap(best_parents.improves)  # as plain Python
 
 
 class Offer(NamedTuple):
@@ -49,8 +42,7 @@ class Workspace:
         self.bound = bound
         size = _MEMORY_PER_VARIABLE << len(bound.cells.slots).bit_length()
         self.memory = Memory(*(np.zeros(size, kind) for kind in (np.int64, float, np.int64, float, np.int64)))
-        index = np.empty(len(bound.cells.counts), np.uint32)
-        self.tally = Tally(index, np.empty(MAX_TABLE_CELLS), np.empty(MAX_TABLE_CELLS))
+        self.tally = Tally.of(len(bound.cells.counts), MAX_TABLE_CELLS)
         self._rng = np.random.default_rng(0)  # keys decide only where a result is kept
         self.child_keys, self.parent_keys = self.new_keys(len(bound.nodes)), self.new_keys(len(bound.nodes))
 

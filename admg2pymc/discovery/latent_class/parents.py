@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from admg2pymc.discovery.latent_class.orders import MAX_POOL, Offer
+from admg2pymc.discovery.latent_class.best_parents import MAX_POOL
+from admg2pymc.discovery.latent_class.orders import Offer
 from admg2pymc.discovery.latent_class.variational import Bound, Model
 from admg2pymc.graph.masks import bits, mask_of
 from admg2pymc.inference.families import NO_PARENT, costs_with_each
@@ -27,7 +28,7 @@ class ParentChooser:
     """
 
     def __init__(self, bound: Bound, rules: Rules, model: Model, observed_costs: KnownCosts) -> None:
-        self._bound, self._rules, self._model = bound, rules, model
+        self.bound, self._rules, self._model = bound, rules, model
         self._width, self._observed = len(rules.nodes), rules.everything
         self._observed_costs = observed_costs
         self._hidden_costs: KnownCosts = defaultdict(dict)
@@ -96,7 +97,7 @@ class ParentChooser:
         return (self._hidden_costs if family >> self._width else self._observed_costs)[child]
 
     def _computed(self, child: int, family: int, extras: list[int]) -> list[float]:
-        hidden, bound = family >> self._width, self._bound
+        hidden, bound = family >> self._width, self.bound
         if hidden not in self._weights:
             self._weights[hidden] = bound.weights(self._model.causes[index] for index in bits(hidden))
         weights = self._weights[hidden]

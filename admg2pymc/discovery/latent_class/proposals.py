@@ -9,11 +9,12 @@ from typing import NamedTuple
 import networkx as nx
 
 from admg2pymc.discovery.latent_class.parents import ParentChooser
-from admg2pymc.discovery.latent_class.trials import MAX_STATES, shape
+from admg2pymc.discovery.latent_class.trials import shape
 from admg2pymc.discovery.latent_class.variational import Model
 from admg2pymc.graph.edits import toggled, with_causes
 from admg2pymc.graph.masks import MaskGraph, bits, mask_of
-from admg2pymc.knowledge.rules import TIE_NATS, Rules
+from admg2pymc.knowledge.rules import Rules
+from admg2pymc.runtime.diagnostics import TIE_NATS
 
 _MAX_FIRST_MEMBERS = 10
 _NEAR_MISSES = 2
@@ -105,15 +106,11 @@ def _fresh(graph: MaskGraph, rules: Rules, members: int) -> Iterator[Proposal]:
         yield Proposal(bare, members, afresh=members)
 
 
-def removals(graph: MaskGraph) -> Iterator[Proposal]:
-    return (Proposal(with_causes(graph, (members,), ()), members) for members in graph.causes)
-
-
 def refinements(model: Model, index: int, rules: Rules, chooser: ParentChooser) -> Iterator[Proposal]:
     """More or fewer states for a cause, or more members."""
     graph, cause = shape(model), model.causes[index]
     members = cause.members
-    if cause.states < MAX_STATES:
+    if cause.states < chooser.bound.max_states:
         yield Proposal(graph, members, resize=(members, 1))
         yield Proposal(_stripped(graph, rules, members, members), members, resize=(members, 1))
     if cause.states > 2:
@@ -123,7 +120,7 @@ def refinements(model: Model, index: int, rules: Rules, chooser: ParentChooser) 
         absorbed = tuple(other for other in graph.causes if other & grown == other)
         joined = with_causes(_stripped(graph, rules, joining, grown), absorbed, (grown,))
         yield Proposal(joined, grown)
-        if cause.states < MAX_STATES and grown in joined.causes:
+        if cause.states < chooser.bound.max_states and grown in joined.causes:
             yield Proposal(joined, grown, resize=(grown, 1))
 
 
@@ -158,17 +155,6 @@ def restarts(graph: MaskGraph, rules: Rules) -> Iterator[Proposal]:
             yield from _fresh(graph, rules, both)
             for merged in (graph, _stripped(graph, rules, one & ~another, another & ~one)):
                 yield Proposal(with_causes(merged, (one, another), (both,)), both)
-
-
-def given_each_member(graph: MaskGraph, rules: Rules, members: int) -> Iterator[Proposal]:
-    """A cause found again with one member as a parent of the rest, in case some states only copy that one."""
-    bare = _stripped(graph, rules, members, members)
-    for given in bits(members):
-        others, parents = members ^ 1 << given, list(bare.parents)
-        parents[given] &= ~mask_of(p for p in bits(parents[given]) if bare.ancestors_of(1 << p) & others)
-        for child in bits(others):
-            parents[child] |= 1 << given & rules.allowed[child]
-        yield Proposal(MaskGraph(tuple(parents), graph.causes), members, afresh=members)
 
 
 def near_additions(model: Model, rules: Rules, chooser: ParentChooser) -> Iterator[Proposal]:

@@ -6,19 +6,21 @@ import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 
-from admg2pymc.discovery.findings import Findings, Nats
 from admg2pymc.discovery.latent_class import proposals
 from admg2pymc.discovery.latent_class.incumbent import Incumbent
 from admg2pymc.discovery.latent_class.mediators import Mediator, MediatorFit, follow, mediators
 from admg2pymc.discovery.latent_class.proposals import Proposal
 from admg2pymc.discovery.latent_class.trials import shape
 from admg2pymc.discovery.latent_class.variational import Bound, Cause, Model
+from admg2pymc.discovery.result import Findings, Nats
 from admg2pymc.discovery.rivals import equivalent_with_few_states, for_causes
 from admg2pymc.graph.edits import link_changes, with_causes
-from admg2pymc.graph.masks import bits, mask_of
-from admg2pymc.knowledge.rules import TIE_NATS, Rules
-from admg2pymc.runtime.clock import Clock
+from admg2pymc.graph.masks import bits
+from admg2pymc.knowledge.rules import Rules
+from admg2pymc.runtime.diagnostics import TIE_NATS
+from admg2pymc.runtime.tasks import Task
 
 _DAG_PATIENCE = 2
 _MEDIATORS_REFINED = 4
@@ -33,16 +35,13 @@ def arrow_cost(variables: int) -> float:
 class LatentClassSearch:
     """Holds the best model so far, whenever it is stopped."""
 
-    def __init__(
-        self, bound: Bound, rules: Rules, seed: int, clock: Clock, executor: Executor | None
-    ) -> None:
+    def __init__(self, bound: Bound, rules: Rules, seed: int, executor: Executor | None) -> None:
         self._bound, self._seed = bound, seed
         self._rules = rules._replace(arrow_cost=arrow_cost(len(rules.nodes)))
-        self._incumbent = Incumbent(bound, self._rules, seed, clock, executor)
+        self._incumbent = Incumbent(bound, self._rules, seed, executor)
         self._failed: set[tuple[object, ...]] = set()
         self._fits: dict[Mediator, MediatorFit] = {}
         self._followed: set[Mediator] = set()
-        self._conditioned: set[int] = set()
         self._near: list[Proposal] = []
         if rules.required_pairs:
             self._incumbent.refit(with_causes(self._incumbent.graph, (), rules.required_pairs), 0)
@@ -51,9 +50,6 @@ class LatentClassSearch:
         self._incumbent.reorder(self._rules.everything, _DAG_PATIENCE)
         while any(attempt(self) for attempt in ATTEMPTS):
             self._near = []
-
-    def remove_causes(self) -> bool:
-        return self._incumbent.improve("removing hidden causes", proposals.removals(self._incumbent.graph))
 
     def refine_causes(self) -> bool:
         return self._incumbent.improve("refining hidden causes", self._refinements(()))
@@ -64,9 +60,6 @@ class LatentClassSearch:
 
     def drop_members(self) -> bool:
         return self._incumbent.improve("rearranging hidden causes", self._without_each_member())
-
-    def condition_on_members(self) -> bool:
-        return any(map(self._conditioning_pays, self._incumbent.graph.causes))
 
     def add_mediators(self) -> bool:
         return any(map(self._mediator_pays, self._best_mediators()))
@@ -142,12 +135,12 @@ class LatentClassSearch:
         """The best few, at most one for each proxy, unless they have been followed up."""
         bound, fits = self._bound, self._fits
 
-        def task(mediator: Mediator) -> tuple[Mediator, Bound, Rules, int]:
+        def task(mediator: Mediator) -> Task[MediatorFit]:
             local = bound._replace(cells=bound.cells.margin(mediator.scope)[0])
-            return mediator, local, self._rules, self._seed
+            return partial(follow, mediator, local, self._rules, self._seed)
 
         candidates = list(mediators(self._incumbent.graph, self._rules))
-        self._incumbent.fill(fits, candidates, follow, task, "trying hidden causes with parents")
+        self._incumbent.fill(fits, candidates, task, "trying hidden causes with parents")
         best: dict[int, Mediator] = {}
         for mediator in sorted(candidates, key=lambda each: -fits[each].gain):
             if fits[mediator].gain > TIE_NATS:
@@ -155,38 +148,19 @@ class LatentClassSearch:
         return [mediator for mediator in best.values() if mediator not in self._followed][:_MEDIATORS_REFINED]
 
     def _mediator_pays(self, mediator: Mediator) -> bool:
-        self._followed.add(mediator)
-        home, fit = self._incumbent.model, self._fits[mediator]
-        cause = Cause(mediator.members, fit.posterior[self._bound.cells.groups(mediator.scope)[0]])
-        start = Model(mediator.rewired(home.parents), (*home.causes, cause))
-        return self._detour_pays(start, mediator.members, _RECOVERABLE * fit.gain)
+        """Adopt a mediator even if it is worse, and go back unless it ends up better.
 
-    def _conditioning_pays(self, members: int) -> bool:
-        incumbent = self._incumbent
-        if members.bit_count() < 4 or members in self._conditioned:
-            return False
-        self._conditioned.add(members)
-        proposed = list(proposals.given_each_member(incumbent.graph, self._rules, members))
-        if incumbent.improve("restarting hidden causes", proposed):
-            return True
-        start = incumbent.best_other("restarting hidden causes", proposed)
-        return start is not None and self._detour_pays(start, 0, _RECOVERABLE * TIE_NATS)
-
-    def _detour_pays(self, start: Model, together: int, reach: float) -> bool:
-        """Adopt a model even if it is worse, and go back unless it ends up better.
-
-        It is refined, with `together` kept in one cause, only if new arrows bring it within `reach` nats.
+        It is refined only if new arrows bring it within reach.
         """
-        incumbent = self._incumbent
+        self._followed.add(mediator)
+        incumbent, fit, members = self._incumbent, self._fits[mediator], mediator.members
         home, settled, to_beat = incumbent.model, incumbent.graph.causes, incumbent.objective() - TIE_NATS
+        cause = Cause(members, fit.posterior[self._bound.cells.groups(mediator.scope)[0]])
         try:
-            incumbent.adopt(start)
-            changed = mask_of(
-                {v for cause in set(settled) ^ set(incumbent.graph.causes) for v in bits(cause)}
-            )
-            incumbent.reorder(changed | incumbent.graph.parents_of(changed), 1)
-            if incumbent.objective() < to_beat + reach:
-                while incumbent.improve("following up a hidden cause", self._refinements(settled), together):
+            incumbent.adopt(Model(mediator.rewired(home.parents), (*home.causes, cause)))
+            incumbent.reorder(members | incumbent.graph.parents_of(members), 1)
+            if incumbent.objective() < to_beat + _RECOVERABLE * fit.gain:
+                while incumbent.improve("following up a hidden cause", self._refinements(settled), members):
                     pass
         finally:
             if not (paid := incumbent.objective() < to_beat):
@@ -196,11 +170,9 @@ class LatentClassSearch:
 
 # The neighbourhoods of a variable neighbourhood descent, the likeliest first. Each says whether it helped.
 ATTEMPTS = (
-    LatentClassSearch.remove_causes,
     LatentClassSearch.refine_causes,
     LatentClassSearch.restart_causes,
     LatentClassSearch.drop_members,
-    LatentClassSearch.condition_on_members,
     LatentClassSearch.add_mediators,
     LatentClassSearch.add_causes,
     LatentClassSearch.replace_forbidden_arrows,

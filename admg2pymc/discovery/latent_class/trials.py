@@ -12,10 +12,9 @@ import numpy as np
 from admg2pymc.discovery.latent_class.orders import Orders, Workspace, improves
 from admg2pymc.discovery.latent_class.parents import ParentChooser
 from admg2pymc.discovery.latent_class.variational import Bound, Cause, Model
-from admg2pymc.graph.masks import MaskGraph, bits
-from admg2pymc.knowledge.rules import Rules, topological_order
+from admg2pymc.graph.masks import MaskGraph, bits, topological_order
+from admg2pymc.knowledge.rules import Rules
 
-MAX_STATES = 16
 _ROUGH_NATS = 0.3
 _FINE_NATS = 0.03
 _MAX_STRUCTURE_STEPS = 6
@@ -123,7 +122,7 @@ class _Workshop:
         stated = self._bound.stated_states(model.causes[index].members)
         best: Outcome | None = None
         bare = math.inf
-        for states in range(2, max(stated or MAX_STATES, 2) + 1):
+        for states in range(2, max(stated or self._bound.max_states, 2) + 1):
             model = self._split(model, index)
             if states < (stated or 0):
                 continue

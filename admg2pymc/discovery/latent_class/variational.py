@@ -11,16 +11,21 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, expit, gammaln
+from scipy.special import entr, expit
 
 from admg2pymc.discovery.latent_class.structural_em import Terms, fit_cause
 from admg2pymc.graph.admg import Names
-from admg2pymc.graph.masks import bits
+from admg2pymc.graph.masks import bits, names_in
+from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.inference.families import NO_PARENT, Cells, costs_with_each
-from admg2pymc.priors import CAUSE_CONCENTRATION, TABLE_CONCENTRATION, LatentClass, setting_for
+from admg2pymc.priors import (
+    CAUSE_CONCENTRATION,
+    MAX_CHOSEN_STATES,
+    TABLE_CONCENTRATION,
+    LatentClass,
+    setting_for,
+)
 
-# Under one concentration for all, nearly deterministic tables lose their edges, or else even ones get causes.
-_TABLE_CONCENTRATIONS = TABLE_CONCENTRATION * 4.0 ** np.array([1, 0, -1, -2])
 _MAX_STEPS = 300
 _MAX_ROUNDS = 8
 _STEPS_PER_TURN = 15
@@ -54,17 +59,17 @@ class Bound(NamedTuple):
 
     @property
     def table_concentrations(self) -> np.ndarray:
-        stated = self.prior.table_concentration
-        return _TABLE_CONCENTRATIONS if stated is None else np.array([stated], float)
+        return np.array(self.prior.table_concentrations)
+
+    @property
+    def max_states(self) -> int:
+        return self.prior.max_states or MAX_CHOSEN_STATES
 
     def concentration(self, members: int) -> float:
-        return setting_for(self.prior.concentration, self._names(members)) or CAUSE_CONCENTRATION
+        return setting_for(self.prior.concentration, names_in(members, self.nodes)) or CAUSE_CONCENTRATION
 
     def stated_states(self, members: int) -> int | None:
-        return setting_for(self.prior.states, self._names(members))
-
-    def _names(self, members: int) -> Names:
-        return tuple(self.nodes[member] for member in bits(members))
+        return setting_for(self.prior.states, names_in(members, self.nodes))
 
     def weights(self, causes: Iterable[Cause]) -> np.ndarray:
         """The counts, shared among the joint states of some causes."""
@@ -79,8 +84,7 @@ class Bound(NamedTuple):
         """The cause's own table and entropy, allowing for every labelling of its states."""
         prior, counts = self.concentration(cause.members), self.cells.counts
         totals = np.einsum("c,cs->s", counts, cause.posterior)
-        evidence = (gammaln(totals + prior) - math.lgamma(prior)).sum()
-        evidence -= math.lgamma(counts.sum() + cause.states * prior) - math.lgamma(cause.states * prior)
+        evidence = Conjugate(totals, np.zeros(cause.states, int), cause.states, prior).log_evidence()
         # States that are empty are alike, so swapping them gives no new labelling.
         labellings = math.lgamma(cause.states + 1) - math.lgamma((totals < 1).sum() + 1)
         return -float(evidence + np.einsum("c,cs->", counts, entr(cause.posterior)) + labellings)

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from admg2pymc.inference.circuit import Mixture, differentiate
+from admg2pymc.inference.circuit import Circuit, differentiate
+from admg2pymc.inference.em import normalised
 from admg2pymc.inference.lanes import (
     WIDTH,
     aligned_zeros,
@@ -58,12 +59,12 @@ class _Swarm(NamedTuple):
     normals: np.ndarray
 
 
-def anneal(model: Mixture, stages: int, rng: np.random.Generator) -> tuple[float, float]:
+def anneal(model: Circuit, stages: int, rng: np.random.Generator) -> tuple[float, float]:
     """One estimate of the log evidence, and the variance that it would have if every move mixed fully."""
     sizes, dtype = np.diff(model.bounds), _precision(model)
     roots, *others = aligned_zeros((4, len(model.alpha)), dtype)
     gammas = rng.standard_gamma(model.alpha[:, None], roots.shape) + 1e-100
-    roots[:] = np.sqrt(gammas / np.repeat(np.add.reduceat(gammas, model.bounds[:-1]), sizes, axis=0))
+    roots[:] = np.sqrt(normalised(model, gammas))
     lanes = [roots, *others, *aligned_zeros((2, model.size), dtype), *aligned_zeros((2, 1), dtype)]
     vectors = [np.zeros(WIDTH), np.zeros(WIDTH, np.int64), np.zeros(len(sizes)), _NORMALS.astype(dtype)]
     swarm = _Swarm(*lanes, *vectors)
@@ -73,19 +74,19 @@ def anneal(model: Mixture, stages: int, rng: np.random.Generator) -> tuple[float
     return _anneal(model, swarm, betas, rng)
 
 
-def work_per_stage(model: Mixture) -> float:
+def work_per_stage(model: Circuit) -> float:
     """In products of the circuit at single precision."""
     return _LEAPFROG_STEPS * (len(model.left) + 4 * len(model.alpha)) * np.finfo(_precision(model)).bits / 32
 
 
-def _precision(model: Mixture) -> type[np.floating]:
+def _precision(model: Circuit) -> type[np.floating]:
     small = model.counts.sum() <= _SINGLE_OBSERVATIONS and model.base.shape[1] <= _SINGLE_FACTORS
     return np.float32 if small and model.alpha.min() >= 0.5 else np.float64
 
 
 @entry_point
 def _anneal(
-    model: Mixture, swarm: _Swarm, betas: np.ndarray, rng: np.random.Generator
+    model: Circuit, swarm: _Swarm, betas: np.ndarray, rng: np.random.Generator
 ) -> tuple[float, float]:
     for i in range(len(swarm.roots)):
         store(swarm.values, i, load(swarm.roots, i) * load(swarm.roots, i))
@@ -145,8 +146,11 @@ def _resample(swarm: _Swarm, shift: float) -> None:
 
 
 @inlined
-def _move(model: Mixture, swarm: _Swarm, beta: float, rng: np.random.Generator) -> float:
-    """One Hamiltonian trajectory for each particle. Returns the share accepted."""
+def _move(model: Circuit, swarm: _Swarm, beta: float, rng: np.random.Generator) -> float:
+    """One Hamiltonian trajectory for each particle. Returns the share accepted.
+
+    Each is kept with chance min(1, exp(energy before - energy after)), as in Byrne and Girolami (2013).
+    """
     _launch(model, swarm, rng)
     loglik = load(swarm.loglik, 0)
     before = _energy(model, swarm) - beta * loglik
@@ -171,7 +175,7 @@ def _move(model: Mixture, swarm: _Swarm, beta: float, rng: np.random.Generator) 
 
 
 @inlined
-def _launch(model: Mixture, swarm: _Swarm, rng: np.random.Generator) -> None:
+def _launch(model: Circuit, swarm: _Swarm, rng: np.random.Generator) -> None:
     """Start from the particles, with normal velocities along each sphere."""
     for i in range(len(swarm.roots)):
         store(swarm.moved, i, load(swarm.roots, i))
@@ -181,7 +185,7 @@ def _launch(model: Mixture, swarm: _Swarm, rng: np.random.Generator) -> None:
 
 
 @inlined
-def _energy(model: Mixture, swarm: _Swarm) -> Any:
+def _energy(model: Circuit, swarm: _Swarm) -> Any:
     """The kinetic energy, less the log prior."""
     energy = zeros_for(swarm.moved)
     for i in range(len(swarm.moved)):
@@ -192,7 +196,7 @@ def _energy(model: Mixture, swarm: _Swarm) -> Any:
 
 
 @inlined
-def _kick(model: Mixture, swarm: _Swarm, beta: float, fraction: float) -> None:
+def _kick(model: Circuit, swarm: _Swarm, beta: float, fraction: float) -> None:
     """Add the gradient of the log density to the velocity, and keep the part along each sphere."""
     roots, velocity = swarm.moved, swarm.velocity
     for simplex in range(len(swarm.pace)):
@@ -212,7 +216,7 @@ def _kick(model: Mixture, swarm: _Swarm, beta: float, fraction: float) -> None:
 
 
 @inlined
-def _rotate(model: Mixture, swarm: _Swarm) -> None:
+def _rotate(model: Circuit, swarm: _Swarm) -> None:
     """Follow each great circle by Cayley's rotation, which is exact without sines."""
     roots, velocity = swarm.moved, swarm.velocity
     for simplex in range(len(swarm.pace)):

@@ -12,7 +12,7 @@ import numpy as np
 from admg2pymc.inference.mcmc.kernel import Kernel
 from admg2pymc.inference.mcmc.start import start
 from admg2pymc.inference.mcmc.tempering import Replicas, Trace
-from admg2pymc.runtime.jobs import Job
+from admg2pymc.runtime.tasks import Job
 
 _TASK_SECONDS = 0.2
 _KEPT_PER_TASK = 256

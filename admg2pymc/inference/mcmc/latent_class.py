@@ -26,7 +26,7 @@ _CAUTIOUS_CHANCE = 0.3
 
 class LatentClasses(NamedTuple):
     factors: Factors
-    table_concentration: float
+    concentration: np.ndarray  # (members,) of each table
     grouped_counts: np.ndarray  # (members, cells) in the order of `factors.grouped`
 
 
@@ -50,7 +50,9 @@ class LatentClassesScratch(NamedTuple):
 
 def lay_out(plan: Plan) -> LatentClasses:
     factors = fx.lay_out(plan, plan.data)
-    return LatentClasses(factors, float(plan.table_concentration or 0), factors.counts[factors.grouped])
+    return LatentClasses(
+        factors, np.array([table.concentration for table in plan.tables]), factors.counts[factors.grouped]
+    )
 
 
 def allocate(model: LatentClasses) -> LatentClassesScratch:
@@ -106,7 +108,10 @@ def _propose(proposal: Proposal, size: int, concentration: float, beta: float, r
 
 @step
 def _log_proposal_ratio(proposal: Proposal, logs: np.ndarray, concentration: float, scale: float) -> float:
-    """The ratio of the priors, times the backward over the forward density."""
+    """The log of prior(p') q(p | p') / (prior(p) q(p' | p)), for the Dirichlet proposal q.
+
+    With beta log L(p') / L(p) added, it is the log acceptance ratio of Hastings (1970).
+    """
     ratio = forward_total = backward_total = 0.0
     for i in range(len(logs)):
         forward, backward = scale * proposal.forward[i], scale * proposal.backward[i]
@@ -171,7 +176,7 @@ def _moves_row(
     for value in range(levels):
         group = slice(start[value], start[value + 1])
         proposal.forward[value] = _expected(counts[group], rest[group], own[group], vector[value])
-    scale = _propose(proposal, levels, model.table_concentration, beta, rng)
+    scale = _propose(proposal, levels, model.concentration[member], beta, rng)
     if beta == 0 or start[0] == start[-1]:
         return True
     gain = slack = 0.0
@@ -182,7 +187,7 @@ def _moves_row(
         )
         gain, slack, proposal.backward[value] = gain + terms[0], slack + terms[1], terms[2]
     needed = (
-        -rng.standard_exponential() - _log_proposal_ratio(proposal, logs, model.table_concentration, scale)
+        -rng.standard_exponential() - _log_proposal_ratio(proposal, logs, model.concentration[member], scale)
     ) / beta
     if not abs(gain - needed) > slack:
         gain = 0.0

@@ -58,8 +58,7 @@ def lay_out(plan: Plan) -> OneCause:
     entry_start = np.cumsum([0, *(table.rows for table in plan.tables)])
     entries = rows + entry_start[:-1, None]
     outside = [variable for variable in plan.levels if variable not in plan.members]
-    columns = np.column_stack([np.zeros_like(values[0]), *map(plan.data.column, outside)])
-    context_of = np.unique(columns, axis=0, return_inverse=True)[1].ravel()
+    context_of = plan.data.groups(outside)
     contexts = int(context_of.max()) + 1
 
     pairs = np.unique(entries * contexts + context_of)

@@ -1,4 +1,8 @@
-"""Metropolis moves on the tables of a component with one latent. Cell masses are updated in place."""
+"""Metropolis moves on the tables of a component with one latent. Cell masses are updated in place.
+
+Proposals are symmetric and the tables' prior is uniform, so the acceptance ratio is (L' / L)^beta (Metropolis and
+others 1953): the sum of `cell_gain` over the cells that change, in logs.
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import namedtuple
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,16 +14,18 @@ from admg2pymc.inference.mcmc.chains import Chains, joined
 from admg2pymc.inference.mcmc.kernel import Kernel, build_kernel
 from admg2pymc.inference.mcmc.tempering import Trace
 from admg2pymc.inference.settings import BUDGET_SECONDS, Sampling
+from admg2pymc.runtime.clock import tick
 from admg2pymc.runtime.diagnostics import MIN_DRAWS, Diagnosis, diagnose
-from admg2pymc.runtime.jobs import Job, finish, together
-from admg2pymc.runtime.progress import progress_bar
 from admg2pymc.runtime.seeds import stream
+from admg2pymc.runtime.tasks import Job, finish, together
 
 _FIRST_DRAWS = 400
 _FREELY_STORED_DRAWS = 25_000  # per chain; past that, a run thins draws that repeat each other
 _REDUNDANT_SHARE = 0.25  # with a smaller share of the draws effective, thinning loses little
 _MAX_STORED_VALUES = 4_000_000  # per chain
 _DRAW_SECONDS = 4e-6  # storing and checking a draw costs about 1e-6, so quicker scans are thinned
+# Seeds hash this, so its name and fields must stay as they are.
+_TableName = namedtuple("Table", "name parents rows latents latent_sizes levels")  # type: ignore[name-match]
 
 
 class Quantity(NamedTuple):
@@ -43,7 +46,11 @@ class Run:
 
     def __init__(self, kernel: Kernel, quantity: Quantity, sampling: Sampling) -> None:
         self.plan, self._quantity, self._sampling = kernel.plan, quantity, sampling
-        purpose = (quantity.name, self.plan.members, self.plan.tables)
+        purpose = (
+            quantity.name,
+            self.plan.members,
+            tuple(_TableName(*table[:6]) for table in self.plan.tables),
+        )
         generators = [stream(sampling.seed, *purpose, chain) for chain in range(sampling.chains)]
         self.chains = Chains(kernel, generators, quantity.beta(self.plan))
         self._thin = 1
@@ -98,11 +105,15 @@ class Run:
 
 
 def run_groups(groups: Sequence[Sequence[Plan]], quantity: Quantity, sampling: Sampling) -> list[list[Run]]:
-    """Sample groups of components. Each group has the target for its summed error, and a budget, to itself."""
-    runs = [[Run(build_kernel(plan), quantity, sampling) for plan in group] for group in groups]
-    with progress_bar(sampling.progressbar) as report:
-        job = together(_meet_target(group, sampling) for group in runs if group)
-        finish(job, sampling.executor, lambda: report(*_progress(runs, quantity, sampling)))
+    """Sample groups of components. Each group has the target for its summed error, and a budget, to itself.
+
+    A plan that is in several groups has one run, as long as the most exacting of them needs.
+    """
+    distinct = dict.fromkeys(plan for group in groups for plan in group)
+    run_of = {plan: Run(build_kernel(plan), quantity, sampling) for plan in distinct}
+    runs = [[run_of[plan] for plan in group] for group in groups]
+    job = _meet_targets([group for group in runs if group], sampling)
+    finish(job, sampling.executor, lambda: tick(*_progress(runs, quantity, sampling)))
     return runs
 
 
@@ -121,19 +132,31 @@ def _error(runs: Sequence[Run]) -> float:
     return math.hypot(*(run.diagnosis.mcse for run in runs))
 
 
-def _meet_target(runs: list[Run], sampling: Sampling) -> Job[None]:
-    effort = np.sqrt([run.chains.scan_seconds for run in runs])
-    yield from together(
-        run.begin(BUDGET_SECONDS * share) for run, share in zip(runs, effort / effort.sum(), strict=True)
-    )
+def _meet_targets(groups: list[list[Run]], sampling: Sampling) -> Job[None]:
+    def most_wanted(wanted: Callable[[list[Run]], np.ndarray]) -> dict[Run, float]:
+        pairs = [pair for runs in groups for pair in zip(runs, wanted(runs).tolist(), strict=True)]
+        return {run: max(value for other, value in pairs if other is run) for run, _ in pairs}
+
+    yield from together(run.begin(BUDGET_SECONDS * share) for run, share in most_wanted(_shares).items())
     while sampling.draws is None:
-        cost = np.array([run.sampling_seconds for run in runs])
-        extra = _wanted_growth(runs, cost, sampling.target) - 1
-        left = BUDGET_SECONDS - sum(run.chains.seconds for run in runs)
-        if not extra.any() or left < 0.02 * BUDGET_SECONDS:
+        extra = most_wanted(lambda runs: _affordable_extra(runs, sampling.target))
+        if not any(extra.values()):
             return
-        extra *= min(1.0, left / (extra @ cost))
-        yield from together(run.grow(1 + more) for run, more in zip(runs, extra, strict=True) if more > 0)
+        yield from together(run.grow(1 + more) for run, more in extra.items() if more > 0)
+
+
+def _shares(runs: list[Run]) -> np.ndarray:
+    effort = np.sqrt([run.chains.scan_seconds for run in runs])
+    return effort / effort.sum()
+
+
+def _affordable_extra(runs: list[Run], target: float) -> np.ndarray:
+    cost = np.array([run.sampling_seconds for run in runs])
+    extra = _wanted_growth(runs, cost, target) - 1
+    left = BUDGET_SECONDS - sum(run.chains.seconds for run in runs)
+    if not extra.any() or left < 0.02 * BUDGET_SECONDS:
+        return 0 * extra
+    return extra * min(1.0, left / (extra @ cost))
 
 
 def _wanted_growth(runs: list[Run], cost: np.ndarray, target: float) -> np.ndarray:

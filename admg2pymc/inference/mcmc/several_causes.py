@@ -1,7 +1,8 @@
 """The sweep for a `Canonical` component with any number of latents.
 
 A cell's probability is linear in each table and in each latent's weights, so one elimination gives the
-coefficients for all the moves on that factor.
+coefficients for all the moves on that factor. Moves on tables are symmetric, so their acceptance ratio is
+(L' / L)^beta (Metropolis and others 1953).
 """
 
 from __future__ import annotations

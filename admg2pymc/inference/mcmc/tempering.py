@@ -125,6 +125,7 @@ def _sweep_all(model: Model, work: Any, replicas: Replicas, ladder: np.ndarray, 
 
 @inlined
 def _swap(replicas: Replicas, ladder: np.ndarray, rng: Generator) -> None:
+    """Neighbours i and j swap at the ratio p_i(x_j) p_j(x_i) / (p_i(x_i) p_j(x_j)) (Geyer 1991)."""
     replicas.scans[0] += 1
     if len(ladder) == 1 or replicas.scans[0] == 1:  # before the first sweep, no likelihood is known
         return

@@ -9,12 +9,11 @@ import numpy as np
 from admg2pymc.inference.mcmc.chains import Chains
 from admg2pymc.inference.mcmc.ladder import SPACING, initial_ladder, respaced
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.runtime.diagnostics import MAX_SIDE_RHAT, MIN_DRAWS, effective_draws, rank_rhat
-from admg2pymc.runtime.jobs import Job
+from admg2pymc.runtime.diagnostics import MIN_DRAWS, has_mixed
+from admg2pymc.runtime.tasks import Job
 
 _ANNEALING_SWEEPS = 120
 _FIRST_PILOT = 200
-_PILOT_ESS = 100
 _TUNING_ROUNDS = (16, 32, 64, 128)
 _WARM_SHARE = 0.15  # of the budget, for each of the pilot and the ladder
 _CHEAP_LADDER_SECONDS = 1.0
@@ -81,11 +80,7 @@ def _plain_chains_mix(chains: Chains, most_sweeps: int) -> Job[bool]:
     sweeps = min(_FIRST_PILOT, most_sweeps)
     while MIN_DRAWS <= sweeps <= most_sweeps:
         trace = yield from chains.sample(sweeps)
-        statistics = (trace.sum_squared_weights, trace.loglik[..., 0])
-        if all(
-            effective_draws(series) >= _PILOT_ESS and rank_rhat(series) <= MAX_SIDE_RHAT
-            for series in statistics
-        ):
+        if has_mixed(trace.sum_squared_weights, trace.loglik[..., 0]):
             return True
         most_sweeps -= sweeps
         sweeps *= 2

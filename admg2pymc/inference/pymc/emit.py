@@ -18,7 +18,7 @@ from admg2pymc.inference.mcmc.start import start, unflatten_tables
 from admg2pymc.inference.pymc import custom
 from admg2pymc.inference.pymc.names import CELL, LOGLIK, POTENTIAL, PROBABILITY, name_of
 from admg2pymc.inference.pymc.valid_start import move_start_to_support
-from admg2pymc.priors import Canonical, Prior
+from admg2pymc.priors import Canonical, Prior, is_custom
 from admg2pymc.runtime.seeds import stream
 
 _MAX_LABELLED_ROWS = 10_000
@@ -54,8 +54,7 @@ def emit(plan: Plan, prior: Prior) -> pm.Model:
         pm.Potential(POTENTIAL, plan.beta * loglik)
     if functions.mechanism is not None:
         move_start_to_support(model, plan)
-    is_custom = functions.mechanism is not None or functions.exogenous is not None
-    model._admg2pymc_origin = Origin(plan, is_custom, weights, tables, _terms(model))
+    model._admg2pymc_origin = Origin(plan, is_custom(prior), weights, tables, _terms(model))
     return model
 
 
@@ -113,7 +112,7 @@ def _values(plan: Plan, table: Table, first: np.ndarray, prior: Canonical) -> An
 
 def _probabilities(plan: Plan, table: Table) -> Any:
     levels = _dimension(name_of("level", table.name), list(map(plain_label, plan.levels[table.name])))
-    concentration = np.full(plan.table_shape(table), plan.table_concentration)
+    concentration = np.full(plan.table_shape(table), table.concentration)
     return pm.Dirichlet(
         name_of("p", table.name), concentration, dims=[*_table_dimensions(plan, table), levels]
     )

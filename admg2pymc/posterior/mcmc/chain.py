@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from admg2pymc.graph.masks import MaskGraph, mask_of
-from admg2pymc.inference.evidence.quick import Part
+from admg2pymc.graph.masks import (
+    MaskGraph,
+    Part,
+    mask_of,
+    maximal,
+)
 from admg2pymc.posterior.evidences import Estimate
+from admg2pymc.posterior.mcmc.kernel import Pace
+from admg2pymc.posterior.mcmc.masks import Graph
 from admg2pymc.posterior.mcmc.transplants import local_proposals, stacked, with_transplants
-from admg2pymc.posterior.mcmc.walker import Catalogue, Graph, Pace, Walker, key_of
-from admg2pymc.posterior.parts import State, all_parts, may_confound, outermost, positions, state_of
+from admg2pymc.posterior.mcmc.walker import Catalogue, Walker, graph_of, key_of
 from admg2pymc.posterior.target import Target
 
 _COOLING_STAGES = 20
 _HOT_N = 10  # cooling starts as if there were this many observations
 _SEEN_PER_WALK = 60
 _RECENT = 300
-_HOPELESS_LEAP = -15.0
+_NEGLIGIBLE_JUMP = -15.0
 
 
 class Chain:
@@ -28,49 +33,51 @@ class Chain:
         prior, size = target.prior_arrays(), len(target.nodes)
         # The prior expects fewer causes than a quarter of the variables, besides the pairs that it favours.
         self._walker = Walker(prior, size + 12 + int((prior.pair_odds > -1).sum()) // 2, seed)
-        self._walker.place(target.required_parents, target.causes.required)
+        self._walker.place(target.rules.required, target.causes.required)
         self._seen = [self._here()]
         self._local = self._proposals = self._anywhere = local_proposals(self._here())
 
     def act(
-        self, target: Target, catalogue: Catalogue, action: str, arguments: tuple[Any, ...]
+        self, target: Target, catalogue: Catalogue, action: Callable[[Chain], Any]
     ) -> tuple[Chain, Any, dict[Part, Estimate], dict[int, float]]:
-        """Call a method, perhaps on a worker. Returns the chain, the result, new estimates and the inflows."""
+        """Act, perhaps on a worker. Returns the chain, the result, new estimates and the inflows."""
         self._target = target
         self._found: dict[Part, Estimate] = {}
         self._walker.open(target.estimator.families if target.estimator else None, catalogue)
-        result = getattr(self, action)(*arguments)
+        result = action(self)
         del self._target
         return self, result, self._found, self._walker.inflows()
 
     def restart(self, steps: int, causes: bool) -> None:
         """Cool a new graph from the prior to the posterior, using only the components met so far."""
-        self._place((self._target.required_parents, self._target.causes.required))
-        n = self._target.estimator.cells.counts.sum() if self._target.estimator else 1
+        self._place(self._target.start)
+        n = self._target.estimator.table.n if self._target.estimator else 1
         for beta in np.geomspace(min(1, _HOT_N / n), 1, _COOLING_STAGES).tolist():
             pace = Pace(beta, causes, 0.0)
             self._walker.run(self._anywhere, pace, 1, steps // _COOLING_STAGES + 1, self._oracle, True)
         self._local = local_proposals(self._here())
         self.wander(steps // _COOLING_STAGES, 1.0, 0.0)
 
-    def wander(self, steps: int, beta: float, curiosity: float) -> None:
+    def wander(self, steps: int, beta: float, trial_rate: float) -> None:
         """Take small steps with the evidence raised to `beta`, remembering some of the graphs."""
-        pace, thin = Pace(beta, True, curiosity), steps // _SEEN_PER_WALK + 1
+        pace, thin = Pace(beta, True, trial_rate), steps // _SEEN_PER_WALK + 1
         self._seen.append(self._walker.run(self._local, pace, _SEEN_PER_WALK, thin, self._oracle, True))
 
-    def kick(self, variable: int, steps: int, curiosity: float) -> None:
+    def kick(self, variable: int, steps: int, trial_rate: float) -> None:
         """Try a cause in place of the edges around a variable: every small step toward one may be bad."""
-        self.leap(list(self._overlays(variable)), steps, curiosity)
+        self.leap(list(self._overlays(variable)), steps, trial_rate)
 
-    def leap(self, graphs: list[State], steps: int, curiosity: float) -> None:
-        """Wander from the best of some graphs unless it is hopeless, and stay if that ends higher."""
+    def leap(self, graphs: list[MaskGraph], steps: int, trial_rate: float) -> None:
+        """Wander from the best of some graphs unless it is negligible, and stay if that ends higher."""
         start = self.state
         height = self._height(start, settled=True)
-        hopes = [(self._height(graph, settled=False), graph) for graph in graphs]
-        tried = [(self._height(g, settled=True), g) for hope, g in hopes if hope > height + _HOPELESS_LEAP]
-        if tried and max(tried)[0] > height + _HOPELESS_LEAP:
+        bounds = [(self._height(graph, settled=False), graph) for graph in graphs]
+        tried = [
+            (self._height(g, settled=True), g) for bound, g in bounds if bound > height + _NEGLIGIBLE_JUMP
+        ]
+        if tried and max(tried)[0] > height + _NEGLIGIBLE_JUMP:
             self._place(max(tried)[1])
-            self.wander(steps, 1.0, curiosity)
+            self.wander(steps, 1.0, trial_rate)
             if self._height(self.state, settled=True) < height:
                 self._place(start)
 
@@ -84,56 +91,53 @@ class Chain:
     def seen(self) -> list[Graph]:
         return [*self._seen, self._here()]
 
-    def sample(self, draws: int, thin: int, curiosity: float, learning: bool) -> Graph:
+    def sample(self, draws: int, thin: int, trial_rate: float, learning: bool) -> Graph:
         """Draws under fixed proposals."""
-        pace = Pace(1.0, True, curiosity)
+        pace = Pace(1.0, True, trial_rate)
         self._seen.append(self._walker.run(self._proposals, pace, draws, thin, self._oracle, learning))
         return self._seen[-1]
 
     def _oracle(self, graph: Graph, members: int, settled: bool) -> float:
-        parents, causes = state_of(graph.parents.tolist(), graph.causes.tolist())
-        own = positions(members)
-        return self._log_evidence(
-            (own, tuple(parents[member] for member in own), tuple(c for c in causes if c & members)), settled
-        )
+        parts = graph_of(graph.parents.tolist(), graph.causes.tolist()).parts()
+        return self._log_evidence(next(part for part in parts if part.members == members), settled)
 
     def _log_evidence(self, part: Part, settled: bool) -> float:
         """Or, unless `settled`, an upper bound: the same whatever other chains have computed meanwhile."""
-        if not part[2]:
+        if not part.causes:
             return self._target.log_evidence(part)
         estimate = self._target.estimate(part, settled)
         if settled or part not in self._found:
             self._found[part] = estimate
-        return estimate.log_evidence if settled else estimate.most
+        return estimate.log_evidence if settled else estimate.most + self._target.slack
 
-    def _height(self, state: State, settled: bool) -> float:
+    def _height(self, state: MaskGraph, settled: bool) -> float:
         """The log posterior, or an upper bound."""
         target, (parents, causes) = self._target, state
         height = target.edges_log_prior(parents) + sum(map(target.causes.log_odds, causes))
-        return height + math.fsum(self._log_evidence(part, settled) for part in all_parts(state))
+        return height + math.fsum(self._log_evidence(part, settled) for part in state.parts())
 
-    def _place(self, state: State) -> None:
+    def _place(self, state: MaskGraph) -> None:
         parents, causes = state
-        for part in all_parts((parents, outermost(causes))) if self._target.estimator else ():
-            if part[2]:
-                self._walker.enter(key_of(part), True, self._log_evidence(part, settled=True), familiar=True)
+        for part in MaskGraph(parents, maximal(causes)).parts() if self._target.estimator else ():
+            if part.causes:
+                self._walker.enter(key_of(part), True, self._log_evidence(part, settled=True), cached=True)
         self._walker.place(parents, list({*causes, *self._target.causes.required}))
 
     def _here(self) -> Graph:
         return Graph(*(row[None].copy() for row in self._walker.graph))
 
     @property
-    def state(self) -> State:
-        return state_of(*(row.tolist() for row in self._walker.graph))
+    def state(self) -> MaskGraph:
+        return graph_of(*(row.tolist() for row in self._walker.graph))
 
-    def _overlays(self, variable: int) -> Iterator[State]:
+    def _overlays(self, variable: int) -> Iterator[MaskGraph]:
         (parents, causes), target = self.state, self._target
         neighbours = MaskGraph(parents, causes).skeleton()[variable]
         children = mask_of(child for child, mask in enumerate(parents) if mask >> variable & 1)
         for cause in sorted({neighbours, neighbours | 1 << variable, children, children | 1 << variable}):
-            if cause.bit_count() > 2 and may_confound(cause, target.allowed_spouses):
+            if cause.bit_count() > 2 and target.rules.may_share_cause(cause):
                 stripped = tuple(
-                    mask & ~cause | target.required_parents[child] if cause >> child & 1 else mask
+                    mask & ~cause | target.rules.required[child] if cause >> child & 1 else mask
                     for child, mask in enumerate(parents)
                 )
-                yield stripped, outermost((cause, *causes))
+                yield MaskGraph(stripped, maximal((cause, *causes)))

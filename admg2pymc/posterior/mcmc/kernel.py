@@ -22,13 +22,14 @@ from admg2pymc.posterior.mcmc.masks import (
     uniform,
 )
 from admg2pymc.posterior.mcmc.moves import Proposals, propose
-from admg2pymc.posterior.mcmc.surrogate import Families, family, guess, slot_of
+from admg2pymc.posterior.mcmc.surrogate import Families, family, surrogate
+from admg2pymc.runtime.hashing import slot_of
 from admg2pymc.runtime.jit import entry_point, inlined, step
 
 # What a library holds of a component's evidence: nothing, an upper bound, or the value.
 ABSENT, BOUNDED, SETTLED = 0, 1, 2
-_LEAST_ODDS, _MOST_ODDS = 3e-4, 8.0  # how far a guess may scale the chance of trying a move
-_AMONG_STRANGERS = 0.25  # changes of edges within an unfamiliar component tell least for their cost
+_LEAST_ODDS, _MOST_ODDS = 3e-4, 8.0  # how far a surrogate may scale the chance of trying a move
+_BETWEEN_UNCACHED = 0.25  # changes of edges within an uncached component tell least for their cost
 _CHEAP_CELLS = 256
 _LEAST_SAVING = 0.25
 
@@ -39,7 +40,7 @@ class Library(NamedTuple):
     keys: np.ndarray  # as many as a power of two
     grades: np.ndarray
     values: np.ndarray
-    familiar: np.ndarray  # whether moves to and from it skip the first stage
+    cached: np.ndarray  # whether moves to and from it skip the first stage
     inflows: np.ndarray  # the sum of the chances of acceptance of the proposals that led to it
 
 
@@ -53,7 +54,7 @@ class Walk(NamedTuple):
 class Pace(NamedTuple):
     beta: float  # the power of the evidence
     causes: bool  # whether the causes may change
-    curiosity: float  # the chance of trying a move to an unfamiliar component, at a guess of even odds
+    trial_rate: float  # the chance of trying a move to an uncached component, at a surrogate of even odds
 
 
 @entry_point
@@ -123,7 +124,11 @@ def claim_slots(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
 def _step(
     walk: Walk, prior: GraphPrior, families: Families, library: Library, proposals: Proposals, pace: Pace
 ) -> bool:
-    """Returns False, having changed nothing but `wanted` and the counter, if it needs an evidence."""
+    """Returns False, having changed nothing but `wanted` and the counter, if it needs an evidence.
+
+    The acceptance ratio is prior(G') evidence(G')^beta q(G | G') / (prior(G) evidence(G)^beta q(G' | G)), as in
+    Hastings (1970), where q includes the chance of passing the first stage.
+    """
     old, new = walk.graph, walk.proposed
     _copy(old, new)
     log_ratio = propose(new, prior, proposals, walk.counter, pace.causes)
@@ -133,15 +138,15 @@ def _step(
     if not touched:
         return True
     log_ratio += prior_change
-    old_key, old_familiar, _ = _inspect(old, touched, library)
-    new_key, new_familiar, grade = _inspect(new, touched, library)
+    old_key, old_cached, _ = _inspect(old, touched, library)
+    new_key, new_cached, grade = _inspect(new, touched, library)
     if old_key == new_key or not len(families.counts):
         if _accepts(walk.counter, log_ratio):
             _copy(new, old)
         return True
     tried = 0.0
-    if not (old_familiar and new_familiar):
-        tried = _first_stage(walk, touched, log_ratio, (old_familiar, new_familiar), families, pace)
+    if not (old_cached and new_cached):
+        tried = _first_stage(walk, touched, log_ratio, (old_cached, new_cached), families, pace)
         if math.isnan(tried):
             return True
     if grade == ABSENT:
@@ -195,29 +200,33 @@ def _difference(old: Graph, new: Graph, prior: GraphPrior) -> tuple[int, float]:
     return touched if math.isfinite(change) else 0, change
 
 
+@inlined
+def _next_component(graph: Graph, variables: int) -> tuple[int, int, int]:
+    """The members and key of the first variable's component, and the variables that are left."""
+    members = component_of(graph.causes, lowest(variables))
+    return members, key_of(graph, members, members == 0), variables & ~members
+
+
 @step
 def _inspect(graph: Graph, variables: int, library: Library) -> tuple[int, bool, int]:
-    """Of the components that hold the variables: a key, whether all are familiar, and their least grade."""
-    total, familiar, grade = 0, True, SETTLED
+    """Of the components that hold the variables: a key, whether all are cached, and their least grade."""
+    total, cached, grade = 0, True, SETTLED
     while variables:
-        members = component_of(graph.causes, lowest(variables))
-        variables &= ~members
-        key = key_of(graph, members, members == 0)
+        members, key, variables = _next_component(graph, variables)
         total += key
         if members & members - 1:
             slot = slot_of(library.keys, key)
-            familiar, grade = familiar and library.familiar[slot], min(grade, library.grades[slot])
-    return total, familiar, grade
+            cached, grade = cached and library.cached[slot], min(grade, library.grades[slot])
+    return total, cached, grade
 
 
 @step
 def _evidence(graph: Graph, variables: int, families: Families, library: Library) -> float:
     total = 0.0
     while variables:
-        members = component_of(graph.causes, lowest(variables))
-        variables &= ~members
+        members, key, variables = _next_component(graph, variables)
         if members & members - 1:
-            total += library.values[slot_of(library.keys, key_of(graph, members, members == 0))]
+            total += library.values[slot_of(library.keys, key)]
         else:
             total += family(families, lowest(members), graph.parents[lowest(members)])
     return total
@@ -226,19 +235,16 @@ def _evidence(graph: Graph, variables: int, families: Families, library: Library
 @step
 def _record(graph: Graph, variables: int, library: Library, ratio: float) -> None:
     while variables:
-        members = component_of(graph.causes, lowest(variables))
-        variables &= ~members
+        members, key, variables = _next_component(graph, variables)
         if members & members - 1:
-            library.inflows[slot_of(library.keys, key_of(graph, members, members == 0))] += ratio
+            library.inflows[slot_of(library.keys, key)] += ratio
 
 
 @step
 def _want(walk: Walk, variables: int, library: Library, grade: int) -> bool:
     """Ask for the next grade of a proposed component that has this one."""
     while variables:
-        members = component_of(walk.proposed.causes, lowest(variables))
-        variables &= ~members
-        key = key_of(walk.proposed, members, members == 0)
+        members, key, variables = _next_component(walk.proposed, variables)
         if members & members - 1 and library.grades[slot_of(library.keys, key)] == grade:
             walk.wanted[0], walk.wanted[1], walk.wanted[2] = members, key, grade + 1
     return False
@@ -246,25 +252,25 @@ def _want(walk: Walk, variables: int, library: Library, grade: int) -> bool:
 
 @step
 def _first_stage(
-    walk: Walk, touched: int, log_ratio: float, familiar: tuple[bool, bool], families: Families, pace: Pace
+    walk: Walk, touched: int, log_ratio: float, cached: tuple[bool, bool], families: Families, pace: Pace
 ) -> float:
-    """Delayed acceptance (Christen and Fox 2005): try a costly move with a chance that follows a guess.
+    """Delayed acceptance (Christen and Fox 2005): try a costly move with a chance that follows a surrogate.
 
     Returns NaN if it is not tried, and else the log of that chance over the reverse move's, which the second
-    stage divides out. So a wrong guess only slows the chain. A move to familiar components is always tried.
+    stage divides out. So a wrong surrogate only slows the chain. A move to cached components is always tried.
     """
-    chance, least = pace.curiosity, pace.curiosity * _LEAST_ODDS
-    if not (familiar[0] or familiar[1]) and _edges_differ(walk.graph, walk.proposed):
-        chance *= _AMONG_STRANGERS
-    bar = 0.0 if familiar[1] else uniform(walk.counter)
-    if bar >= chance * _MOST_ODDS and not familiar[1]:
+    chance, least = pace.trial_rate, pace.trial_rate * _LEAST_ODDS
+    if not (cached[0] or cached[1]) and _edges_differ(walk.graph, walk.proposed):
+        chance *= _BETWEEN_UNCACHED
+    bar = 0.0 if cached[1] else uniform(walk.counter)
+    if bar >= chance * _MOST_ODDS and not cached[1]:
         return np.nan
-    before, old_cost = _guessed(walk.graph, touched, families)
-    after, new_cost = _guessed(walk.proposed, touched, families)
+    before, old_cost = _surrogate_evidence(walk.graph, touched, families)
+    after, new_cost = _surrogate_evidence(walk.proposed, touched, families)
     odds = math.exp(min(max(pace.beta * (after - before) + log_ratio, -50.0), 50.0))
     saving = max(_LEAST_SAVING, 1 / math.sqrt(max(old_cost, new_cost)))
-    forward = 1.0 if familiar[1] else min(saving * max(chance * min(odds, _MOST_ODDS), least), 1.0)
-    backward = 1.0 if familiar[0] else min(saving * max(chance * min(1 / odds, _MOST_ODDS), least), 1.0)
+    forward = 1.0 if cached[1] else min(saving * max(chance * min(odds, _MOST_ODDS), least), 1.0)
+    backward = 1.0 if cached[0] else min(saving * max(chance * min(1 / odds, _MOST_ODDS), least), 1.0)
     return math.log(forward / max(backward, 1e-300)) if bar < forward else np.nan
 
 
@@ -277,16 +283,15 @@ def _edges_differ(old: Graph, new: Graph) -> bool:
 
 
 @step
-def _guessed(graph: Graph, variables: int, families: Families) -> tuple[float, float]:
-    """A guess at `_evidence`, and at what the costliest component takes to compute, from 1 up."""
+def _surrogate_evidence(graph: Graph, variables: int, families: Families) -> tuple[float, float]:
+    """A surrogate at `_evidence`, and at what the costliest component takes to compute, from 1 up."""
     total, cost = 0.0, 1.0
     while variables:
-        members = component_of(graph.causes, lowest(variables))
-        variables &= ~members
+        members, _, variables = _next_component(graph, variables)
         if not members & members - 1:
             total += family(families, lowest(members), graph.parents[lowest(members)])
             continue
-        total += guess(families, graph, members)
+        total += surrogate(families, graph, members)
         involved, cells, states = members, 1.0, 1.0
         for variable in range(len(graph.parents)):
             involved |= graph.parents[variable] * (members >> variable & 1)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from admg2pymc.runtime.hashing import scrambled
 from admg2pymc.runtime.jit import inlined, step
-
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Graph(NamedTuple):
@@ -41,15 +40,6 @@ def size_of(mask: int) -> int:
         mask &= mask - 1
         size += 1
     return size
-
-
-@inlined
-def scrambled(value: int) -> int:
-    """SplitMix64's finalizer. Sums of its results serve as keys, for they collide once in 2^64."""
-    z = np.uint64(value) * _GOLDEN + _GOLDEN
-    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.int64(z ^ z >> np.uint64(31))  # type: ignore[return-value]
 
 
 @inlined

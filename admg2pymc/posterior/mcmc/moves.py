@@ -1,4 +1,7 @@
-"""Proposals over graphs. Each edits a copy, and returns its log Hastings ratio, or -inf to stay."""
+"""Proposals over graphs. Each edits a copy, and returns its log Hastings ratio, or -inf to stay.
+
+That ratio is q(G | G') / q(G' | G) (Hastings 1970). Redrawing or exchanging edges is symmetric, so theirs is 1.
+"""
 
 from __future__ import annotations
 
@@ -95,7 +98,7 @@ def _redraw_edges(parents: np.ndarray, prior: GraphPrior, patch: int, counter: n
 
 @step
 def _redraw_causes(causes: np.ndarray, prior: GraphPrior, patch: int, counter: np.ndarray) -> float:
-    """Draw each open cause inside the patch afresh."""
+    """Draw each open cause inside the patch afresh. The ratio is _CAUSE_ODDS^(causes lost - causes gained)."""
     log_ratio, cause = 0.0, patch
     while cause:
         if cause & cause - 1:
@@ -120,7 +123,10 @@ def _exchange(parents: np.ndarray, one: int, other: int) -> None:
 
 @step
 def _birth_or_death(causes: np.ndarray, partners: np.ndarray, pair: int, counter: np.ndarray) -> float:
-    """Add the pair as a cause, or remove any cause of two: an idle one must be quick to go."""
+    """Add the pair as a cause, or remove any cause of two: an idle one must be quick to go.
+
+    A birth has the ratio 1 / (the chance of the pair x the causes after it), and a death its inverse.
+    """
     count, birth = count_causes(causes), uniform(counter) < 0.5
     if not birth:
         pair = causes[int(uniform(counter) * count)]
@@ -135,7 +141,10 @@ def _birth_or_death(causes: np.ndarray, partners: np.ndarray, pair: int, counter
 def _gain_or_lose_parent(
     parents: np.ndarray, partners: np.ndarray, child: int, other: int, counter: np.ndarray
 ) -> float:
-    """Add the other variable as a parent, or remove any parent."""
+    """Add the other variable as a parent, or remove any parent.
+
+    A gain has the ratio 1 / (the chance of that partner x the parents after it), and a loss its inverse.
+    """
     count, gain = size_of(parents[child]), uniform(counter) < 0.5
     if not gain and count:
         other = _member(parents[child], counter)
@@ -148,7 +157,10 @@ def _gain_or_lose_parent(
 
 @step
 def _grow_or_shrink(graph: Graph, prior: GraphPrior, partners: np.ndarray, counter: np.ndarray) -> float:
-    """Add a member's partner to a cause, or remove any other member, and perhaps redraw their edge."""
+    """Add a member's partner to a cause, or remove any other member, and perhaps redraw their edge.
+
+    Growth has the ratio 1 / (the chance of that partner x the members after it), and shrinking its inverse.
+    """
     cause, grow = graph.causes[int(uniform(counter) * count_causes(graph.causes))], uniform(counter) < 0.5
     if not cause:
         return -np.inf
@@ -174,7 +186,10 @@ def _member(variables: int, counter: np.ndarray) -> int:
 
 @step
 def _transplant(graph: Graph, proposals: Proposals, counter: np.ndarray) -> float:
-    """Replace a block's piece by another that has been seen, which crosses between modes in one step."""
+    """Replace a block's piece by another that has been seen, which crosses between modes in one step.
+
+    It is an independence proposal (Tierney 1994): the ratio is the old piece's chance over the new one's.
+    """
     new = _search(proposals.totals, 0, len(proposals.totals) - 1, uniform(counter))
     number = _search(proposals.starts, 0, len(proposals.blocks), new + 1) - 1
     block = proposals.blocks[number]

@@ -9,13 +9,12 @@ from admg2pymc.discovery.api import discover
 from admg2pymc.errors import SizeError
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.statements import Knowledge
-from admg2pymc.posterior.parts import State, outermost
 from admg2pymc.priors import LatentClass
 
 _LEAST_VARIABLES = 4  # below this, small steps reach every graph
 
 
-def find_leads(table: CountTable, knowledge: Knowledge, prior: LatentClass, seed: int) -> list[State]:
+def find_starts(table: CountTable, knowledge: Knowledge, prior: LatentClass, seed: int) -> list[MaskGraph]:
     if len(table.variables) < _LEAST_VARIABLES:
         return []
     try:
@@ -25,5 +24,4 @@ def find_leads(table: CountTable, knowledge: Knowledge, prior: LatentClass, seed
         return []
     if not found.complete:  # it takes Ctrl-C as a request for its best graph so far
         raise KeyboardInterrupt
-    parents, causes = MaskGraph.of(found.graph)
-    return [(parents, outermost(causes))]
+    return [MaskGraph.of(found.graph)]

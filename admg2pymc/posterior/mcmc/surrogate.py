@@ -1,12 +1,15 @@
-"""Closed-form evidences for the chain over graphs: of a variable given its parents, and guesses from those."""
+"""Closed-form evidences for the chain over graphs: of a variable given its parents, and surrogates from those."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from admg2pymc.inference.dirichlet import Tally, cost_with, index_cells
+from admg2pymc.inference.families import Cells
 from admg2pymc.posterior.mcmc.masks import (
     Graph,
     count_causes,
@@ -16,74 +19,61 @@ from admg2pymc.posterior.mcmc.masks import (
     lowest,
     size_of,
 )
-from admg2pymc.runtime.jit import entry_point, inlined, step
+from admg2pymc.runtime.hashing import home_of
+from admg2pymc.runtime.jit import inlined, step
 
-_DENSE_CELLS = 1 << 14
 _IDLE_CAUSE = -1.0  # about what a cause costs when an edge already does its work
 _IDLE_SHARE = 0.25  # an idle cause costs far less than an idle edge
 _IDLE_PAIR = -0.3  # times log n
 
 
 class Families(NamedTuple):
-    """The counts, with room to work in and a hash table of results that is emptied when it fills."""
+    """The counts, with room to work in and a cache of results."""
 
     columns: np.ndarray  # (variables, cells)
     sizes: np.ndarray
     counts: np.ndarray  # (cells,)
-    concentration: float
+    concentrations: np.ndarray
     idle_pair: float  # about the most that an idle cause of two costs: it can do nothing in many ways
-    context: np.ndarray  # (variables,): what `guess` has so far let each depend on
-    rows: np.ndarray  # (cells,)
-    tally: np.ndarray  # zeros, at least as many as the cells times any variable's levels
+    context: np.ndarray  # (variables,): what `surrogate` has so far let each depend on
+    members: np.ndarray  # (variables,): room for a family
+    tally: Tally
     keys: np.ndarray  # as many as a power of two
     values: np.ndarray
-    stored: np.ndarray  # (1,)
 
 
-def families_of(columns: np.ndarray, sizes: np.ndarray, counts: np.ndarray, concentration: float) -> Families:
-    slots = 1 << min(max(len(sizes) + 6, 14), 21)
-    tally = np.zeros(len(counts) * sizes.max(initial=0) + _DENSE_CELLS)
-    scratch = np.zeros(len(sizes), np.int64), np.zeros(len(counts), np.int64), tally
-    table = np.zeros(slots, np.int64), np.zeros(slots), np.zeros(1, np.int64)
+def families_of(cells: Cells, concentrations: Sequence[float]) -> Families:
+    slots, idle_pair = (
+        1 << min(max(len(cells.sizes) + 7, 15), 21),
+        _IDLE_PAIR * math.log1p(cells.counts.sum()),
+    )
+    context, members = np.zeros((2, len(cells.sizes)), np.int64)
+    data = cells.columns, cells.sizes, cells.counts, np.array(concentrations, float)
     return Families(
-        columns, sizes, counts, concentration, _IDLE_PAIR * math.log1p(counts.sum()), *scratch, *table
+        *data, idle_pair, context, members, cells.tally(), np.zeros(slots, np.int64), np.zeros(slots)
     )
 
 
 def no_families() -> Families:
-    return families_of(np.zeros((0, 0), np.uint16), np.zeros(0, np.int64), np.zeros(0), 1.0)
-
-
-@entry_point
-def family_evidence(families: Families, child: int, parents: int) -> float:
-    return _count_family(families, child, parents)
-
-
-@inlined
-def slot_of(keys: np.ndarray, key: int) -> int:
-    """Where a hash table has the key, or else the empty place for it."""
-    slot = key & len(keys) - 1
-    while keys[slot] and keys[slot] != key:
-        slot = slot + 1 & len(keys) - 1
-    return slot
+    return families_of(Cells({}, np.zeros((1, 0), np.uint16), np.ones(1, np.int64), np.zeros(0)), ())
 
 
 @inlined
 def family(families: Families, child: int, parents: int) -> float:
     """The log evidence of an unconfounded variable."""
     key = family_key(child, parents)
-    slot = slot_of(families.keys, key)
-    if families.keys[slot]:
+    slot = home_of(families.keys, key)
+    if families.keys[slot] == key:
         return families.values[slot]
     return _store(families, key, _count_family(families, child, parents))
 
 
 @step
-def guess(families: Families, graph: Graph, members: int) -> float:
+def surrogate(families: Families, graph: Graph, members: int) -> float:
     """A stand-in for the log evidence of a confounded component."""
     key = key_of(graph, members, members == 0)
-    slot = slot_of(families.keys, key)
-    if families.keys[slot]:
+    slot = home_of(families.keys, key)
+    if families.keys[slot] == key:
         return families.values[slot]
     total, rest = 0.0, members
     while rest:
@@ -132,58 +122,21 @@ def _gain(families: Families, parents: np.ndarray, child: int, other: int) -> tu
     return gain, best
 
 
-@step
+@inlined
 def _store(families: Families, key: int, value: float) -> float:
-    families.stored[0] += 1
-    if families.stored[0] > len(families.keys) // 2:
-        families.stored[0] = 1
-        for slot in range(len(families.keys)):
-            families.keys[slot] = 0
-    slot = slot_of(families.keys, key)
+    slot = home_of(families.keys, key)
     families.keys[slot], families.values[slot] = key, value
     return value
 
 
 @step
 def _count_family(families: Families, child: int, parents: int) -> float:
-    """Each row of the table is Dirichlet-multinomial. Only rows that occur are counted, so any size will do."""
-    span = 1
-    for cell in range(len(families.rows)):
-        families.rows[cell] = 0
+    columns, sizes, length = families.columns, families.sizes, 0
     while parents:
-        span = _split_rows(families, lowest(parents), span)
+        families.members[length], length = lowest(parents), length + 1
         parents &= parents - 1
-    of_rows = _log_rising(families, families.sizes[child] * families.concentration)
-    _split_rows(families, child, span)
-    return _log_rising(families, families.concentration) - of_rows
-
-
-@inlined
-def _split_rows(families: Families, variable: int, span: int) -> int:
-    """Number the cells, now below `span`, by one more variable. Returns the new span."""
-    rows, tally, size = families.rows, families.tally, families.sizes[variable]
-    if span * size > len(tally):
-        span = 0
-        for cell in range(len(rows)):
-            if not tally[rows[cell]]:
-                span += 1
-                tally[rows[cell]] = span
-            rows[cell] = int(tally[rows[cell]]) - 1
-        for row in range(len(tally)):
-            tally[row] = 0
-    for cell in range(len(rows)):
-        rows[cell] = rows[cell] * size + families.columns[variable, cell]
-    return span * size
-
-
-@step
-def _log_rising(families: Families, concentration: float) -> float:
-    """The sum over rows of log Gamma(count + concentration) / Gamma(concentration)."""
-    rows, tally, total, empty = families.rows, families.tally, 0.0, math.lgamma(concentration)
-    for cell in range(len(rows)):
-        tally[rows[cell]] += families.counts[cell]
-    for cell in range(len(rows)):
-        count, tally[rows[cell]] = tally[rows[cell]], 0
-        if count:
-            total += math.log(concentration) if count == 1 else math.lgamma(count + concentration) - empty
-    return total
+    families.members[length] = child
+    size = index_cells(columns, sizes, families.members, length + 1, families.tally)
+    return -cost_with(
+        columns, sizes, -1, size, sizes[child], families.counts, 1, families.concentrations, families.tally
+    )

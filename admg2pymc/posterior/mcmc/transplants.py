@@ -7,10 +7,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from admg2pymc.posterior.mcmc.walker import Graph, Proposals, Walker
-from admg2pymc.posterior.parts import confounded_groups, positions
+from admg2pymc.graph.masks import connected, positions
+from admg2pymc.posterior.mcmc.masks import Graph
+from admg2pymc.posterior.mcmc.moves import Proposals
+from admg2pymc.posterior.mcmc.walker import Walker
 
-_STRANGER = 0.1  # how often a pair that is never joined is proposed, against one that always is
+_UNJOINED = 0.1  # how often a pair that is never joined is proposed, against one that always is
 _BLOCKS_PER_VARIABLE = 2
 _GRAPHS_FOR_BLOCKS = 80
 _PIECES_PER_BLOCK = 200
@@ -25,7 +27,7 @@ def stacked(graphs: Iterable[Graph]) -> Graph:
 def local_proposals(recent: Graph) -> Proposals:
     """Small steps only, mostly among variables that have been joined."""
     size = recent.parents.shape[1]
-    near = (_skeletons(recent)[:, :, None] >> np.arange(size) & 1).mean(axis=0) + _STRANGER
+    near = (_skeletons(recent)[:, :, None] >> np.arange(size) & 1).mean(axis=0) + _UNJOINED
     np.fill_diagonal(near, 0)
     masks, chances = np.zeros(0, np.int64), np.zeros(0)
     partners = near / near.sum(axis=1, keepdims=True)
@@ -71,9 +73,9 @@ def _blocks(graphs: Graph) -> list[int]:
     """Everything, and the commonest neighbourhoods, confounded components and connected sets."""
     times: Counter[int] = Counter()
     for around, causes in zip(_skeletons(graphs).tolist(), graphs.causes.tolist(), strict=True):
-        groups = confounded_groups(tuple(causes[: causes.index(0)]))
+        groups = connected(tuple(causes[: causes.index(0)]))
         closed = [mask | sum(group & ~mask for group in groups if group & mask) for mask in around]
-        times.update(sorted({*groups, *closed, *confounded_groups(tuple(around))}))
+        times.update(sorted({*groups, *closed, *connected(tuple(around))}))
     size = graphs.parents.shape[1]
     common = [block for block, _ in times.most_common() if block.bit_count() > 1]
     return sorted({(1 << size) - 1, *common[: _BLOCKS_PER_VARIABLE * size]})

@@ -8,38 +8,37 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admg2pymc.graph.masks import MaskGraph, Part, maximal
 from admg2pymc.posterior.mcmc import kernel
-from admg2pymc.posterior.mcmc.kernel import BOUNDED, SETTLED, Library, Walk
-from admg2pymc.posterior.mcmc.kernel import Pace as Pace
-from admg2pymc.posterior.mcmc.masks import Graph as Graph
-from admg2pymc.posterior.mcmc.masks import GraphPrior as GraphPrior
-from admg2pymc.posterior.mcmc.moves import Proposals as Proposals
-from admg2pymc.posterior.mcmc.surrogate import Families as Families
-from admg2pymc.posterior.mcmc.surrogate import families_of as families_of
-from admg2pymc.posterior.mcmc.surrogate import family_evidence as family_evidence
-from admg2pymc.posterior.mcmc.surrogate import no_families
+from admg2pymc.posterior.mcmc.kernel import BOUNDED, SETTLED, Library, Pace, Walk
+from admg2pymc.posterior.mcmc.masks import Graph, GraphPrior
+from admg2pymc.posterior.mcmc.moves import Proposals
+from admg2pymc.posterior.mcmc.surrogate import Families, no_families
 
-Masks = tuple[int, ...]
-Part = tuple[Masks, Masks, Masks]  # a component's members by position, their parents, and its causes
 # The log evidence of a graph's component with these members if the flag is set, and else an upper bound.
 Oracle = Callable[[Graph, int, bool], float]
 
+_outermost = lru_cache(maxsize=1 << 16)(maximal)
+
 
 class Catalogue(NamedTuple):
-    """The confounded components that have been met, and so are familiar."""
+    """The confounded components that have been met."""
 
     keys: np.ndarray
     settled: np.ndarray
+    cached: np.ndarray  # whether moves to them skip the first stage
     values: np.ndarray  # log evidences where settled, and else upper bounds
 
 
 @lru_cache(maxsize=1 << 17)
 def key_of(part: Part) -> int:
-    members, parent_sets, causes = part
-    parents = np.zeros(members[-1] + 1, np.int64)
-    parents[list(members)] = parent_sets
-    graph = Graph(parents, np.array([*sorted(causes, reverse=True), 0]))
-    return kernel.component_key(graph, sum(1 << member for member in members))
+    graph = Graph(np.array(part.graph.parents), np.array([*sorted(part.causes, reverse=True), 0]))
+    return kernel.component_key(graph, part.members)
+
+
+def graph_of(parents: list[int], causes: list[int]) -> MaskGraph:
+    """From a chain's rows, which pad the causes with zeros and keep those that lie inside others."""
+    return MaskGraph(tuple(parents), _outermost(tuple(causes[: causes.index(0)])))
 
 
 class Walker:
@@ -64,26 +63,26 @@ class Walker:
         """Without `families` the walk is over the prior."""
         self._families = self._families or (families or no_families)()
         grades = np.where(catalogue.settled, SETTLED, BOUNDED)
-        self._stock(Library(catalogue.keys, grades, catalogue.values, grades > 0, 0 * grades))
+        self._stock(Library(catalogue.keys, grades, catalogue.values, catalogue.cached, 0 * grades))
 
     def place(self, parents: Sequence[int], causes: Sequence[int]) -> None:
         """Move to a graph whose confounded components have all been entered as settled."""
         self.graph.parents[:], self.graph.causes[:] = parents, 0
         self.graph.causes[: len(causes)] = sorted(causes, reverse=True)
 
-    def enter(self, key: int, settled: bool, value: float, familiar: bool) -> None:
+    def enter(self, key: int, settled: bool, value: float, cached: bool) -> None:
         if 2 * self._entries >= len(self._library.keys):
             held = self._library.keys != 0
             self._stock(Library(*(column[held] for column in self._library)))
         library, slot = self._library, kernel.claim_slots(self._library.keys, np.array([key]))[0]
         self._entries += not library.grades[slot]
         library.grades[slot], library.values[slot] = SETTLED if settled else BOUNDED, value
-        library.familiar[slot] |= familiar
+        library.cached[slot] |= cached
 
     def run(
         self, proposals: Proposals, pace: Pace, draws: int, thin: int, oracle: Oracle, learning: bool
     ) -> Graph:
-        """Every `thin`th graph. While `learning`, components become familiar, which is no Markov chain."""
+        """Every `thin`th graph. While `learning`, components become cached, which is no Markov chain."""
         kept = Graph(*(np.zeros((draws, len(row)), np.int64) for row in self.graph))
         done, fixed = 0, (self._walk, self._prior, self._families)
         while (

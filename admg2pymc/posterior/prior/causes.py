@@ -15,7 +15,11 @@ from scipy.special import comb
 
 from admg2pymc.errors import SizeError, listed
 from admg2pymc.graph.edges import CONFOUNDED
-from admg2pymc.graph.masks import bits, mask_of
+from admg2pymc.graph.masks import (
+    bits,
+    mask_of,
+)
+from admg2pymc.knowledge.rules import Rules
 from admg2pymc.knowledge.statements import Constraints
 
 _DECAY = 1 / 3
@@ -35,9 +39,7 @@ class CausePrior:
             [0, 0, *(_DECAY**others / comb(len(nodes) - 1, others) for others in range(1, len(nodes)))]
         )
         self._thinning = constraints.allowed_confounded.astype(float)
-        self.required = tuple(
-            sorted({mask_of(pair) for pair in np.argwhere(constraints.required_confounded).tolist()})
-        )
+        self.required = Rules.of(constraints).required_pairs
         totals = {
             (nodes.index(one), nodes.index(other)): -math.log1p(-belief)
             for (one, kind, other), belief in constraints.beliefs.items()
