@@ -1,8 +1,11 @@
 from . import plots as plots
+from .constraints.api import check as check
 from .discovery.api import discover as discover
+from .effects.api import effect as effect
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .errors import InputWarning as InputWarning
+from .fitting.api import fit as fit
 from .graph.admg import ADMG as ADMG
 from .graph.equivalence import equivalent as equivalent
 from .graph.formats import read_graph as read_graph

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextvars import copy_context
+from importlib import import_module
 from typing import Any
 
 from admg2pymc.cli.options import build_parser, say
@@ -44,11 +45,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> None:
     AT_SHELL.set(True)
     arguments = build_parser().parse_args(argv)
-    from admg2pymc.cli.commands import COMMANDS  # after parsing, so that --help loads no numerical library
+    # After parsing, so that --help loads no numerical library.
+    command = import_module(f"{__name__}.commands.{arguments.command}")
 
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
-        output = COMMANDS[arguments.command](arguments)
+        output = command.run(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     print(output.as_json() if arguments.json else output.text, flush=True)

@@ -34,6 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
     score = _command(commands, "score", "score one graph by WBIC, in nats; lower is better")
     _add_save(score)
     _add_graphs(score)
+    _add_assumptions(score)
     _add_prior(score, "canonical")
     _add_sampling(score)
 
@@ -44,10 +45,32 @@ def build_parser() -> argparse.ArgumentParser:
     _add_prior(compare, "canonical")
     _add_sampling(compare)
 
+    check = _command(
+        commands, "check", "test whether one graph fits, and name the constraints that it breaks"
+    )
+    check.add_argument("--level", type=float, metavar="P", help="of the test; default: 0.05")
+
+    fit = _command(commands, "fit", "draw from the posterior of one graph's model")
+    _add_prior(fit, "canonical")
+    _add_sampling(fit)
+
+    effect = _command(commands, "effect", "bound an interventional or counterfactual quantity")
+    effect.add_argument("--query", metavar="TEXT", help="such as 'P(Y(X=1) = 1) - P(Y(X=0) = 1)'")
+    effect.add_argument("--treatment", metavar="COL", help="with --outcome, asks for the average effect")
+    effect.add_argument("--outcome", metavar="COL")
+    effect.add_argument("--level", type=float, metavar="P", help="of the interval; default: 0.95")
+    effect.add_argument("--draws", type=int, metavar="N", help="draws per chain; 0 gives the bounds alone")
+    _add_prior(effect, "canonical")
+
+    for command in (check, fit, effect):
+        _add_save(command)
+        _add_graphs(command)
+        _add_assumptions(command)
+
     discover = _command(commands, "discover", "search for the best graph, hidden causes included")
     _add_save(discover)
     _add_knowledge(discover)
-    discover.add_argument("--max-time", type=float, metavar="SECONDS", help="then give the best graph so far")
+    discover.add_argument("--start", metavar="TEXT_OR_FILE", help="a graph to search from")
     _add_prior(discover, None)
 
     posterior = _command(commands, "posterior", "give the posterior probability of every edge")
@@ -65,13 +88,27 @@ def _command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
         name, help=summary, description=summary, usage="%(prog)s DATA [options]", prog=f"admg2pymc {name}"
     )
     parser.allow_abbrev = False
-    parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel, Parquet or Stata file")
+    parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel, Parquet, Stata or SPSS file")
     parser.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
+    parser.add_argument("--max-time", type=float, metavar="SECONDS", help="then give what there is, flagged")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--no-progress", action="store_true", help="show no progress bar")
     add = parser.add_argument_group("data").add_argument
     add("--counts", metavar="COL", help="the column of counts, if DATA is a count table")
-    add("--missing", choices=["raise", "drop"], help="refuse missing values (default), or drop their rows")
+    add(
+        "--missing",
+        choices=["raise", "drop", "model"],
+        help="refuse incomplete rows (default), drop or model them",
+    )
+    add("--intervened", metavar="COL", help="the column that names the variables set in each row")
+    add("--weights", metavar="COL", help="the column of survey weights")
+    add(
+        "--na-values",
+        action="extend",
+        nargs="+",
+        metavar="CODE",
+        help="your own missing codes, such as -9 or 99",
+    )
     add("--na", choices=["missing", "level"], help="what NA, NaN, NULL and their like are")
     add("--letter-case", choices=["merge", "keep"], help="what to do with levels such as Yes and yes")
     add("--sep", type=_separator, metavar="CHAR", help="the separator, or 'tab'; found by default")
@@ -92,6 +129,12 @@ def _add_graphs(parser: argparse.ArgumentParser) -> None:
         required=True,
         metavar="TEXT_OR_FILE",
         help="dagitty text such as 'Z -> X -> Y; X <-> Y', DOT, Tetrad text or a bnlearn model string",
+    )
+
+
+def _add_assumptions(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--assume", action="append", metavar="TEXT", help="such as 'X(Z=1) >= X(Z=0)'; can be repeated"
     )
 
 
@@ -130,6 +173,14 @@ def _add_knowledge(parser: argparse.ArgumentParser) -> None:
     add("--forbidden", action="append", default=[], metavar="EDGES", help="such as 'Y -> {X Z}'")
     add("--tier", action="append", nargs="+", default=[], metavar="COL", help="one tier, earliest first")
     add("--randomized", action="extend", nargs="+", default=[], metavar="COL", help="has no cause")
+    add(
+        "--exogenous",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="COL",
+        help="has no cause outside this list",
+    )
     add("--belief", action="append", nargs=2, default=[], metavar=("EDGE", "P"), help="such as 'X -> Y' 0.9")
 
 

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from admg2pymc.data import design
 from admg2pymc.data.table import CHUNK_ROWS, CountTable, count_rows
 from admg2pymc.errors import AT_SHELL, DataError, InputWarning, listed, option, with_near_matches
 
+MISSING_POLICIES = ("raise", "drop", "model")
 MIN_OBSERVATIONS = 3  # below this, 1 / log n is no tempering
-MAX_OBSERVATIONS = 10**12  # past this, rounding in the log-likelihood nears its Monte Carlo error
 MAX_LEVELS = 1000
 MAX_UNDECLARED_LEVELS = 100
 MAX_FRACTIONAL_LEVELS = 12
@@ -28,42 +29,81 @@ class _Column(NamedTuple):
     declared: bool
 
 
+class _Rows(NamedTuple):
+    columns: dict[str, _Column]
+    counts: np.ndarray | None
+    weights: np.ndarray | None
+    regimes: dict[str, np.ndarray]
+
+    def observations(self, rows: np.ndarray) -> int:
+        return int(rows.sum() if self.counts is None else self.counts[rows].sum())
+
+    def keep(self, rows: np.ndarray) -> _Rows:
+        return _Rows(
+            {name: _keep_rows(column, rows) for name, column in self.columns.items()},
+            None if self.counts is None else self.counts[rows],
+            None if self.weights is None else self.weights[rows],
+            {name: flags[rows] for name, flags in self.regimes.items()},
+        )
+
+
 def tabulate(
     data: pd.DataFrame | CountTable | None,
     variables: Iterable[str] | None = None,
     counts: Hashable | None = None,
     missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
 ) -> CountTable:
-    """Count `variables`, or every column but `counts`. The DataFrame is only read."""
-    if missing not in ("raise", "drop"):
-        raise DataError(f"missing must be 'raise' or 'drop', not {missing!r}")
+    """Count `variables`, or every column that has no other role. The DataFrame is only read."""
+    if missing not in MISSING_POLICIES:
+        raise DataError(f"{option('missing')} must be one of {listed(MISSING_POLICIES)}, not {missing!r}")
     if isinstance(data, CountTable):
         return data if variables is None else data.margin(_known(variables, data.variables))
     if not isinstance(data, pd.DataFrame):
         raise DataError(f"data must be a pandas DataFrame, not {type(data).__name__}")
 
     names = [str(name) for name in data.columns]
-    count_name = None if counts is None else str(counts)
-    wanted = _known([name for name in names if name != count_name] if variables is None else variables, names)
-    if count_name in wanted:
-        raise DataError(f"{count_name!r} cannot be both a variable and the column of counts")
-    if repeated := [
-        name for name, times in Counter(names).items() if times > 1 and name in (*wanted, count_name)
-    ]:
+    given = {"counts": counts, "regimes": intervened, "weights": weights}
+    roles = {role: _known([str(name)], names)[0] for role, name in given.items() if name is not None}
+    wanted = _known(
+        [name for name in names if name not in roles.values()] if variables is None else variables, names
+    )
+    for role, name in roles.items():
+        if name in wanted:
+            raise DataError(f"{name!r} cannot be both a variable and the column of {role}")
+    if len(set(roles.values())) < len(roles):
+        raise DataError(f"the columns of {' and '.join(roles)} must differ")
+    used = (*wanted, *roles.values())
+    if repeated := [name for name, times in Counter(names).items() if times > 1 and name in used]:
         raise DataError(f"the data has more than one column named {listed(repeated)}")
 
-    weights = None
-    if count_name is not None:
-        weights = _weights(data.iloc[:, names.index(_known([count_name], names)[0])], count_name)
-    columns = {name: _encode(data.iloc[:, names.index(name)], name) for name in wanted}
-    columns, weights = _complete_rows(columns, weights, missing)
-    n = len(columns[wanted[0]].codes) if weights is None else int(weights.sum())
-    if n < MIN_OBSERVATIONS:
-        raise DataError(f"the data has n = {n} observations, and at least {MIN_OBSERVATIONS} are needed")
-    for name, column in columns.items():
+    def column_of(role: str) -> tuple[pd.Series, str]:
+        return data.iloc[:, names.index(roles[role])], roles[role]
+
+    if counts is None and weights is None:
+        design.warn_of_unused_counts(data, wanted, variables is not None)
+    rows = _Rows(
+        {name: _encode(data.iloc[:, names.index(name)], name) for name in wanted},
+        None if counts is None else design.read_counts(*column_of("counts")),
+        None if weights is None else design.read_weights(*column_of("weights")),
+        {} if intervened is None else design.read_regimes(*column_of("regimes"), wanted),
+    )
+    _check_values_exist(rows, data.index)
+    return _count(_usable_rows(rows, missing))
+
+
+def _count(rows: _Rows) -> CountTable:
+    counts = rows.counts if rows.weights is None else design.effective_counts(rows.counts, rows.weights)
+    n = rows.observations(np.broadcast_to(True, len(next(iter(rows.columns.values())).codes)))
+    if (effective := n if counts is None else counts.sum()) < MIN_OBSERVATIONS:
+        raise DataError(
+            f"the data has n = {effective:g} observations, and at least {MIN_OBSERVATIONS} are needed"
+        )
+    for name, column in rows.columns.items():
         _check_discrete(column, name, n)
-    levels = {name: column.labels for name, column in columns.items()}
-    return count_rows(levels, [column.codes for column in columns.values()], weights)
+    levels = {name: column.labels for name, column in rows.columns.items()}
+    return count_rows(levels, [column.codes for column in rows.columns.values()], counts, rows.regimes)
 
 
 def _known(variables: Iterable[str], columns: Iterable[str]) -> list[str]:
@@ -73,24 +113,6 @@ def _known(variables: Iterable[str], columns: Iterable[str]) -> list[str]:
     if absent := [with_near_matches(name, available) for name in wanted if name not in available]:
         raise DataError(f"the data has no column {', '.join(absent)}")
     return wanted
-
-
-def _weights(column: pd.Series, name: str) -> np.ndarray:
-    values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    for fault, rows in (
-        ("missing or not a number", ~np.isfinite(values)),
-        ("negative", values < 0),
-        ("fractional", values != np.floor(values)),
-    ):
-        if rows.any():
-            first = int(rows.argmax())
-            raise DataError(
-                f"counts must be whole numbers from 0 up, but {name!r} is {fault} "
-                f"in row {column.index[first]} ({column.iloc[first]})"
-            )
-    if values.sum() > MAX_OBSERVATIONS:
-        raise DataError(f"{name!r} sums to {values.sum():.3g}, past the limit of {MAX_OBSERVATIONS:.0e}")
-    return values.astype(np.int64)
 
 
 def _encode(column: pd.Series, name: str) -> _Column:
@@ -123,33 +145,38 @@ def _relabel(column: _Column, labels: list[Hashable]) -> _Column:
     return _Column(tuple(labels), np.array([*places, -1], np.int8)[column.codes], False)
 
 
-def _complete_rows(
-    columns: dict[str, _Column], weights: np.ndarray | None, missing: str
-) -> tuple[dict[str, _Column], np.ndarray | None]:
-    gaps = {name: column.codes < 0 for name, column in columns.items() if column.codes.min(initial=0) < 0}
-    if not gaps:
-        return columns, weights
+def _check_values_exist(rows: _Rows, index: pd.Index) -> None:
+    for name, column in rows.columns.items():
+        if len(index) and column.codes.max() < 0:
+            raise DataError(f"column {name!r} has no value at all, from row {index[0]} to row {index[-1]}")
+        if name in rows.regimes and (unstated := rows.regimes[name] & (column.codes < 0)).any():
+            raise DataError(f"{name!r} was set in row {index[unstated.argmax()]}, but has no value there")
 
-    def observations(rows: np.ndarray) -> int:
-        return int(rows.sum() if weights is None else weights[rows].sum())
 
-    incomplete = np.logical_or.reduce(list(gaps.values()))
-    if dropped := observations(incomplete):
-        where = ", ".join(f"{observations(rows)} in {name!r}" for name, rows in gaps.items())
+def _usable_rows(rows: _Rows, missing: str) -> _Rows:
+    gaps = {
+        name: column.codes < 0 for name, column in rows.columns.items() if column.codes.min(initial=0) < 0
+    }
+    if not gaps or (missing == "model" and len(gaps) < len(rows.columns)):
+        return rows
+    unusable = (np.logical_and if missing == "model" else np.logical_or).reduce(list(gaps.values()))
+    if dropped := rows.observations(unusable):
+        where = ", ".join(f"{rows.observations(lacking)} in {name!r}" for name, lacking in gaps.items())
         if missing == "raise":
             raise DataError(
-                f"the data has missing values ({where}); {option('missing', 'drop')} leaves those rows out"
+                f"the data has missing values ({where}); {option('missing', 'model')} counts those rows for what "
+                f"they show, and {option('missing', 'drop')} leaves them out"
             )
-        warnings.warn(f"dropped {dropped} rows with missing values ({where})", InputWarning, stacklevel=4)
-    kept = {name: _keep_rows(column, ~incomplete) for name, column in columns.items()}
-    return kept, None if weights is None else weights[~incomplete]
+        why = "in which nothing was observed" if missing == "model" else f"with missing values ({where})"
+        warnings.warn(f"dropped {dropped} rows {why}", InputWarning, stacklevel=4)
+    return rows.keep(~unusable)
 
 
 def _keep_rows(column: _Column, rows: np.ndarray) -> _Column:
     column = column._replace(codes=column.codes[rows])
     if column.declared:
         return column
-    return _relabel(column, [column.labels[code] for code in np.unique(column.codes)])
+    return _relabel(column, [column.labels[code] for code in np.unique(column.codes) if code >= 0])
 
 
 def _check_discrete(column: _Column, name: str, n: int) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+MISSING = -1  # the code of a value that was not observed
 # Rows handled at once, so that scratch memory does not grow with the data.
 CHUNK_ROWS = 1 << 18
 _MAX_DENSE_CELLS = 1 << 20
@@ -20,7 +21,7 @@ class CountTable:
     """The distinct rows of a data set, sorted, with how often each occurs. Empty cells are left out."""
 
     levels: Mapping[str, tuple[Hashable, ...]]  # labels of each variable; the keys are sorted
-    codes: np.ndarray  # (cells, variables): positions in `levels`
+    codes: np.ndarray  # (cells, variables): positions in `levels`, or MISSING
     counts: np.ndarray  # (cells,): positive; int64, or floats where rows are weighted
     intervened: np.ndarray | None = None  # (cells, variables): which an experimenter set; None if none was
 
@@ -32,6 +33,28 @@ class CountTable:
     def n(self) -> float:
         """The observations: a whole number, unless rows are weighted."""
         return self.counts.sum().item()
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.codes.min(initial=0) == MISSING)
+
+    @property
+    def incomplete(self) -> float:
+        """The observations that lack a value."""
+        return self.counts[(self.codes == MISSING).any(axis=1)].sum().item()
+
+    @property
+    def regimes(self) -> tuple[tuple[str, ...], ...]:
+        """The sets of variables that were set together. Observation is the empty set."""
+        flags = np.zeros((1, 0), bool) if self.intervened is None else np.unique(self.intervened, axis=0)
+        return tuple(tuple(self.variables[place] for place in np.flatnonzero(row)) for row in flags)
+
+    def select(self, cells: np.ndarray) -> CountTable:
+        """Some of the cells, by mask or by position."""
+        intervened = (
+            None if self.intervened is None or not self.intervened[cells].any() else self.intervened[cells]
+        )
+        return CountTable(self.levels, self.codes[cells], self.counts[cells], intervened)
 
     def sizes(self, variables: Iterable[str]) -> tuple[int, ...]:
         """The number of levels of each variable."""
@@ -96,6 +119,7 @@ def count_rows(
     flags = {name: rows for name, rows in sorted((regimes or {}).items()) if rows.any()}
     shape, columns = (*map(len, levels.values()), *[2] * len(flags)), [*columns, *flags.values()]
     dense = math.prod(shape) <= min(_MAX_DENSE_CELLS, 16 * len(columns[0])) and len(shape) <= 32
+    dense = dense and min(column.min() for column in columns) > MISSING
     codes, counts = _count_dense(shape, columns, weights) if dense else _count_sorted(columns, weights)
     codes, intervened = codes[counts > 0].astype(np.int16), None
     if codes[:, len(levels) :].any():

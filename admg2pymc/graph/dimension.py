@@ -12,8 +12,10 @@ from collections.abc import Sequence
 from admg2pymc.graph.masks import MaskGraph, bits
 
 
-def dimension(graph: MaskGraph, members: int, sizes: Sequence[int]) -> int:
-    total, waiting, seen = 0, [members], {members}
+def dimension(graph: MaskGraph, members: int, sizes: Sequence[int], regimes: Sequence[int] = (0,)) -> int:
+    """`regimes` are the sets of variables that were set together. A table that several show counts once."""
+    seen = {part for targets in regimes for part in graph.districts(members & ~targets)}
+    total, waiting = 0, list(seen)
     while waiting:
         intrinsic = waiting.pop()
         tail = graph.parents_of(intrinsic)

@@ -54,6 +54,10 @@ def topological_order(parents: Sequence[int], variables: int) -> list[int]:
     return order
 
 
+def masks_of(sets: Iterable[Iterable[str]], nodes: Names) -> tuple[int, ...]:
+    return tuple(mask_of(map(nodes.index, names)) for names in sets)
+
+
 class Part(NamedTuple):
     """A `Component` by position."""
 
@@ -140,6 +144,11 @@ class MaskGraph(NamedTuple):
             if joined := sum(district for district in found if district & cause):
                 found = [*(district for district in found if not district & cause), joined]
         return found
+
+    def cut(self, targets: int) -> MaskGraph:
+        """The graph under a regime: the variables that are set lose their parents and their causes."""
+        parents = tuple(0 if targets >> child & 1 else own for child, own in enumerate(self.parents))
+        return MaskGraph(parents, maximal(cause & ~targets for cause in self.causes))
 
     def induced(self, kept: int) -> MaskGraph:
         """The graph with every other variable cut off, as it is when those are constant."""

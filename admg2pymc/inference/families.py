@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.data.table import CountTable
+from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.graph.masks import bits
 from admg2pymc.inference.dirichlet import MAX_TABLE_CELLS, Tally, family_costs, number_groups
 
@@ -25,6 +25,7 @@ class Cells(NamedTuple):
     columns: np.ndarray  # (variables, cells)
     sizes: np.ndarray
     counts: np.ndarray  # (cells,), as floats
+    intervened: np.ndarray | None = None  # (variables, cells): where each was set, and so has no factor
 
     @classmethod
     def of(cls, table: CountTable) -> Cells:
@@ -33,10 +34,17 @@ class Cells(NamedTuple):
             np.ascontiguousarray(table.codes.T, np.uint16),
             np.array(table.sizes(table.variables), np.int64),
             table.counts.astype(float),
+            None if table.intervened is None else np.ascontiguousarray(table.intervened.T),
         )
 
     def column(self, variable: int) -> np.ndarray:
         return self.columns[self.slots[variable]]
+
+    def with_factor(self, variable: int, weights: np.ndarray) -> np.ndarray:
+        """Weights of (cells, states), with those of the cells in which the variable was set at 0."""
+        return (
+            weights if self.intervened is None else weights * ~self.intervened[self.slots[variable], :, None]
+        )
 
     def size(self, variable: int) -> int:
         return int(self.sizes[self.slots[variable]])
@@ -48,6 +56,16 @@ class Cells(NamedTuple):
         count = number_groups(self.columns, self.sizes, slots, tally)
         return tally.entries.astype(np.intp), count
 
+    def regime_groups(self, variables: int) -> tuple[np.ndarray, int]:
+        """As `groups`, with cells apart that differ in which of the variables were set: the cells of `margin`."""
+        numbers, count = self.groups(variables)
+        if self.intervened is None:
+            return numbers, count
+        numbers = number_rows(
+            [numbers, *(self.intervened[self.slots[v]] for v in bits(variables))], len(numbers)
+        )
+        return numbers, int(numbers.max()) + 1
+
     def tally(self, largest: float = math.inf) -> Tally:
         """Room to count any family without hidden causes, or any up to the `largest` size."""
         return Tally.of(
@@ -56,13 +74,18 @@ class Cells(NamedTuple):
 
     def margin(self, variables: int) -> tuple[Cells, np.ndarray]:
         """The table with every other variable summed out, and one of this table's cells for each of its."""
-        numbers, count = self.groups(variables)
+        numbers, count = self.regime_groups(variables)
         examples = np.empty(count, np.intp)
         examples[numbers] = np.arange(len(numbers))
         kept = [self.slots[variable] for variable in bits(variables)]
         columns = np.array([self.columns[slot][examples] for slot in kept])
+        intervened = (
+            None if self.intervened is None else np.ascontiguousarray(self.intervened[kept][:, examples])
+        )
         slots = {variable: slot for slot, variable in enumerate(bits(variables))}
-        return Cells(slots, columns, self.sizes[kept], np.bincount(numbers, self.counts)), examples
+        return Cells(
+            slots, columns, self.sizes[kept], np.bincount(numbers, self.counts), intervened
+        ), examples
 
 
 def family_cost(cells: Cells, child: int, parents: int, concentrations: Sequence[float]) -> float:
@@ -86,7 +109,7 @@ def costs_with_each(
     `weights` is (cells, joint states of the child's hidden causes), and its rows sum to the counts.
     Several concentrations stand for a prior that takes any one of them, with equal chance.
     """
-    slots = cells.slots
+    slots, weights = cells.slots, cells.with_factor(child, weights)
     family = np.array([*(slots[parent] for parent in bits(parents)), slots[child]])
     further = np.array([slots.get(extra, NO_PARENT) for extra in extras])
     priors = np.array(concentrations, float)

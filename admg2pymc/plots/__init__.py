@@ -1,6 +1,5 @@
 """Pictures of graphs and results. Each draws on `ax`, or on a new figure, and returns the Axes."""
 
-from admg2pymc.plots.charts import comparison, edge_probabilities, fitted
-from admg2pymc.plots.diagram import graph
+import lazy_loader
 
-__all__ = ["comparison", "edge_probabilities", "fitted", "graph"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,35 +4,16 @@ from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from admg2pymc.discovery.result import Discovery
 from admg2pymc.errors import InputError
-from admg2pymc.posterior.result import GraphPosterior
-from admg2pymc.scoring.results import Evidence, Score
-from admg2pymc.storage import files, scores, searches
-from admg2pymc.storage.values import Record
+from admg2pymc.storage import checks, discoveries, effects, files, fits, posteriors, scores
 
-Result = Score | Evidence | Discovery | GraphPosterior
+_KINDS = scores.KINDS | checks.KINDS | fits.KINDS | effects.KINDS | discoveries.KINDS | posteriors.KINDS
 
 
-class _Kind(NamedTuple):
-    type: type
-    encode: Callable[[Any], Record]
-    decode: Callable[[Record], Result]
-
-
-_KINDS = {
-    "score": _Kind(Score, scores.encode_score, scores.decode_score),
-    "evidence": _Kind(Evidence, scores.encode_evidence, scores.decode_evidence),
-    "discovery": _Kind(Discovery, searches.encode_discovery, searches.decode_discovery),
-    "graph_posterior": _Kind(GraphPosterior, searches.encode_posterior, searches.decode_posterior),
-}
-
-
-def save(result: Result, path: str | os.PathLike[str]) -> None:
-    """Write what `score`, `evidence`, `discover` or `graph_posterior` returned to one JSON file.
+def save(result: object, path: str | os.PathLike[str]) -> None:
+    """Write a result to one JSON file: a score, evidence, check, fit, effect, discovery or posterior.
 
     The file holds the data, as counts. It holds no code: of a prior's functions only the names are kept.
     An existing file is replaced whole, or not at all.
@@ -48,12 +29,12 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
             files.write(path, {"kind": name} | kind.encode(result))
             return
     raise InputError(
-        "save takes a result of score, evidence, discover or graph_posterior, and then a path; "
-        f"got {type(result).__name__}"
+        "save takes a result of score, evidence, check, fit, effect, discover or graph_posterior, "
+        f"and then a path; got {type(result).__name__}"
     )
 
 
-def load(path: str | os.PathLike[str]) -> Result:
+def load(path: str | os.PathLike[str]) -> Any:
     """Read a result that `save` wrote, in this release or an earlier one. No code in a file is ever run.
 
     Raises:

@@ -1,4 +1,4 @@
-"""What a result was computed from: its graph, data, prior and knowledge."""
+"""What a result was computed from: its graph, data and prior."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError
 from admg2pymc.graph.admg import ADMG, sorted_causes
-from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.priors import Canonical, LatentClass, Prior
 from admg2pymc.storage.values import Record, decode_array, decode_label, encode_array, encode_labels
 
@@ -42,6 +41,7 @@ def encode_data(table: CountTable) -> Record:
         "levels": [encode_labels(labels, name) for name, labels in table.levels.items()],
         "codes": encode_array(table.codes),
         "counts": encode_array(table.counts),
+        "intervened": None if table.intervened is None else encode_array(table.intervened),
     }
 
 
@@ -51,6 +51,7 @@ def decode_data(record: Record) -> CountTable:
         dict(zip(record["variables"], levels, strict=True)),
         decode_array(record["codes"]),
         decode_array(record["counts"]),
+        decode_array(record["intervened"]) if record.get("intervened") else None,
     )
 
 
@@ -89,21 +90,6 @@ def decode_prior(record: Record) -> Any:
         role: UnsavedFunction(record[role]) for role in ("exogenous", "mechanism") if record[role] is not None
     }
     return Canonical(**shared, **functions)
-
-
-def encode_knowledge(knowledge: Knowledge) -> Record:
-    return {
-        "required": knowledge.required,
-        "forbidden": knowledge.forbidden,
-        "tiers": knowledge.tiers,
-        "randomized": knowledge.randomized,
-        "beliefs": list(knowledge.beliefs.items()),
-    }
-
-
-def decode_knowledge(record: Record) -> Knowledge:
-    beliefs = {tuple(edge): belief for edge, belief in record["beliefs"]}
-    return Knowledge(record["required"], record["forbidden"], record["tiers"], record["randomized"], beliefs)
 
 
 def _name_of(function: Callable[..., Any] | None) -> str | None:

@@ -10,7 +10,7 @@ from admg2pymc.scoring.fitted import CellFit
 from admg2pymc.scoring.results import ByMembers, ComponentEvidence, ComponentScore, Evidence, Score
 from admg2pymc.storage import inputs
 from admg2pymc.storage.traces import decode_trace, encode_trace
-from admg2pymc.storage.values import Record, decode_array, encode_array, encode_number
+from admg2pymc.storage.values import Kind, Record, decode_array, encode_array, encode_number
 
 _EVIDENCE_NUMBERS = ("log_evidence", "log_support", "learning_coefficient")
 
@@ -112,3 +112,9 @@ def _decode_fit(record: Record, data: CountTable) -> CellFit:
     levels = {name: data.levels[name] for name in record["variables"]}
     cells = CountTable(levels, decode_array(record["codes"]), decode_array(record["counts"]))
     return CellFit(cells, decode_array(record["probability"]))
+
+
+KINDS = {
+    "score": Kind(Score, encode_score, decode_score),
+    "evidence": Kind(Evidence, encode_evidence, decode_evidence),
+}

@@ -7,8 +7,8 @@ import datetime
 import math
 import warnings
 import zlib
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,14 @@ from admg2pymc.errors import DataError, InputWarning, listed
 Record = dict[str, Any]
 
 ARRAY_KINDS = "biufcmM"  # booleans, numbers and times: all that NumPy holds as plain bytes
+
+
+class Kind(NamedTuple):
+    """One kind of result, and the way to its record and back."""
+
+    type: type
+    encode: Callable[[Any], Record]
+    decode: Callable[[Record], Any]
 
 
 def encode_number(value: float) -> float | str:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import admg2pymc as ap
-from admg2pymc.cli import commands, main
+from admg2pymc.cli import main
 from admg2pymc.errors import AT_SHELL, option
 
 TABLE = "X,Y,n\n0,0,40\n0,1,10\n1,0,5\n1,1,45\n"
@@ -139,7 +139,7 @@ def test_ctrl_c_exits_cleanly(run, monkeypatch, wrapped):
             raise SystemError from KeyboardInterrupt()
         raise KeyboardInterrupt
 
-    monkeypatch.setitem(commands.COMMANDS, "score", interrupted)
+    monkeypatch.setattr("admg2pymc.cli.commands.score.run", interrupted)
     assert run("score", "data.csv", "--graph", "X") == (130, "", "admg2pymc: error: interrupted\n")
 
 

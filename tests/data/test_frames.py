@@ -67,7 +67,7 @@ def test_columns_that_the_graph_does_not_name_are_ignored():
         (ROWS[:2], {}, "n = 2"),
         (ROWS[:0], {}, "n = 0"),
         (ROWS.to_numpy(), {}, "must be a pandas DataFrame"),
-        (ROWS, {"missing": "ignore"}, "'raise' or 'drop'"),
+        (ROWS, {"missing": "ignore"}, "'raise', 'drop', 'model'"),
     ],
 )
 def test_bad_data_is_refused_with_its_cause(data, options, message):

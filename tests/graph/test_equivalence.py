@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from admg2pymc.graph.admg import ADMG, sorted_causes
-from admg2pymc.graph.equivalence import equivalent
+from admg2pymc.graph.dimension import dimension
+from admg2pymc.graph.equivalence import equivalent, equivalent_under
 from admg2pymc.graph.equivalence.inclusion import proven_inside
 from admg2pymc.graph.equivalence.witnesses import differ_in_separation, differ_locally
 from admg2pymc.graph.masks import MaskGraph
@@ -173,3 +174,25 @@ def test_proofs_never_contradict_each_other_or_d_separation(pair):
         assert not differ_locally(first, second) and not differ_in_separation(first, second)
     if independences(g) != independences(h):
         assert equivalent(g, h) is False
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "regimes", "same"),
+    [
+        ("X -> Y", "Y -> X", [0], True),
+        ("X -> Y", "Y -> X", [0, 1], False),
+        ("X -> Y", "X <-> Y", [0, 1], False),
+        ("X -> Y", "X -> Y; X <-> Y", [0, 1], False),
+        ("X -> Y", "X -> Y; X <-> Y", [1], True),
+        ("X -> Y", "X <-> Y", [0, 2], True),
+        ("Y -> X", "X; Y", [1], True),
+        ("X -> Y -> Z", "Y -> {X Z}", [0, 4], True),
+    ],
+)
+def test_equivalence_follows_the_regimes(first, second, regimes, same):
+    assert equivalent_under(*(MaskGraph.of(ADMG.parse(text)) for text in (first, second)), regimes) == same
+
+
+def test_an_experiment_shows_more_parameters_of_a_confounded_pair():
+    bow = MaskGraph.of(ADMG.parse("X -> Y; X <-> Y"))
+    assert [dimension(bow, 0b11, [2, 2], regimes) for regimes in ([0], [1], [0, 1])] == [3, 2, 5]

@@ -21,6 +21,8 @@ def read_data(
     *,
     variables: Collection[str] | None = None,
     counts: str | None = None,
+    intervened: str | None = None,
+    weights: str | None = None,
     sep: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -41,7 +43,7 @@ def read_data(
         letter_case: Whether to `"merge"` or `"keep"` levels that differ only by it. Undecided, likewise.
     """
     choices = Choices(counts, na, letter_case)
-    wanted = set() if variables is None else {*variables, *filter(None, [counts])}
+    wanted = set() if variables is None else {*variables, *filter(None, [counts, intervened, weights])}
     suffix = Path(path).suffix.lower()
     with _blaming(os.fspath(path)):
         if suffix in _WORKBOOKS:

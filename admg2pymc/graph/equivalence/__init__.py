@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import reduce
+from operator import and_
+
 from admg2pymc.errors import GraphError, listed
 from admg2pymc.graph.admg import ADMG, as_graph
 from admg2pymc.graph.equivalence.inclusion import proven_inside
 from admg2pymc.graph.equivalence.witnesses import differ_in_separation, differ_locally
-from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.graph.masks import MaskGraph, mask_of
 
 
 def equivalent(g: ADMG | str, h: ADMG | str) -> bool | None:
@@ -26,7 +30,32 @@ def equivalent(g: ADMG | str, h: ADMG | str) -> bool | None:
     g, h = as_graph(g), as_graph(h)
     if unshared := sorted(set(g.nodes) ^ set(h.nodes)):
         raise GraphError(f"only one of the graphs has {listed(unshared)}; add isolated nodes to the other")
-    first, second = MaskGraph.of(g), MaskGraph.of(h)
+    return _same_model(MaskGraph.of(g), MaskGraph.of(h))
+
+
+def equivalent_under(first: MaskGraph, second: MaskGraph, regimes: Sequence[int]) -> bool:
+    """Whether data from these regimes is shown not to tell two graphs apart. Observation is the regime 0.
+
+    They must agree within each regime, and on what stays the same between regimes. The second is agreement
+    once each regime has an indicator that points at its targets (Yang, Katcoff and Uhler 2018).
+    """
+    always = reduce(and_, regimes)
+
+    def with_indicators(graph: MaskGraph) -> MaskGraph:
+        parents, causes = graph.cut(always)
+        varying = list(enumerate((targets ^ always for targets in regimes), len(parents)))
+        pointed = (
+            own | mask_of(k for k, targets in varying if targets >> v & 1) for v, own in enumerate(parents)
+        )
+        return MaskGraph((*pointed, *[0] * len(regimes)), causes)
+
+    within = all(_same_model(first.cut(targets), second.cut(targets)) for targets in regimes)
+    return within and (
+        len(regimes) == 1 or bool(_same_model(with_indicators(first), with_indicators(second)))
+    )
+
+
+def _same_model(first: MaskGraph, second: MaskGraph) -> bool | None:
     if first == second:
         return True
     if differ_locally(first, second):

@@ -1,0 +1,42 @@
+"""`admg2pymc discover`"""
+
+from __future__ import annotations
+
+import warnings
+from argparse import Namespace
+from typing import Any
+
+# Its names load on first use, so faulty input is refused before a sampler is imported.
+import admg2pymc as ap
+from admg2pymc.cli import inputs
+from admg2pymc.cli.commands.score import score_values
+from admg2pymc.cli.knowledge import knowledge_of
+from admg2pymc.cli.output import Output
+from admg2pymc.cli.results import attributes, edge_table, saved
+from admg2pymc.errors import InputWarning, SizeError
+
+
+def run(arguments: Namespace) -> Output:
+    keywords, knowledge = inputs.keywords(arguments), knowledge_of(arguments)
+    data = inputs.data(arguments, arguments.variables)
+    result = saved(arguments, lambda: ap.discover(data, knowledge=knowledge, **keywords))
+    values = attributes(result, "graph", "objective", "prior", "alternatives", "complete", "n", "random_seed")
+    values["edges"] = result.edges()
+    if arguments.json:
+        values["score"] = _score_of_discovery(result)
+    sections = [
+        f"{result.graph}\nobjective {result.objective:.2f} nats under {type(result.prior).__name__}"
+        f"{'' if result.complete else ', stopped early'}; n = {result.n:,}; seed {result.random_seed}",
+        edge_table(values["edges"], 1),
+        "\n  ".join(["equivalent or tied:", *map(str, result.alternatives or ["none found"])]),
+    ]
+    return Output("\n\n".join(sections), values)
+
+
+def _score_of_discovery(result: Any) -> dict[str, Any] | None:
+    """Scoring is a further run, which should neither outlast a stop nor cost the graph that was found."""
+    try:
+        return score_values(result.score) if result.complete else None
+    except SizeError as error:
+        warnings.warn(f"the graph found was not scored: {error}", InputWarning, stacklevel=1)
+        return None

@@ -1,0 +1,37 @@
+"""`admg2pymc score`"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import Any
+
+# Its names load on first use, so faulty input is refused before a sampler is imported.
+import admg2pymc as ap
+from admg2pymc.cli import inputs
+from admg2pymc.cli.output import Output, table
+from admg2pymc.cli.results import attributes, saved, status
+from admg2pymc.errors import InputError
+
+
+def run(arguments: Namespace) -> Output:
+    if len(arguments.graph) > 1:
+        raise InputError("score takes one --graph; compare takes several")
+    graph, keywords = inputs.graph(arguments.graph[0]), inputs.keywords(arguments)
+    data = inputs.data(arguments, graph.nodes)
+    result = saved(arguments, lambda: ap.score(graph, data, **keywords))
+    return Output(_score_text(result), score_values(result))
+
+
+def _score_text(result: Any) -> str:
+    components = result.summary()[["wbic", "mcse", "rhat", "ess", "converged", "sampler"]].reset_index()
+    return (
+        f"{result.graph}\n"
+        f"wbic {result.wbic:.2f} +/- {result.mcse:.2f} nats, {status(result)}; "
+        f"n = {result.n:,}; seed {result.random_seed}\n\n{table(components)}"
+    )
+
+
+def score_values(result: Any) -> dict[str, Any]:
+    components = result.summary().assign(members=list(result.components))
+    values = attributes(result, "graph", "wbic", "mcse", "converged", "n", "prior", "random_seed")
+    return values | {"components": components}

@@ -1,0 +1,46 @@
+"""What the commands share in saving and laying out a result."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+# Its names load on first use, so faulty input is refused before a sampler is imported.
+import admg2pymc as ap
+from admg2pymc.cli.output import table
+from admg2pymc.errors import InputError
+
+
+def saved(arguments: Namespace, run: Callable[[], Any]) -> Any:
+    if (path := arguments.save) is None:
+        return run()
+    from admg2pymc.storage.files import check_writable
+
+    target = check_writable(path)  # before the run, which may be long
+    read = [arguments.data, *getattr(arguments, "graph", []), getattr(arguments, "knowledge", None)]
+    if any(name and os.path.realpath(name) == str(target) for name in read):
+        raise InputError(f"cannot save to {path}: it is an input of this command")
+    result = run()
+    ap.save(result, path)
+    return result
+
+
+def edge_table(edges: pd.DataFrame, decimals: int) -> str:
+    if edges.empty:
+        return "no edges"
+    ends = ["source", "kind", "target"]
+    shown = edges.drop(columns=ends)
+    shown.insert(0, "edge", edges[ends].agg(" ".join, axis="columns"))
+    return table(shown, decimals)
+
+
+def status(result: Any) -> str:
+    return "converged" if result.converged else "NOT converged"
+
+
+def attributes(result: Any, *names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names}

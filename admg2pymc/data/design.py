@@ -1,0 +1,93 @@
+"""The columns that say how rows came about: their counts, their survey weights and their regimes."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from admg2pymc.errors import DataError, InputWarning, option, with_near_matches
+
+MAX_OBSERVATIONS = 10**12  # past this, rounding in the log-likelihood nears its Monte Carlo error
+_COUNT_NAME = re.compile(
+    r"n|(n|num|number)[\W_]?(obs|cases|rows)|(cell[\W_]?)?counts?|freq(uency|uencies)?", re.I
+)
+
+
+def read_counts(column: pd.Series, name: str) -> np.ndarray:
+    values = _numbers(column, name, "counts must be whole numbers from 0 up", whole=True)
+    if values.sum() > MAX_OBSERVATIONS:
+        raise DataError(f"{name!r} sums to {values.sum():.3g}, past the limit of {MAX_OBSERVATIONS:.0e}")
+    return values.astype(np.int64)
+
+
+def read_weights(column: pd.Series, name: str) -> np.ndarray:
+    return _numbers(column, name, "weights must be numbers from 0 up", whole=False)
+
+
+def _numbers(column: pd.Series, name: str, rule: str, whole: bool) -> np.ndarray:
+    values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    for fault, rows in (
+        ("missing or not a number", ~np.isfinite(values)),
+        ("negative", values < 0),
+        ("fractional", whole & (values != np.floor(values))),
+    ):
+        if rows.any():
+            first = int(rows.argmax())
+            raise DataError(
+                f"{rule}, but {name!r} is {fault} in row {column.index[first]} ({column.iloc[first]})"
+            )
+    return values
+
+
+def effective_counts(counts: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
+    """Each row's share of Kish's effective n, (sum w)^2 / sum w^2. Equal weights leave the counts whole."""
+    counts = (weights > 0) * (1 if counts is None else counts)
+    used = weights[counts > 0]
+    if not len(used) or used.min() == used.max():
+        return counts
+    # Single precision, so that the scale of the weights leaves no trace in their rounding.
+    relative = (weights / used.max()).astype(np.float32).astype(float)
+    return counts * relative * (counts @ relative) / (counts @ relative**2)
+
+
+def read_regimes(column: pd.Series, name: str, variables: Sequence[str]) -> dict[str, np.ndarray]:
+    """For each variable that an experimenter ever set, the rows in which it was."""
+    regime_of, texts = pd.factorize(column)
+    regimes: dict[str, np.ndarray] = {}
+    for number, given in enumerate(texts.tolist()):
+        text = str(int(given) if isinstance(given, float) and given.is_integer() else given).strip()
+        rows = regime_of == number
+        for variable in [text] if text in variables else filter(None, map(str.strip, text.split(","))):
+            if variable not in variables:
+                raise DataError(
+                    f"{name!r} names {with_near_matches(variable, variables)} in row {column.index[rows.argmax()]}, "
+                    "which is not one of the variables analysed; correct it, add it to them, or leave those rows out"
+                )
+            regimes[variable] = regimes.get(variable, False) | rows
+    return regimes
+
+
+def warn_of_unused_counts(data: pd.DataFrame, variables: Collection[str], stated: bool) -> None:
+    """A count table that is read as rows gives a wrong answer and no error.
+
+    Unless the variables were `stated`, they include the column in doubt.
+    """
+    for place, name in enumerate(map(str, data.columns)):
+        if _COUNT_NAME.fullmatch(name.strip()) and not (stated and name in variables):
+            values = pd.to_numeric(data.iloc[:, place], errors="coerce")
+            others = data.iloc[:, [other for other in range(data.shape[1]) if other != place]]
+            if (
+                ((values >= 0) & (values % 1 == 0)).all()
+                and values.max() > 1
+                and not others.duplicated().any()
+            ):
+                message = (
+                    f"no row repeats and {name!r} holds whole numbers, so this looks like a table of counts"
+                )
+                warnings.warn(
+                    f"{message}; if it is, add {option('counts', name)}", InputWarning, stacklevel=4
+                )

@@ -1,0 +1,72 @@
+"""The record of a discovery."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from admg2pymc.discovery.result import Discovery
+from admg2pymc.storage import inputs
+from admg2pymc.storage.knowledge import decode_knowledge, encode_knowledge
+from admg2pymc.storage.scores import decode_score, encode_score
+from admg2pymc.storage.values import Kind, Record, encode_number
+
+_EDGE_COLUMNS = {
+    "source": str,
+    "target": str,
+    "kind": str,
+    "remove": float,
+    "reverse": float,
+    "retype": float,
+    "mcse": float,
+    "shared": bool,
+    "adjacent": bool,
+}
+
+
+def encode_discovery(found: Discovery) -> Record:
+    score = vars(found).get("score")  # reading the attribute would sample it
+    return {
+        "graph": inputs.encode_graph(found.graph),
+        "objective": encode_number(found.objective),
+        "complete": found.complete,
+        "alternatives": [inputs.encode_graph(graph) for graph in found.alternatives],
+        "edges": _encode_edges(found.edges()),
+        "prior": inputs.encode_prior(found.prior),
+        "knowledge": encode_knowledge(found.knowledge),
+        "random_seed": found.random_seed,
+        "data": inputs.encode_data(found._data),
+        "score": None if score is None else encode_score(score),
+    }
+
+
+def decode_discovery(record: Record) -> Discovery:
+    found = Discovery(
+        graph=inputs.decode_graph(record["graph"]),
+        objective=float(record["objective"]),
+        complete=record["complete"],
+        alternatives=tuple(map(inputs.decode_graph, record["alternatives"])),
+        _edges=_decode_edges(record["edges"]),
+        prior=inputs.decode_prior(record["prior"]),
+        knowledge=decode_knowledge(record["knowledge"]),
+        random_seed=record["random_seed"],
+        _data=inputs.decode_data(record["data"]),
+    )
+    if record["score"] is not None:
+        vars(found)["score"] = decode_score(record["score"])
+    return found
+
+
+def _encode_edges(edges: pd.DataFrame) -> Record:
+    return {
+        name: list(map(encode_number if kind is float else kind, edges[name]))
+        for name, kind in _EDGE_COLUMNS.items()
+    }
+
+
+def _decode_edges(record: Record) -> pd.DataFrame:
+    return pd.DataFrame(
+        {name: pd.Series(list(map(kind, record[name])), dtype=kind) for name, kind in _EDGE_COLUMNS.items()}
+    )
+
+
+KINDS = {"discovery": Kind(Discovery, encode_discovery, decode_discovery)}
