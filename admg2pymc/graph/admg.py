@@ -21,6 +21,11 @@ def sorted_names(names: Hashable | Iterable[Hashable]) -> Names:
     return tuple(sorted({str(name) for name in names}))
 
 
+def cause_name(members: Iterable[Hashable]) -> str:
+    """What results, pictures and other libraries call the hidden cause of these variables: "U(X, Y)"."""
+    return f"U({', '.join(sorted_names(members))})"
+
+
 class Component(NamedTuple):
     """All that a c-component's score takes from the graph, so a key for caching it."""
 

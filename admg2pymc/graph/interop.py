@@ -12,7 +12,7 @@ from typing import Any
 import networkx as nx
 
 from admg2pymc.errors import GraphError, InputWarning, listed
-from admg2pymc.graph.admg import ADMG, sorted_causes
+from admg2pymc.graph.admg import ADMG, cause_name, sorted_causes
 from admg2pymc.graph.formats.drawing import Drawing, Pair, check_names, marks_latent, unoriented
 from admg2pymc.graph.formats.triangles import to_graph
 
@@ -25,7 +25,7 @@ def to_networkx(graph: ADMG) -> nx.DiGraph:
     dag.add_edges_from(sorted(graph.directed))
     for cause in sorted_causes(graph):
         # DoWhy takes any node named like a column to be observed, and "U" or "U1" could well be one.
-        name = f"U({', '.join(cause)})"
+        name = cause_name(cause)
         while name in dag:
             name += "'"
         dag.add_node(name, observed="no")
