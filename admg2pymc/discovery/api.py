@@ -39,6 +39,8 @@ def discover(
     *,
     counts: Hashable | None = None,
     missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
     knowledge: Knowledge | None = None,
     prior: Prior | None = None,
     max_time: float | None = None,
@@ -51,9 +53,11 @@ def discover(
     Ctrl-C, like `max_time`, returns the best graph so far.
 
     Args:
-        data: One row per observation, or a count table. Every column but `counts` is a variable.
+        data: One row per observation, or a count table. Every column without another role is a variable.
         counts: The column that holds the counts, if there is one.
         missing: "raise" refuses missing values, and "drop" leaves their rows out.
+        intervened: The column that names the variables that an experimenter set in each row.
+        weights: The column of survey weights.
         knowledge: What every graph must keep to, and beliefs that tilt the search.
         prior: `Canonical()` searches by WBIC, and assumes nothing of the hidden causes. `LatentClass()`
             assumes that they have few states, and scales to many variables. By default it is the first if
@@ -72,7 +76,7 @@ def discover(
     """
     check_executor(executor)
     knowledge, seed = as_knowledge(knowledge), as_seed(random_seed)
-    table = tabulate(data, None, counts, missing)
+    table = tabulate(data, None, counts, missing, intervened, weights)
     prior = _default_prior(table) if prior is None else as_prior(prior)
     _check_prior(prior, table)
     rules = Rules.of(knowledge.bind(table.variables), varying_columns(table))

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from admg2pymc.graph.admg import Names
 from admg2pymc.graph.edits import complexity, holds, links
-from admg2pymc.graph.equivalence import steps
+from admg2pymc.graph.equivalence import equivalent_under, steps
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.priors import Canonical, LatentClass
@@ -34,7 +34,9 @@ def reachable(
     return found
 
 
-def equivalent_with_few_states(graph: MaskGraph, tied: Sequence[MaskGraph], rules: Rules) -> list[MaskGraph]:
+def equivalent_with_few_states(
+    graph: MaskGraph, tied: Sequence[MaskGraph], rules: Rules, regimes: Sequence[int]
+) -> list[MaskGraph]:
     """The graph, those tied with it, and those that match one of them without more hidden states.
 
     A member may be its cause's parent, and a parent may be a copy of a cause. Doing either twice over would
@@ -42,14 +44,23 @@ def equivalent_with_few_states(graph: MaskGraph, tied: Sequence[MaskGraph], rule
     """
 
     def step(current: MaskGraph) -> Iterator[MaskGraph]:
-        yield from steps.reversals(current)
+        others = [*steps.reversals(current)]
         if current.causes == graph.causes:
-            yield from steps.splits(current)
-            yield from steps.merges(current)
+            others += [*steps.splits(current), *steps.merges(current)]
+        return (other for other in others if regimes == [0] or equivalent_under(current, other, regimes))
 
     # An edge may be many steps from its reversal, and must not look firm because the list ran out.
     lifted = [
-        [graph, *takewhile(rules.keeps_knowledge, steps.lifts(graph, v))][-1] for v in range(len(rules.nodes))
+        [
+            graph,
+            *takewhile(
+                lambda g: (
+                    rules.keeps_knowledge(g) and (regimes == [0] or equivalent_under(graph, g, regimes))
+                ),
+                steps.lifts(graph, v),
+            ),
+        ][-1]
+        for v in range(len(rules.nodes))
     ]
     return reachable([graph, *tied, *lifted], step, rules)
 

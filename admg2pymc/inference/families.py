@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.data.table import CountTable, number_rows
-from admg2pymc.graph.masks import bits
+from admg2pymc.graph.masks import bits, mask_of
 from admg2pymc.inference.dirichlet import MAX_TABLE_CELLS, Tally, family_costs, number_groups
 
 NO_PARENT = -1
@@ -45,6 +45,20 @@ class Cells(NamedTuple):
         return (
             weights if self.intervened is None else weights * ~self.intervened[self.slots[variable], :, None]
         )
+
+    def counts_with_factor(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of counts, and the row that each column's table is fitted to. Row 0 is for those never set."""
+        if self.intervened is None:
+            return self.counts[None], np.zeros(len(self.sizes), np.int64)
+        ever = self.intervened.any(axis=1)
+        return np.vstack([self.counts, self.counts * ~self.intervened[ever]]), ever * ever.cumsum()
+
+    def regimes(self) -> list[int]:
+        """The masks of the variables that were set together. Observation is 0."""
+        if self.intervened is None:
+            return [0]
+        flags = np.unique(self.intervened, axis=1).T
+        return [mask_of(v for v, slot in self.slots.items() if row[slot]) for row in flags]
 
     def size(self, variable: int) -> int:
         return int(self.sizes[self.slots[variable]])

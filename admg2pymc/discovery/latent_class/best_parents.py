@@ -36,7 +36,10 @@ class Pools(NamedTuple):
 class Data(NamedTuple):
     columns: np.ndarray
     sizes: np.ndarray
-    counts: np.ndarray
+    counts: (
+        np.ndarray
+    )  # (versions, cells): as they are, and then without the cells in which a variable was set
+    versions: np.ndarray  # the counts that each column's table is fitted to
     posteriors: np.ndarray  # (cells, the states of each cause in turn)
     first_states: np.ndarray  # of each cause, then the number of them all
     concentrations: np.ndarray
@@ -149,7 +152,11 @@ def _index_family(bench: Bench, child: int, family: int) -> int:
 def _cost(bench: Bench, child: int, family: int, extra: int, size: int) -> float:
     pools, data = bench.pools, bench.data
     causes = family & pools.hidden[child]
-    weights, states = (bench.weights, _weigh(bench, child, causes)) if causes else (data.counts, 1)
+    weights, states = (
+        (bench.weights, _weigh(bench, child, causes))
+        if causes
+        else (data.counts[data.versions[pools.child[child]]], 1)
+    )
     column = _NO_EXTRA if extra == _NO_EXTRA else pools.parents[child, extra]
     levels = data.sizes[pools.child[child]]
     return cost_with(
@@ -161,17 +168,17 @@ def _cost(bench: Bench, child: int, family: int, extra: int, size: int) -> float
 def _weigh(bench: Bench, child: int, causes: int) -> int:
     """Share each cell's count among the joint states of some causes, and return how many those are."""
     pools, data, weights = bench.pools, bench.data, bench.weights
-    key = 0
+    key = version = data.versions[pools.child[child]]
     for place in range(pools.observed[child], MAX_POOL):
         key += pools.keys[child, place] * (causes >> place & 1)
     if bench.weighed[0] != key:
-        source, joint = data.counts, 1
+        source, joint = data.counts[version], 1
         for place in range(pools.observed[child], MAX_POOL):
             if causes >> place & 1:
                 first = data.first_states[pools.parents[child, place]]
                 states = data.first_states[pools.parents[child, place] + 1] - first
                 # Backwards, so that the weights can be spread out in place.
-                for cell in range(len(data.counts) - 1, -1, -1):
+                for cell in range(data.counts.shape[1] - 1, -1, -1):
                     for entry in range((cell + 1) * joint - 1, cell * joint - 1, -1):
                         weight = source[entry]
                         for state in range(states):

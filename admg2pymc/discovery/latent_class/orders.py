@@ -76,7 +76,14 @@ class Orders:
         concentrations = space.bound.table_concentrations
         self._bench = Bench(
             _pools(space, len(causes), offers),
-            Data(cells.columns, cells.sizes, cells.counts, posteriors, first_states, concentrations),
+            Data(
+                cells.columns,
+                cells.sizes,
+                *cells.counts_with_factor(),
+                posteriors,
+                first_states,
+                concentrations,
+            ),
             space.memory,
             space.tally,
             np.empty(MAX_POOL + 1, np.int64),

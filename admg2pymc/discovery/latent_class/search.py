@@ -98,7 +98,7 @@ class LatentClassSearch:
             graph,
             Nats(self._incumbent.objective()),
             replace(prior, states=states or prior.states),
-            equivalent_with_few_states(graph, tied, rules),
+            equivalent_with_few_states(graph, tied, rules, self._bound.cells.regimes()),
             {rival: Nats(change) for rival, change in known.items()},
         )
 
@@ -155,7 +155,7 @@ class LatentClassSearch:
         self._followed.add(mediator)
         incumbent, fit, members = self._incumbent, self._fits[mediator], mediator.members
         home, settled, to_beat = incumbent.model, incumbent.graph.causes, incumbent.objective() - TIE_NATS
-        cause = Cause(members, fit.posterior[self._bound.cells.groups(mediator.scope)[0]])
+        cause = Cause(members, fit.posterior[self._bound.cells.regime_groups(mediator.scope)[0]])
         try:
             incumbent.adopt(Model(mediator.rewired(home.parents), (*home.causes, cause)))
             incumbent.reorder(members | incumbent.graph.parents_of(members), 1)

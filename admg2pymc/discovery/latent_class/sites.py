@@ -82,6 +82,6 @@ def spliced(model: Model, site: Site, found: Model) -> Model:
 
 def adopted(model: Model, site: Site, found: Model, bound: Bound) -> Model:
     """The model with what a trial found, over the cells of `bound`."""
-    cell = bound.cells.groups(site.scope)[0]
+    cell = bound.cells.regime_groups(site.scope)[0]
     causes = tuple(Cause(cause.members, cause.posterior[cell]) for cause in found.causes)
     return spliced(model, site, found._replace(causes=causes))

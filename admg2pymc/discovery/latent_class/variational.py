@@ -125,7 +125,7 @@ class Bound(NamedTuple):
         rows, shares, starts, end = [], [], [], 1
         for member in bits(model.causes[index].members):
             others = (c for place, c in enumerate(model.causes) if place != index and c.members >> member & 1)
-            shares.append(_joint(ones, others))
+            shares.append(self.cells.with_factor(member, _joint(ones, others)))
             copies, levels = shares[-1].shape[1], self.cells.size(member)
             parent_row, parent_rows = self.cells.groups(model.parents[member])
             first = end + parent_row * (copies * levels) + self.cells.column(member)
