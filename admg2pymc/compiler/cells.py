@@ -16,7 +16,7 @@ MAX_TRACED_CELLS = 64
 def with_empty_cells(table: CountTable) -> CountTable:
     """Every cell of a table, the empty ones with a count of 0."""
     shape = table.sizes(table.variables)
-    counts = np.zeros(math.prod(shape), np.int64)
+    counts = np.zeros(math.prod(shape), table.counts.dtype)
     counts[table.row_index(table.variables)] = table.counts
     strides = np.cumprod([1, *shape[:0:-1]])[::-1]
     return CountTable(
@@ -27,7 +27,8 @@ def with_empty_cells(table: CountTable) -> CountTable:
 def reported_cells(plan: Plan) -> CountTable:
     """All of a component's cells where they are few, since a graph can fail on empty ones; else the observed."""
     cells = math.prod(plan.data.sizes(plan.data.variables))
-    few = cells <= MAX_FULL_CELLS and plan.terms * cells <= len(plan.data.counts) * 4_000_000
+    plain = plan.data.intervened is None and not plan.data.has_gaps
+    few = plain and cells <= MAX_FULL_CELLS and plan.terms * cells <= len(plan.data.counts) * 4_000_000
     return with_empty_cells(plan.data) if few else plan.data
 
 
@@ -37,14 +38,15 @@ def traced_cells(plan: Plan) -> np.ndarray:
 
 
 def cell_labels(plan: Plan, cells: CountTable, positions: np.ndarray) -> list[str]:
-    """Labels such as "X=0, Y=1 | Z=0"."""
+    """Labels such as "X=0, Y=1 | Z=0", with "do(X=0)" for a value that was set and "X=?" for a missing one."""
+
+    def label(name: str, cell: int) -> str:
+        value = f"{name}={(*cells.levels[name], '?')[cells.column(name)[cell]]}"
+        return f"do({value})" if cells.is_set(name)[cell] else value
+
     groups = (plan.members, [variable for variable in cells.variables if variable not in plan.members])
     labels = (
-        " | ".join(
-            ", ".join(f"{name}={cells.levels[name][cells.column(name)[cell]]}" for name in group)
-            for group in groups
-            if group
-        )
+        " | ".join(", ".join(label(name, cell) for name in group) for group in groups if group)
         for cell in positions
     )
     return list(map(plain_label, labels))

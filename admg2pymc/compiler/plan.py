@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.compiler.elimination import Product, Scope, eliminate, states_of
+from admg2pymc.compiler.gaps import Completions, complete
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.admg import Names
 
-NO_FACTOR = -1  # in place of a member's value, in a cell whose probability does not depend on its table
+NO_FACTOR = -1  # in place of a member's value, in a cell that does not read its table; equal to MISSING
 
 
 class Latent(NamedTuple):
@@ -23,6 +24,15 @@ class Latent(NamedTuple):
     members: Names
     states: int
     concentration: float
+
+
+class Restriction(NamedTuple):
+    """The response functions that a member may have. Parent rows that must agree share one row of its table."""
+
+    row_of: np.ndarray  # (parent rows,)
+    lowest: np.ndarray  # (rows,) the least value of each, given all the rest
+    highest: np.ndarray
+    ordered: np.ndarray  # (pairs, 2) rows of which the first has at most the second's value
 
 
 class Table(NamedTuple):
@@ -35,28 +45,53 @@ class Table(NamedTuple):
     latent_sizes: tuple[int, ...]
     levels: int
     concentration: float  # of each entry of a row of probabilities; 0 in a deterministic table
+    restriction: Restriction | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.rows, *self.latent_sizes)
 
+    @property
+    def responses(self) -> Restriction:
+        """The restriction, or one that allows everything."""
+        rows = np.arange(self.rows)
+        return self.restriction or Restriction(
+            rows, 0 * rows, 0 * rows + self.levels - 1, np.empty((0, 2), np.int64)
+        )
+
+    def row_of(self, cells: CountTable) -> np.ndarray:
+        """The row that each cell reads. A parent is missing only where that does not matter."""
+        index = cells.row_index(self.parents)
+        return index if self.restriction is None else self.restriction.row_of[index]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
-    """A component's model and counts. Members of one level have no table."""
+    """The model and counts of a component, or of a block that gaps have joined. Members of one level have no table."""
 
     members: Names
     latents: tuple[Latent, ...]
     tables: tuple[Table, ...]  # parents before children
     deterministic: bool  # whether tables hold values, and not probabilities
     few_states: bool  # deterministic tables with fewer states than the default
-    data: CountTable  # over the members and their parents
+    data: CountTable  # the observations of the members and their parents
     n: float  # the effective number of observations
 
     @property
     def beta(self) -> float:
         """The inverse temperature of WBIC."""
         return 1 / math.log(self.n)
+
+    @property
+    def has_closed_form(self) -> bool:
+        return not self.latents and len(self.tables) <= 1
+
+    @cached_property
+    def completions(self) -> Completions:
+        return self.complete(self.data)
+
+    def complete(self, observations: CountTable) -> Completions:
+        return complete({table.name: table.parents for table in self.tables}, observations)
 
     def with_states(self, states: Mapping[Names, int]) -> Plan:
         latents = tuple(own._replace(states=states.get(own.members, own.states)) for own in self.latents)
@@ -102,11 +137,13 @@ class Plan:
     @property
     def terms(self) -> int:
         """The multiplications in one evaluation of the likelihood."""
-        return len(self.data.counts) * sum(states_of(product.joint, self.sizes) for product in self.products)
+        return len(self.completions.observation) * sum(
+            states_of(product.joint, self.sizes) for product in self.products
+        )
 
     def locate(self, cells: CountTable) -> tuple[np.ndarray, np.ndarray]:
         """The row that each cell reads in each table, and the value that it needs there."""
-        rows = np.array([cells.row_index(table.parents) for table in self.tables])
+        rows = np.array([table.row_of(cells) for table in self.tables])
         return rows, self.values(cells)
 
     def values(self, cells: CountTable) -> np.ndarray:

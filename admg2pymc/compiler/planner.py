@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
+from admg2pymc.compiler.gaps import districts
 from admg2pymc.compiler.limits import check_size
-from admg2pymc.compiler.plan import Latent, Plan, Table
+from admg2pymc.compiler.plan import Latent, Plan, Restriction, Table
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError, listed
 from admg2pymc.graph.admg import Component, Names, causal_order
@@ -26,23 +27,38 @@ def default_concentration(states: int) -> float:
     return min(1.0, 4 / states)
 
 
-def plan_component(component: Component, table: CountTable, prior: Prior) -> Plan:
+def plan_component(
+    component: Component,
+    table: CountTable,
+    prior: Prior,
+    restrictions: Mapping[str, Restriction] | None = None,
+) -> Plan:
     """Plan one component. `LatentClass` causes of unstated size get the fewest states.
 
     Raises:
         SizeError: if the plan is past a limit.
     """
     varying = {member for member in component.members if len(table.levels[member]) > 1}
-    plan = describe(component, table, prior, varying)
+    plan = describe(component, table, prior, varying, restrictions)
     check_size(plan)
     return plan
 
 
-def describe(component: Component, table: CountTable, prior: Prior, varying: set[str]) -> Plan:
+def describe(
+    component: Component,
+    table: CountTable,
+    prior: Prior,
+    varying: set[str],
+    restrictions: Mapping[str, Restriction] | None = None,
+) -> Plan:
     """A plan of any size, with tables for the `varying` members."""
-    default_states = math.prod(table.sizes(component.variables))
+    data, few_states = table.margin(component.variables, component.members), False
     if isinstance(prior, Canonical):
-        latents = _canonical_latents(component, varying, prior, default_states)
+        latents: tuple[Latent, ...] = ()
+        for district in districts(component):
+            default_states = _default_states(district, data)
+            latents += (own := _canonical_latents(district, varying, prior, default_states))
+            few_states |= any(latent.states < default_states for latent in own)
         concentration = 0.0
     else:
         latents = _class_latents(component, varying, prior)
@@ -50,13 +66,14 @@ def describe(component: Component, table: CountTable, prior: Prior, varying: set
 
     parents = dict(zip(component.members, component.parents, strict=True))
     order = [name for name in causal_order(parents) if name in varying]
+    tables = (_table(name, parents[name], latents, table, concentration) for name in order)
     return Plan(
         members=component.members,
         latents=latents,
-        tables=tuple(_table(name, parents[name], latents, table, concentration) for name in order),
+        tables=tuple(_restricted(own, (restrictions or {}).get(own.name)) for own in tables),
         deterministic=not concentration,
-        few_states=not concentration and any(latent.states < default_states for latent in latents),
-        data=table.margin(component.variables, component.members),
+        few_states=few_states,
+        data=data,
         n=table.n,
     )
 
@@ -75,6 +92,14 @@ def check_cause_keys(prior: Prior, components: Iterable[Component]) -> None:
 
 def _causes(component: Component, prior: Prior) -> tuple[Names, ...]:
     return component.causes or ((component.members,) if isinstance(prior, Canonical) else ())
+
+
+def _default_states(component: Component, data: CountTable) -> int:
+    """Enough for any model: the cells that each regime shows, added up (Zhang, Tian and Bareinboim 2022)."""
+    parents = dict(zip(component.members, component.parents, strict=True))
+    free = {frozenset(parents).difference(targets) for targets in data.regimes} - {frozenset()}
+    cells = sum(math.prod(data.sizes(own.union(*map(parents.__getitem__, own)))) for own in free)
+    return max(cells, math.prod(data.sizes(component.variables)))
 
 
 def _canonical_latents(
@@ -114,4 +139,12 @@ def _table(
     sizes = tuple(latents[k].states for k in own)
     return Table(
         name, parents, math.prod(data.sizes(parents)), own, sizes, len(data.levels[name]), concentration
+    )
+
+
+def _restricted(table: Table, restriction: Restriction | None) -> Table:
+    return (
+        table
+        if restriction is None
+        else table._replace(rows=len(restriction.lowest), restriction=restriction)
     )

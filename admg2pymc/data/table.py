@@ -49,6 +49,11 @@ class CountTable:
         flags = np.zeros((1, 0), bool) if self.intervened is None else np.unique(self.intervened, axis=0)
         return tuple(tuple(self.variables[place] for place in np.flatnonzero(row)) for row in flags)
 
+    def size_in_words(self) -> str:
+        """For a result's headline, such as "n = 756, 80 incomplete"."""
+        size = f"n = {self.n:,}" if self.counts.dtype.kind == "i" else f"effective n = {self.n:,.1f}"
+        return size + (f", {self.incomplete:,.0f} incomplete" if self.has_gaps else "")
+
     def select(self, cells: np.ndarray) -> CountTable:
         """Some of the cells, by mask or by position."""
         intervened = (
@@ -65,10 +70,10 @@ class CountTable:
         return self.codes[:, self.variables.index(variable)]
 
     def row_index(self, variables: Sequence[str]) -> np.ndarray:
-        """Each cell's row in a table over `variables`, the last varying fastest."""
+        """Each cell's row in a table over `variables`, the last varying fastest. A gap counts as the first level."""
         index = np.zeros(len(self.counts), np.int64)
         for variable in variables:
-            index = index * len(self.levels[variable]) + self.column(variable)
+            index = index * len(self.levels[variable]) + np.maximum(self.column(variable), 0)
         return index
 
     def is_set(self, variable: str) -> np.ndarray:

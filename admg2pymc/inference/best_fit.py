@@ -23,7 +23,7 @@ _QUICK_JOINT_STATES, _FEWEST_STATES, _NEAR_BOUND_NATS = 64, 3, 1.0
 
 def best_fit(plan: Plan, rng: np.random.Generator) -> tuple[float, bool]:
     """The log-likelihood that probability tables reach, and whether several starts of EM agree on it."""
-    if not plan.latents:
+    if plan.has_closed_form:
         return Conjugate.of_plan(plan).max_loglik(), True
     best = em.maximise(lay_out(plan), _THOROUGH, rng, _agree)
     return best.height, _agree(best.heights)

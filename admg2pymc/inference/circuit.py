@@ -26,10 +26,11 @@ class Circuit(NamedTuple):
 
     A state is a joint value of the hidden causes. A factor is a member's table or a cause's weights. The
     circuit's values are theta, then a constant 1, and then its sums, of which the last are the cells'.
+    Where rows are incomplete, the cells are their completions, and the last sums and `counts` are the observations'.
     """
 
     counts: np.ndarray  # (cells,)
-    order: np.ndarray  # (cells,): the place of each in the plan's data
+    order: np.ndarray  # (cells,): the place of each among the plan's completions
     base: np.ndarray  # (cells, factors): NO_FACTOR where a cell has none
     strides: np.ndarray  # (factors, latents)
     shapes: np.ndarray  # (factors, 2): the parent rows that occur, and the parameters in each
@@ -56,11 +57,12 @@ class _Stage(NamedTuple):
 
 def lay_out(plan: Plan) -> Circuit:
     """Only the rows that occur get parameters, so a table may have any number of parents."""
-    counts, tables = plan.data.counts.astype(float), plan.tables
-    scopes, values = tuple(table.latents for table in tables), plan.values(plan.data)
+    (cells, observation), tables = plan.completions, plan.tables
+    counts = cells.counts / np.bincount(observation)[observation]
+    scopes, values = tuple(table.latents for table in tables), plan.values(cells)
     sizes = np.array([*(table.levels for table in tables), *plan.sizes])
     strides, own_states, stages = _layout(plan.sizes, tuple(table.levels for table in tables), scopes)
-    row_of = [plan.data.groups(table.parents) for table in tables]
+    row_of = [cells.groups(table.parents) for table in tables]
     totals = [
         np.bincount(row, counts * (value != NO_FACTOR)) for row, value in zip(row_of, values, strict=True)
     ]
@@ -73,8 +75,18 @@ def lay_out(plan: Plan) -> Circuit:
     order = np.lexsort([base[:, stage.factor] for stage in reversed(stages) if stage.factor < len(tables)])
     concentrations = [*(table.concentration for table in tables), *(u.concentration for u in plan.latents)]
     alpha = np.repeat(concentrations, rows * widths)
+    left, right, sums = _wire(base[order], stages, len(alpha))
+    counts = counts[order]
+    if len(observation) > len(plan.data.counts):
+        # One more sum for each observation, of its completions times the constant.
+        nodes = len(alpha) + len(sums) - len(order) + np.argsort(order)
+        left, right = np.append(left, nodes), np.append(right, np.full(len(nodes), len(alpha)))
+        sums, counts = (
+            np.append(sums, sums[-1] + np.cumsum(np.bincount(observation))),
+            plan.data.counts.astype(float),
+        )
     return Circuit(
-        counts[order],
+        counts,
         order,
         base[order],
         strides,
@@ -82,7 +94,7 @@ def lay_out(plan: Plan) -> Circuit:
         alpha,
         np.concatenate([[0], np.cumsum(np.repeat(sizes, rows * own_states))]).astype(np.uint32),
         np.repeat(np.concatenate(totals), np.repeat(own_states, rows)),
-        *_wire(base[order], stages, len(alpha)),
+        *(each.astype(np.uint32, copy=False) for each in (left, right, sums)),
     )
 
 

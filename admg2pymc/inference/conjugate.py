@@ -10,7 +10,7 @@ from scipy.special import digamma, gammaln
 
 from admg2pymc.compiler.plan import Plan, Table
 from admg2pymc.compiler.planner import default_concentration
-from admg2pymc.data.table import CountTable
+from admg2pymc.data.table import MISSING, CountTable
 from admg2pymc.errors import SizeError
 
 MAX_SATURATED_CELLS = 10**15
@@ -28,7 +28,7 @@ class Conjugate(NamedTuple):
     def of_table(plan: Plan, table: Table) -> Conjugate:
         """A member's counts given its observed parents, in the cells where it has a factor."""
         family = plan.data.margin([*table.parents, table.name], [table.name])
-        free = ~family.is_set(table.name)
+        free = ~family.is_set(table.name) & (family.column(table.name) != MISSING)
         row_of = np.unique(family.groups(table.parents)[free], return_inverse=True)[1]
         return Conjugate(family.counts[free].astype(float), row_of, table.levels, table.concentration)
 

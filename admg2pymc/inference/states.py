@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from admg2pymc.compiler.assumptions import Restrictions, refuse_impossible_cells, restrictions_of
+from admg2pymc.compiler.gaps import blocks
 from admg2pymc.compiler.limits import check_size
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import SizeError
-from admg2pymc.graph.admg import ADMG, Component, split
+from admg2pymc.graph.admg import ADMG, Component
 from admg2pymc.inference import em
 from admg2pymc.inference.circuit import lay_out
 from admg2pymc.inference.conjugate import Conjugate
@@ -20,19 +22,31 @@ _BOUND = em.Schedule(em.VARIATIONAL, starts=6, tolerance=0.01, cycles=100)
 _PATIENCE = 2  # counts of states tried past the best, in case EM missed an optimum
 
 
-def plan_components(components: Sequence[Component], table: CountTable, prior: Prior) -> list[Plan]:
+def plan_components(
+    components: Sequence[Component], table: CountTable, prior: Prior, restrictions: Restrictions | None = None
+) -> list[Plan]:
     """Every size is checked before any states are chosen, so that a refusal comes at once."""
-    plans = [plan_component(component, table, prior) for component in components]
+    plans = [plan_component(component, table, prior, restrictions) for component in components]
+    for plan in plans:
+        refuse_impossible_cells(plan)
     if isinstance(prior, LatentClass):
         return [_choose_states(choose_concentrations(plan, prior), prior) for plan in plans]
     return plans
 
 
+def plan_graph(graph: ADMG, table: CountTable, prior: Prior, assumptions: Sequence[str] = ()) -> list[Plan]:
+    """A plan for each c-component, or for each block where gaps join several."""
+    return plan_components(
+        blocks(graph, table), table, prior, restrictions_of(assumptions, graph, table.levels)
+    )
+
+
 def plan_graphs(graphs: Sequence[ADMG], table: CountTable, prior: Prior) -> list[list[Plan]]:
     """The plans of each graph. Graphs that share a component share its plan."""
-    components = list(dict.fromkeys(component for graph in graphs for component in split(graph)))
+    split = [blocks(graph, table) for graph in graphs]
+    components = list(dict.fromkeys(component for own in split for component in own))
     plans = dict(zip(components, plan_components(components, table, prior), strict=True))
-    return [[plans[component] for component in split(graph)] for graph in graphs]
+    return [[plans[component] for component in own] for own in split]
 
 
 def choose_concentrations(plan: Plan, prior: LatentClass) -> Plan:

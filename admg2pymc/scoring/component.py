@@ -8,14 +8,14 @@ from typing import Any
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.inference.mcmc.run import Quantity, Run, run_groups
 from admg2pymc.inference.mcmc.traces import kernel_trace
-from admg2pymc.inference.mcmc.warm_up import warm_up_wbic
+from admg2pymc.inference.mcmc.warm_up import warm_up
 from admg2pymc.inference.settings import Sampling
 from admg2pymc.priors import Prior
 from admg2pymc.scoring.exact import exact_score
 from admg2pymc.scoring.fitted import CellFit
 from admg2pymc.scoring.results import ComponentScore
 
-WBIC = Quantity("WBIC", lambda plan: plan.beta, warm_up_wbic, False, lambda trace, _: -trace.loglik[..., 0])
+WBIC = Quantity("WBIC", lambda plan: plan.beta, warm_up, False, lambda trace, _: -trace.loglik[..., 0])
 
 
 def score_groups(

@@ -94,8 +94,13 @@ class _GraphResult(Generic[Part]):
 
     @property
     def n(self) -> float:
-        """The number of observations."""
+        """The number of observations, or Kish's effective number where they are weighted."""
         return self._data.n
+
+    @property
+    def incomplete(self) -> float:
+        """The observations that lack a value."""
+        return self._data.incomplete
 
     @property
     def mcse(self) -> float:
@@ -128,15 +133,14 @@ class _GraphResult(Generic[Part]):
 
     def _headline(self, name: str) -> str:
         status = "converged" if self.converged else "NOT converged"
-        return (
-            f"{name} {self._total(name):.2f} ± {self.mcse:.2f} nats, {status}, n = {self.n:,}: {self.graph}"
-        )
+        return f"{name} {self._total(name):.2f} ± {self.mcse:.2f} nats, {status}, {self._data.size_in_words()}: {self.graph}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Score(_GraphResult[ComponentScore]):
     """A graph's WBIC: the sum over its `components`, in nats. Lower is better."""
 
+    assume: tuple[str, ...] = ()
     _edited: bool = False  # the models were changed after compiling, so `prior` does not describe them
 
     @property

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.inference.mcmc.kernel import Kernel
+from admg2pymc.inference.mcmc.kernel import Draws, Kernel
 from admg2pymc.inference.mcmc.start import start
 from admg2pymc.inference.mcmc.tempering import Replicas, Trace
 from admg2pymc.runtime.tasks import Job
@@ -97,6 +97,24 @@ class Chains:
         schedules = [self.ladder[None]] * len(self)
         return self._advance(self._chains, schedules, draws, thin, len(self.ladder) if all_rungs else 1, keep)
 
+    def draw_parameters(self, draws: int, thin: int) -> Job[tuple[Trace, Draws]]:
+        """More draws, each with its weights and tables. The chains are on the first axis."""
+        per_task = max(1, int(_TASK_SECONDS * len(self) / (self.scan_seconds * thin)))
+        traces, parameters = [], []
+        for done in range(0, draws, per_task):
+            size = min(per_task, draws - done)
+            results = yield [
+                partial(_scan_keeping, self.kernel, own, self.ladder[None], size, thin)
+                for own in self._chains
+            ]
+            self._chains[:], trace, kept = zip(*results, strict=True)
+            traces.append(Trace(*map(np.stack, zip(*trace, strict=True))))
+            parameters.append(Draws(*map(np.stack, zip(*kept, strict=True))))
+            self.seconds += size * thin * self.scan_seconds
+        return joined(traces), Draws(
+            *(np.concatenate(parts, axis=1) for parts in zip(*parameters, strict=True))
+        )
+
     def _advance(
         self,
         chains: list[Chain],
@@ -135,5 +153,12 @@ def _scan(
     kernel: Kernel, chain: Chain, schedule: np.ndarray, draws: int, thin: int, recorded_rungs: int, kept: int
 ) -> tuple[Chain, Trace, np.ndarray]:
     chain = deepcopy(chain)  # a task that is run again must start from the same state
-    trace, summed = kernel.scan(chain.replicas, schedule, draws, chain.rng, thin, recorded_rungs, kept)
-    return chain, trace, summed
+    trace, parameters = kernel.scan(chain.replicas, schedule, draws, chain.rng, thin, recorded_rungs, kept)
+    return chain, trace, kernel.summed_probabilities(*parameters)
+
+
+def _scan_keeping(
+    kernel: Kernel, chain: Chain, schedule: np.ndarray, draws: int, thin: int
+) -> tuple[Chain, Trace, Draws]:
+    chain = deepcopy(chain)
+    return chain, *kernel.scan(chain.replicas, schedule, draws, chain.rng, thin, 1, draws)

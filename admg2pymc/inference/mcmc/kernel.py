@@ -16,6 +16,13 @@ from admg2pymc.inference.mcmc.one_cause import SLEEPY_PASSES
 from admg2pymc.inference.mcmc.tempering import Model, Replicas, Trace, scan
 
 
+class Draws(NamedTuple):
+    """Parameters in a replica's form, with the draws on the leading axes. `unflatten_tables` splits one's tables."""
+
+    tables: np.ndarray  # values, or log probabilities
+    log_weights: np.ndarray
+
+
 class Kernel(NamedTuple):
     """Read-only, so that chains in any thread or process can share it."""
 
@@ -36,9 +43,8 @@ class Kernel(NamedTuple):
         thin: int = 1,
         recorded_rungs: int = 1,
         kept: int = 0,
-    ) -> tuple[Trace, np.ndarray]:
-        """Advance `replicas` in place; return the trace, and the reported cells' probabilities summed over
-        `kept` of the draws."""
+    ) -> tuple[Trace, Draws]:
+        """Advance `replicas` in place; return the trace, and the parameters at `kept` evenly spaced draws."""
         trace = Trace(
             loglik=np.empty((draws, recorded_rungs)),
             holes=np.empty((draws, recorded_rungs), np.int32),
@@ -50,7 +56,7 @@ class Kernel(NamedTuple):
         log_weights = np.empty((kept, replicas.log_weights.shape[1]))
         work = self.allocate(self.model)
         scan(self.model, work, replicas, schedule, thin, self.traced, trace, tables, log_weights, rng)
-        return trace, self.summed_probabilities(tables, log_weights)
+        return trace, Draws(tables, log_weights)
 
     def summed_probabilities(self, tables: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
         total = np.zeros(len(self.reported.counts))

@@ -41,8 +41,8 @@ def flatten(arrays: list[np.ndarray]) -> np.ndarray:
 
 def unflatten_tables(plan: Plan, entries: np.ndarray) -> list[np.ndarray]:
     shapes = [plan.table_shape(table) for table in plan.tables]
-    parts = np.split(entries, np.cumsum([math.prod(shape) for shape in shapes]))
-    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
+    parts = np.split(entries, np.cumsum([math.prod(shape) for shape in shapes]), axis=-1)
+    return [part.reshape(*entries.shape[:-1], *shape) for part, shape in zip(parts, shapes, strict=False)]
 
 
 def encoding_tables(plan: Plan, rng: np.random.Generator) -> tuple[list[np.ndarray], bool]:

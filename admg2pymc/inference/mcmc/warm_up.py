@@ -19,9 +19,9 @@ _WARM_SHARE = 0.15  # of the budget, for each of the pilot and the ladder
 _CHEAP_LADDER_SECONDS = 1.0
 
 
-def warm_up_wbic(chains: Chains, sampling: Sampling, budget: float) -> Job[None]:
+def warm_up(chains: Chains, sampling: Sampling, budget: float) -> Job[None]:
     """Anneal, then add a ladder unless plain chains, started apart, are seen to mix."""
-    plan = chains.kernel.plan
+    plan, beta = chains.kernel.plan, chains.ladder[0, 0]
     yield from chains.anneal(_annealing_sweeps(chains, sampling, budget))
     rungs = sampling.temperatures
     if rungs is None:
@@ -34,7 +34,7 @@ def warm_up_wbic(chains: Chains, sampling: Sampling, budget: float) -> Job[None]
         return
     # With few states the tables that fit can form islands, which only the prior joins.
     to_prior = plan.few_states and rungs is None
-    yield from _tune(chains, initial_ladder(plan, plan.beta, to_prior, rungs), sampling, budget)
+    yield from _tune(chains, initial_ladder(plan, beta, to_prior, rungs), sampling, budget)
 
 
 def warm_up_evidence(chains: Chains, sampling: Sampling, budget: float) -> Job[None]:
@@ -55,15 +55,15 @@ def _at_most(scans: float, sampling: Sampling, default: float = math.inf) -> int
 
 
 def _ladder_pays(chains: Chains, sampling: Sampling, budget: float) -> Job[bool]:
-    plan = chains.kernel.plan
+    plan, beta = chains.kernel.plan, chains.ladder[0, 0]
     affordable = _WARM_SHARE * budget / chains.scan_seconds
     if _at_most(affordable, sampling) < MIN_DRAWS:
         return False
     trace = yield from chains.sample(_at_most(affordable, sampling, 50))
     # A rung's distance from the next is sqrt(lambda) times their difference in log beta.
     # Chains that still drift overstate lambda, which is about half the cells at most.
-    learning_coefficient = min(plan.beta**2 * trace.loglik.var(axis=1).mean(), len(plan.data.counts))
-    e_folds = math.log1p(plan.beta * plan.n / (1 + learning_coefficient)) + 1
+    learning_coefficient = min(beta**2 * trace.loglik.var(axis=1).mean(), len(plan.data.counts))
+    e_folds = math.log1p(beta * plan.n / (1 + learning_coefficient)) + 1
     rungs = 2 + math.sqrt(learning_coefficient) * e_folds / SPACING
     ladder_sweeps = rungs * (sum(_TUNING_ROUNDS) + 20 * rungs)
 

@@ -1,0 +1,126 @@
+"""Turns `assume=` into the response functions that each variable may have."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from admg2pymc.compiler.cells import cell_labels
+from admg2pymc.compiler.language import Event, Levels, Response, parse_assumption
+from admg2pymc.compiler.limits import MAX_TABLE_ENTRIES
+from admg2pymc.compiler.plan import Plan, Restriction
+from admg2pymc.errors import InputError, PriorError, SizeError, listed, option
+from admg2pymc.graph.admg import ADMG, Names
+from admg2pymc.priors import LatentClass, Prior
+
+Assume = str | Iterable[str] | None
+Restrictions = Mapping[str, Restriction]
+
+
+def as_assumptions(assume: Assume, prior: Prior | None = None) -> tuple[str, ...]:
+    """An `assume` argument as a tuple of texts, if the prior can hold any."""
+    if not isinstance(assume, str | Iterable | None):
+        raise InputError(f"{option('assume')} must be text or a list of texts, not {assume!r}")
+    texts = (assume,) if isinstance(assume, str) else tuple(assume or ())
+    if texts and isinstance(prior, LatentClass):
+        raise PriorError(
+            f"{option('assume')} speaks of each unit's responses, which LatentClass averages out; "
+            f"use {option('prior', 'Canonical')}"
+        )
+    return texts
+
+
+def restrictions_of(assumptions: Iterable[str], graph: ADMG, levels: Levels) -> Restrictions:
+    """For each variable that is assumed something of.
+
+    Raises:
+        InputError: if an assumption is malformed, or they contradict each other.
+    """
+    claims: defaultdict[str, list[tuple[str, Event]]] = defaultdict(list)
+    for text in assumptions:
+        for event in parse_assumption(text, {name: levels[name] for name in graph.nodes}):
+            _check(text, event, graph.parents(event.left.variable))
+            claims[event.left.variable].append((text, event))
+    return {name: _restriction(own, graph.parents(name), levels) for name, own in claims.items()}
+
+
+def impossible_cells(plan: Plan) -> np.ndarray:
+    """Which observed cells the assumptions rule out."""
+    cells, observation = plan.completions
+    possible = np.ones(len(observation), bool)
+    for table, rows, values in zip(plan.tables, *plan.locate(cells), strict=True):
+        if (own := table.restriction) is not None:
+            possible &= (values < 0) | ((own.lowest[rows] <= values) & (values <= own.highest[rows]))
+    return np.bincount(observation, possible) == 0
+
+
+def refuse_impossible_cells(plan: Plan) -> None:
+    if any(table.restriction for table in plan.tables) and (ruled_out := impossible_cells(plan)).any():
+        first = np.flatnonzero(ruled_out)[:1]
+        raise PriorError(
+            f"the assumptions rule out the cell {cell_labels(plan, plan.data, first)[0]}, which holds "
+            f"{plan.data.counts[first[0]]:,.0f} observations; drop the assumption, or let check report on it"
+        )
+
+
+def _check(text: str, event: Event, parents: Names) -> None:
+    variable = event.left.variable
+    sides = [side for side in (event.left, event.right) if isinstance(side, Response)]
+    settings = [setting for side in sides for setting in side.settings]
+    if event.comparison not in ("=", "<=", ">="):
+        fault = "must compare with >=, <= or ="
+    elif any(side.variable != variable for side in sides):
+        fault = "must speak of one variable's responses"
+    elif strangers := [name for name, _ in settings if name not in parents]:
+        fault = f"sets {strangers[0]!r}, which is not a parent of {variable!r} (it has {listed(parents) or 'none'})"
+    elif any(isinstance(value, Response) for _, value in settings):
+        fault = "must set parents to levels"
+    else:
+        return
+    raise InputError(f"the assumption {text!r} {fault}")
+
+
+def _restriction(claims: list[tuple[str, Event]], parents: Names, levels: Levels) -> Restriction:
+    variable, shape = claims[0][1].left.variable, [len(levels[parent]) for parent in parents]
+    if (rows := math.prod(shape)) > MAX_TABLE_ENTRIES:
+        raise SizeError(f"the parents of {variable!r} have more than {MAX_TABLE_ENTRIES:,} joint values")
+    grid = np.arange(rows).reshape(shape)
+
+    def rows_of(response: Response) -> np.ndarray:
+        """With an axis for each parent, so that one which is named on neither side has one value on both."""
+        named = {name: slice(value, value + 1) for name, value in response.settings if isinstance(value, int)}
+        return grid[tuple(named.get(parent, slice(None)) for parent in parents)]
+
+    lowest, highest = np.zeros(rows, np.int64), np.full(rows, len(levels[variable]) - 1)
+    ordered = [np.empty((0, 2), np.int64)]
+    for _, (left, comparison, right) in claims:
+        if isinstance(right, Response):
+            pairs = np.stack(np.broadcast_arrays(rows_of(left), rows_of(right)), axis=-1).reshape(-1, 2)
+            ordered += [pairs] * (comparison != ">=") + [pairs[:, ::-1]] * (comparison != "<=")
+            continue
+        if comparison != "<=":
+            np.maximum.at(lowest, rows_of(left), right)
+        if comparison != ">=":
+            np.minimum.at(highest, rows_of(left), right)
+    pairs = np.concatenate(ordered)
+    lowest, highest = raised(lowest, pairs), -raised(-highest, pairs[:, ::-1])
+    if (lowest > highest).any():
+        raise InputError(f"the assumptions {listed(dict(claims))} contradict each other")
+    order = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(rows, rows))
+    _, first, tie = np.unique(connected_components(order, connection="strong")[1], True, True)
+    first, row_of = np.unique(first[tie], return_inverse=True)
+    pairs = np.unique(row_of[pairs], axis=0)
+    return Restriction(row_of, lowest[first], highest[first], pairs[pairs[:, 0] != pairs[:, 1]])
+
+
+def raised(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The least values, from these up, with the first row of each pair at most the second. Rows come first."""
+    values = values.copy()
+    while (values[pairs[:, 0]] > values[pairs[:, 1]]).any():
+        np.maximum.at(values, pairs[:, 1], values[pairs[:, 0]])
+    return values
