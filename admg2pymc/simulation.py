@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from admg2pymc.compiler.plan import Plan
+from admg2pymc.compiler.plan import Plan, Table
 from admg2pymc.compiler.planner import check_cause_keys, plan_component
 from admg2pymc.data.frames import MAX_LEVELS
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import InputError, PriorError, SizeError, whole, with_near_matches
+from admg2pymc.errors import InputError, PriorError, SizeError, listed, whole, with_near_matches
 from admg2pymc.graph.admg import ADMG, Names, as_graph, causal_order, sorted_causes, split
 from admg2pymc.priors import SIMULATED_STATES, LatentClass, Prior, as_prior, is_custom, setting_for
 from admg2pymc.runtime.seeds import RandomSeed, as_seed, stream
 
-MAX_VALUES = 10**9
+MAX_VALUES = 10**9  # of one or two bytes each
+REGIME_COLUMN = "set"
+_CHUNK_ROWS = 1 << 14  # drawn at once, so that little but the result grows with n
 _REFERENCE_ROWS = 10_000
 _NOISES = ("normal", "exponential", "gumbel", "uniform")
 _LINKS: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
@@ -30,6 +34,13 @@ _LINKS: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
 )
 
 Levels = dict[str, tuple[Hashable, ...]]
+Values = dict[Hashable, np.ndarray]  # of variables and of noises, in some rows
+Regime = dict[str, int | None]  # the code that each variable is set to; None for one at random
+
+
+class _Model(NamedTuple):
+    noises: dict[Hashable, Callable[..., np.ndarray]]  # each takes a generator and `size`
+    mechanisms: dict[str, Callable[[Values], np.ndarray]]  # a variable of one level needs none
 
 
 def simulate(
@@ -39,32 +50,44 @@ def simulate(
     levels: int | Mapping[Any, int | Sequence[Hashable]] = 2,
     prior: Prior | None = None,
     generator: str = "prior",
+    intervened: Any = None,
     random_seed: RandomSeed = None,
 ) -> pd.DataFrame:
-    """Draw a random model of the graph, then n rows from it. A seed gives the same model at every n.
+    """Draw a random model of the graph, then n rows from it. A seed gives one model at every n and regime.
+
+    >>> simulate("X -> Y", 4, intervened=[None, {"X": 1}], random_seed=1)["set"].tolist()
+    ['', '', 'X', 'X']
 
     Args:
         levels: The number of levels of every variable, or a dict of numbers or labels; 2 where it is silent.
         prior: What the model is drawn from; `LatentClass()` by default, with 4 states where none are given.
         generator: "prior", or "paper" for the equations of Bellot, Zhang and Bareinboim (2024, section 4): a
             step function of a linear, sine, cosine or log function of the parents and continuous exogenous noise.
+        intervened: What an experimenter sets. A regime is a name or a list of names, each set uniformly at
+            random, or a dict of name to level. A list of regimes, such as `[None, "X", ["X", "Z"]]`, shares the
+            n rows equally; None in it is observation. Calls with different regimes draw independent rows.
 
     Returns:
-        Categorical columns, with their levels declared.
+        Categorical columns, with their levels declared. With `intervened`, one more, `set`, names the
+        variables that were set in each row, for the other functions' `intervened="set"`.
     """
-    graph, seed = as_graph(graph), as_seed(random_seed)
-    if whole("n", n, 0) * len(graph.nodes) > MAX_VALUES:
+    graph, seed, n = as_graph(graph), as_seed(random_seed), whole("n", n, 0)
+    if n * max(1, len(graph.nodes) + (intervened is not None)) > MAX_VALUES:
         raise SizeError(
             f"{n:,} rows of {len(graph.nodes)} variables are past the limit of {MAX_VALUES:,} values"
         )
     labels = _labels(graph, levels)
+    regimes = [] if intervened is None else _regimes(intervened, labels)
     if generator == "prior":
-        codes = _from_prior(graph, n, labels, LatentClass() if prior is None else as_prior(prior), seed)
+        model = _from_prior(graph, labels, LatentClass() if prior is None else as_prior(prior), seed)
     elif generator == "paper" and prior is None:
-        codes = _from_equations(graph, n, labels, seed)
+        model = _from_equations(graph, labels, seed)
     else:
         raise InputError(f"generator must be 'prior', or 'paper' with no prior; got {generator!r}")
-    return pd.DataFrame({name: pd.Categorical.from_codes(codes[name], labels[name]) for name in graph.nodes})
+    try:
+        return _rows(graph, model, labels, regimes, n, seed)
+    except MemoryError:
+        raise SizeError(f"{n:,} rows of {len(graph.nodes)} variables do not fit in memory") from None
 
 
 def _labels(graph: ADMG, levels: int | Mapping[Any, int | Sequence[Hashable]]) -> Levels:
@@ -86,6 +109,76 @@ def _labels(graph: ADMG, levels: int | Mapping[Any, int | Sequence[Hashable]]) -
     return labels
 
 
+def _regimes(intervened: Any, labels: Levels) -> list[Regime]:
+    if REGIME_COLUMN in labels:
+        raise InputError(f"intervened adds the column {REGIME_COLUMN!r}, so rename the variable of that name")
+    several = isinstance(intervened, list | tuple) and not all(map(_is_name, intervened))
+    return [_regime(each, labels) for each in (intervened if several else [intervened])]
+
+
+def _is_name(given: object) -> bool:
+    return isinstance(given, str) or not (given is None or isinstance(given, Collection))
+
+
+def _regime(given: Any, labels: Levels) -> Regime:
+    names = [given] if _is_name(given) else [] if given is None else list(given)
+    regime: Regime = {}
+    for key in sorted(names, key=str):
+        name, level = str(key), given[key] if isinstance(given, Mapping) else None
+        if name not in labels:
+            raise InputError(f"intervened names {with_near_matches(name, labels)}, which is not in the graph")
+        if not name or name != name.strip() or ("," in name and len(names) > 1):
+            raise InputError(f"the column {REGIME_COLUMN!r} cannot list the name {name!r}; rename it")
+        if level is not None and not (isinstance(level, Hashable) and level in set(labels[name])):
+            raise InputError(
+                f"{name!r} cannot be set to {level!r}; its levels are {listed(labels[name][:20])}"
+            )
+        regime[name] = None if level is None else labels[name].index(level)
+    return regime
+
+
+def _rows(
+    graph: ADMG, model: _Model, labels: Levels, regimes: list[Regime], n: int, seed: int
+) -> pd.DataFrame:
+    texts = pd.Categorical([",".join(regime) for regime in regimes])
+    columns = labels | ({REGIME_COLUMN: tuple(texts.categories)} if regimes else {})
+    # In the type that pandas keeps, so that it makes no copy.
+    codes = {name: np.empty(n, pd.Categorical([], own).codes.dtype) for name, own in columns.items()}
+    # Keyed by the regimes, or the rows of two calls would be the same units, and could not be pooled.
+    design = [repr(regimes)] if any(regimes) else []
+    noises, assignment = _streams(model, n, stream(seed, "rows", *design)), stream(seed, "set", *design)
+    order = _causal_order(graph)
+    for start in range(0, n, _CHUNK_ROWS):
+        stop = min(n, start + _CHUNK_ROWS)
+        arm = np.arange(start, stop) * len(regimes) // n
+        values = {key: draw(size=stop - start) for key, draw in noises.items()}
+        for name in order:
+            values[name] = column = codes[name][start:stop]
+            column[:] = model.mechanisms[name](values) if name in model.mechanisms else 0
+            for number, regime in enumerate(regimes[arm[0] : arm[-1] + 1], arm[0]):
+                if name in regime:
+                    rows, code = arm == number, regime[name]
+                    column[rows] = (
+                        assignment.integers(len(labels[name]), size=rows.sum()) if code is None else code
+                    )
+        if regimes:
+            codes[REGIME_COLUMN][start:stop] = texts.codes[arm]
+    return pd.DataFrame(
+        {name: pd.Categorical.from_codes(codes[name], columns[name]) for name in codes}, copy=False
+    )
+
+
+def _streams(model: _Model, n: int, rng: np.random.Generator) -> dict[Hashable, Callable[..., np.ndarray]]:
+    """Each noise takes n draws in its turn from one stream. A copy made at each turn can be read in chunks."""
+    streams: dict[Hashable, Callable[..., np.ndarray]] = {}
+    for key, draw in model.noises.items():
+        streams[key] = partial(draw, deepcopy(rng))
+        if len(streams) < len(model.noises):
+            for start in range(0, n, _CHUNK_ROWS):
+                draw(rng, size=min(_CHUNK_ROWS, n - start))
+    return streams
+
+
 def _causal_order(graph: ADMG) -> list[str]:
     return causal_order({name: graph.parents(name) for name in graph.nodes})
 
@@ -104,51 +197,67 @@ def _plans(graph: ADMG, labels: Levels, prior: Prior) -> list[Plan]:
     return [plan_component(component, one_row, prior) for component in split(graph)]
 
 
-def _from_prior(graph: ADMG, n: int, labels: Levels, prior: Prior, seed: int) -> dict[str, np.ndarray]:
-    model, noise = stream(seed, "model"), stream(seed, "rows")
+def _from_prior(graph: ADMG, labels: Levels, prior: Prior, seed: int) -> _Model:
+    rng, model = stream(seed, "model"), _Model({}, {})
     plans = _plans(graph, labels, prior)
     concentrations = prior.table_concentrations if isinstance(prior, LatentClass) else ()
-    hidden = {
-        latent: noise.choice(
-            latent.states, n, p=model.dirichlet(np.full(latent.states, latent.concentration))
-        )
-        for plan in plans
-        for latent in plan.latents
-    }
+    for latent in (latent for plan in plans for latent in plan.latents):
+        weights = rng.dirichlet(np.full(latent.states, latent.concentration))
+        model.noises[latent.members] = partial(np.random.Generator.choice, a=latent.states, p=weights)
     tables = {table.name: (plan, table) for plan in plans for table in plan.tables}
-    codes = {name: np.zeros(n, np.int16) for name in graph.nodes}
     for plan, table in (tables[name] for name in _causal_order(graph) if name in tables):
-        row = np.zeros(n, np.int64)
-        for parent in table.parents:
-            row = row * len(labels[parent]) + codes[parent]
-        entry = (row, *(hidden[plan.latents[latent]] for latent in table.latents))
+        entry = partial(_entry, table, [plan.latents[latent].members for latent in table.latents], labels)
         if plan.deterministic:
-            codes[table.name][:] = model.integers(table.levels, size=table.shape)[entry]
+            model.mechanisms[table.name] = partial(
+                _respond, rng.integers(table.levels, size=table.shape), entry
+            )
             continue
         concentration = stream(seed, table.name).choice(concentrations)
-        cumulative = model.dirichlet(np.full(table.levels, concentration), table.shape).cumsum(axis=-1)
-        uniform = noise.random(n)
-        for level in range(table.levels - 1):
-            codes[table.name] += uniform >= cumulative[..., level][entry]
-    return codes
+        cumulative = rng.dirichlet(np.full(table.levels, concentration), table.shape).cumsum(axis=-1)
+        private = (table.name, None)
+        model.noises[private] = np.random.Generator.random
+        model.mechanisms[table.name] = partial(_invert, cumulative, entry, private)
+    return model
 
 
-def _from_equations(graph: ADMG, n: int, labels: Levels, seed: int) -> dict[str, np.ndarray]:
+def _entry(table: Table, causes: list[Names], labels: Levels, values: Values) -> tuple[Any, ...]:
+    row: Any = np.int64(0)
+    for parent in table.parents:
+        row = row * len(labels[parent]) + values[parent]
+    return (row, *(values[cause] for cause in causes))
+
+
+def _respond(responses: np.ndarray, entry: Callable, values: Values) -> np.ndarray:
+    return responses[entry(values)]
+
+
+def _invert(cumulative: np.ndarray, entry: Callable, uniform: Hashable, values: Values) -> Any:
+    place = entry(values)
+    return sum(values[uniform] >= cumulative[..., level][place] for level in range(cumulative.shape[-1] - 1))
+
+
+def _from_equations(graph: ADMG, labels: Levels, seed: int) -> _Model:
     """The paper leaves the steps open. They are at the quantiles of reference rows, so levels are balanced."""
-    model, noise = stream(seed, "model"), stream(seed, "rows")
+    rng, model = stream(seed, "model"), _Model({}, {})
     causes: list[Names] = [
         cause for component in split(graph) for cause in component.causes or [component.members]
     ]
-    hidden = {}
+    reference: Values = {}
     for cause in causes:
-        family = _NOISES[model.integers(len(_NOISES))]
-        hidden[cause] = np.append(
-            getattr(model, family)(size=_REFERENCE_ROWS), getattr(noise, family)(size=n)
-        )
-    codes: dict[str, np.ndarray] = {}
+        model.noises[cause] = getattr(np.random.Generator, _NOISES[rng.integers(len(_NOISES))])
+        reference[cause] = model.noises[cause](rng, size=_REFERENCE_ROWS)
     for name in _causal_order(graph):
-        inputs = [codes[parent] for parent in graph.parents(name)] + [hidden[c] for c in causes if name in c]
-        signal = _LINKS[model.integers(len(_LINKS))](model.random(len(inputs)) @ np.array(inputs))
-        steps = np.quantile(signal[:_REFERENCE_ROWS], np.linspace(0, 1, len(labels[name]) + 1)[1:-1])
-        codes[name] = np.searchsorted(steps, signal).astype(np.int16)
-    return {name: column[_REFERENCE_ROWS:] for name, column in codes.items()}
+        inputs = [*graph.parents(name), *(cause for cause in causes if name in cause)]
+        signal = partial(_signal, _LINKS[rng.integers(len(_LINKS))], rng.random(len(inputs)), inputs)
+        steps = np.quantile(signal(reference), np.linspace(0, 1, len(labels[name]) + 1)[1:-1])
+        model.mechanisms[name] = partial(_step, steps, signal)
+        reference[name] = model.mechanisms[name](reference)
+    return model
+
+
+def _signal(link: Callable, weights: np.ndarray, inputs: Sequence[Hashable], values: Values) -> np.ndarray:
+    return link(weights @ np.array([values[key] for key in inputs]))
+
+
+def _step(steps: np.ndarray, signal: Callable, values: Values) -> np.ndarray:
+    return np.searchsorted(steps, signal(values))
