@@ -26,7 +26,9 @@ def score_groups(
         from admg2pymc.scoring.steppers import score_plans  # PyMC is slow to import
 
         return [score_plans(group, prior, sampling) for group in groups]
-    sampled = run_groups([[plan for plan in group if plan.latents] for group in groups], WBIC, sampling)
+    sampled = run_groups(
+        [[plan for plan in group if not plan.has_closed_form] for group in groups], WBIC, sampling
+    )
     scores = {run.plan: _kernel_score(run) for runs in sampled for run in runs}
     return [[scores.get(plan) or exact_score(plan, sampling) for plan in group] for group in groups]
 
