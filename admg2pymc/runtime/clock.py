@@ -4,6 +4,7 @@ A public function opens `watching`, and any code below it calls `tick` several t
 """
 
 from __future__ import annotations
+import sys
 
 import math
 from collections.abc import Iterator
@@ -51,6 +52,7 @@ class _Watch(NamedTuple):
 
 
 _WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
+_ANNOUNCED: set[str] = set()
 
 
 @contextmanager
@@ -82,6 +84,13 @@ def overtime() -> Iterator[None]:
 def seconds_left() -> float:
     watch = _WATCH.get()
     return math.inf if watch is None else watch.deadline - monotonic()
+
+
+def announce(reason: str) -> None:
+    """Say once, on stderr, why a wait that cannot show progress has begun, unless the call is to be quiet."""
+    if (watch := _WATCH.get()) and watch.bar is not None and reason not in _ANNOUNCED:
+        _ANNOUNCED.add(reason)
+        print(f"admg2pymc: {reason}", file=sys.stderr, flush=True)
 
 
 def tick(activity: str | None = None, done: float | None = None) -> None:

@@ -12,6 +12,10 @@ from types import ModuleType
 from typing import Any
 
 from numba import njit
+from numba.core import event
+
+from admg2pymc.runtime.clock import announce
+from admg2pymc.runtime.linking import InnerCompiler
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -21,6 +25,7 @@ _INNER: dict[str, Any] = {
     "error_model": "numpy",
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
+    "pipeline_class": InnerCompiler,
 }
 
 step: Decorator = njit(**_INNER, fastmath=False, forceinline=False)
@@ -42,6 +47,20 @@ def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
         return njit(cache=True, nogil=True, error_model="numpy")(function)
     except RuntimeError:
         return njit(nogil=True, error_model="numpy")(function)
+
+
+class _Announcer(event.Listener):
+    """Numba sends this event only when its cache has failed it."""
+
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("admg2pymc."):
+            announce("compiling kernels on their first use, for up to 20 seconds each; later runs reuse them")
+
+    def on_end(self, ended: event.Event) -> None:
+        """There is nothing to take back."""
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _digest(module: ModuleType) -> str:
