@@ -26,3 +26,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "pymc" in item.name.partition("[")[2]:
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def no_word_of_compiling(monkeypatch):
+    """What a test prints must not depend on whether numba's cache is warm."""
+    monkeypatch.setattr("admg2pymc.runtime.jit.announce", lambda reason: None)

@@ -27,8 +27,11 @@ def with_empty_cells(table: CountTable) -> CountTable:
 def reported_cells(plan: Plan) -> CountTable:
     """All of a component's cells where they are few, since a graph can fail on empty ones; else the observed."""
     cells = math.prod(plan.data.sizes(plan.data.variables))
-    plain = plan.data.intervened is None and not plan.data.has_gaps
-    few = plain and cells <= MAX_FULL_CELLS and plan.terms * cells <= len(plan.data.counts) * 4_000_000
+    few = (
+        plan.data.is_plain
+        and cells <= MAX_FULL_CELLS
+        and plan.terms * cells <= len(plan.data.counts) * 4_000_000
+    )
     return with_empty_cells(plan.data) if few else plan.data
 
 

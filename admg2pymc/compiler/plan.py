@@ -86,6 +86,18 @@ class Plan:
     def has_closed_form(self) -> bool:
         return not self.latents and len(self.tables) <= 1
 
+    @property
+    def responses(self) -> Restriction:
+        """Of all the tables, with their rows numbered on from each other."""
+        first, own = (
+            np.cumsum([0, *(table.rows for table in self.tables)]),
+            [t.responses for t in self.tables],
+        )
+        moved = (
+            r._replace(row_of=r.row_of + k, ordered=r.ordered + k) for r, k in zip(own, first, strict=False)
+        )
+        return Restriction(*map(np.concatenate, zip(*moved, strict=True)))
+
     @cached_property
     def completions(self) -> Completions:
         return self.complete(self.data)

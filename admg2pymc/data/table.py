@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +37,11 @@ class CountTable:
     @property
     def has_gaps(self) -> bool:
         return bool(self.codes.min(initial=0) == MISSING)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every row is observational and complete."""
+        return self.intervened is None and not self.has_gaps
 
     @property
     def incomplete(self) -> float:
@@ -85,6 +90,13 @@ class CountTable:
     def groups(self, variables: Iterable[str]) -> np.ndarray:
         """Each cell's number among the joint values of `variables` that occur, however many are possible."""
         return number_rows([self.column(variable) for variable in variables], len(self.counts))
+
+    def contexts(self, outcomes: Collection[str]) -> np.ndarray:
+        """Numbers the cells by all but the values that `outcomes` took by themselves: by their gaps too."""
+        given = ((self.is_set(name) | (name not in outcomes), self.column(name)) for name in self.variables)
+        return number_rows(
+            [np.where(rows, codes + 1, np.minimum(codes, 0)) for rows, codes in given], len(self.counts)
+        )
 
     def margin(self, variables: Iterable[str], settable: Iterable[str] | None = None) -> CountTable:
         """The table with every other variable summed out. It tells regimes apart only by `settable`, if given."""

@@ -2,6 +2,9 @@
 
 Every factor and intermediate result is a block of rows in one array, a row per joint state and a column per
 cell. A program is a list of `row = row * row` and `row += row * row` operations on it.
+
+The cells of an incomplete row are its completions. Each takes an equal part of the row's count and, in results, the
+whole of its probability, so that the likelihood keeps the form that it has for complete rows.
 """
 
 from __future__ import annotations
@@ -12,9 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.compiler.elimination import Product, Scope, eliminate, states_of
-from admg2pymc.compiler.plan import Plan
+from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import CountTable
 from admg2pymc.runtime.jit import entry_point, step, vectorised, view
+from admg2pymc.runtime.variates import fill
 
 
 class Factors(NamedTuple):
@@ -25,6 +29,8 @@ class Factors(NamedTuple):
 
     counts: np.ndarray  # (cells,)
     n: float
+    sums: np.ndarray  # (observations + 1,) slices of the cells; empty if each observation is one cell
+    observation: np.ndarray  # (cells,)
     rows: np.ndarray  # (members,)
     levels: np.ndarray  # (members,)
     row_of: np.ndarray  # (members, cells)
@@ -41,20 +47,23 @@ class Factors(NamedTuple):
     block_rows: int
 
 
-def lay_out(plan: Plan, cells: CountTable, coefficients: bool = True) -> Factors:
+def lay_out(plan: Plan, observations: CountTable, coefficients: bool = True) -> Factors:
     """The programs for some cells; without `coefficients`, only the one for their probabilities."""
-    scopes = plan.scopes
+    scopes, (cells, observation) = plan.scopes, plan.complete(observations)
+    sizes = np.bincount(observation)
     block_start = np.cumsum([0, *(states_of(scope, plan.sizes) for scope in scopes)])
     wanted = [eliminate(scopes, plan.sizes, f) if coefficients else [] for f in range(len(scopes) - 1)]
     programs = [_program(products, scopes, plan.sizes, block_start) for products in [*wanted, plan.products]]
 
     row_of, value_of = plan.locate(cells)
     levels = np.array([table.levels for table in plan.tables])
-    groups = row_of * levels[:, None] + value_of
+    groups = np.where(value_of == NO_FACTOR, NO_FACTOR, row_of * levels[:, None] + value_of)
     bounds = np.arange(max(table.rows * table.levels for table in plan.tables) + 1)
     return Factors(
-        counts=cells.counts.astype(float),
+        counts=cells.counts / sizes[observation],
         n=float(plan.n),
+        sums=np.append(0, np.cumsum(sizes))[: 0 if len(sizes) == len(observation) else None],
+        observation=observation,
         rows=np.array([table.rows for table in plan.tables]),
         levels=levels,
         row_of=row_of,
@@ -133,12 +142,29 @@ def _run(factors: Factors, blocks: np.ndarray, factor: int) -> None:
                 blocks[target, cell] = blocks[left, cell] * blocks[right, cell]
 
 
+@step
+def _sum_completions(sums: np.ndarray, blocks: np.ndarray, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        for observation in range(len(sums) - 1):
+            total = 0.0
+            for cell in range(sums[observation], sums[observation + 1]):
+                total += blocks[row, cell]
+            for cell in range(sums[observation], sums[observation + 1]):
+                blocks[row, cell] = total
+
+
 @view
 def coefficients_of(factors: Factors, blocks: np.ndarray, factor: int) -> np.ndarray:
-    """Run a program. Its result, (states of the factor, cells), lasts until the next is run."""
+    """Run a program. Its result, (states of the factor, cells), lasts until the next is run.
+
+    A table's coefficients are those of single completions, which read different entries.
+    """
     _run(factors, blocks, factor)
     start = factors.result_start[factor]
-    return blocks[start : start + factors.block_start[factor + 1] - factors.block_start[factor]]
+    stop = start + factors.block_start[factor + 1] - factors.block_start[factor]
+    if factor >= len(factors.rows):
+        _sum_completions(factors.sums, blocks, start, stop)
+    return blocks[start:stop]
 
 
 @view
@@ -150,7 +176,7 @@ def probabilities(factors: Factors, blocks: np.ndarray) -> np.ndarray:
 def load_weights(factors: Factors, blocks: np.ndarray, latent: int, weights: np.ndarray) -> None:
     target = block(factors, blocks, len(factors.rows) + latent)
     for state in range(len(target)):
-        target[state, :] = weights[state]
+        fill(target[state], weights[state])
 
 
 @step
@@ -163,7 +189,9 @@ def load_table(factors: Factors, blocks: np.ndarray, member: int, tables: np.nda
     for state in range(states):
         for cell in range(len(row_of)):
             entry = row_of[cell] * states + state
-            if holds_values:
+            if value_of[cell] == NO_FACTOR:
+                target[state, cell] = 1.0
+            elif holds_values:
                 target[state, cell] = table[np.uint64(entry)] == value_of[cell]
             else:
                 target[state, cell] = table[np.uint64(entry * levels + value_of[cell])]

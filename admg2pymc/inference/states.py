@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from admg2pymc.compiler.assumptions import Restrictions, refuse_impossible_cells, restrictions_of
 from admg2pymc.compiler.gaps import blocks
@@ -16,6 +18,7 @@ from admg2pymc.inference import em
 from admg2pymc.inference.circuit import lay_out
 from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.priors import MAX_CHOSEN_STATES, LatentClass, Prior, setting_for
+from admg2pymc.runtime.clock import OutOfTime, tick
 from admg2pymc.runtime.seeds import stream
 
 _BOUND = em.Schedule(em.VARIATIONAL, starts=6, tolerance=0.01, cycles=100)
@@ -64,22 +67,24 @@ def _choose_states(plan: Plan, prior: LatentClass) -> Plan:
     open_causes = [cause for cause in plan.states if setting_for(prior.states, cause) is None]
     if not open_causes:
         return plan
-    best, improved, most = _bound(plan), True, prior.max_states or MAX_CHOSEN_STATES
-    while improved:
-        improved = False
-        for cause in open_causes:
-            states = plan.states[cause]
-            while (states := states + 1) <= min(plan.states[cause] + _PATIENCE, most):
-                larger = plan.with_states({cause: states})
-                try:
-                    check_size(larger)
-                except SizeError:
-                    break
-                if (bound := _bound(larger)) > best:
-                    plan, best, improved = larger, bound, len(open_causes) > 1
+    improved, most = True, prior.max_states or MAX_CHOSEN_STATES
+    with suppress(OutOfTime):  # the sampling that follows is flagged
+        best = _bound(plan)
+        while improved:
+            improved = False
+            for cause in open_causes:
+                states = plan.states[cause]
+                while (states := states + 1) <= min(plan.states[cause] + _PATIENCE, most):
+                    if (bound := _bound(larger := plan.with_states({cause: states}))) > best:
+                        plan, best, improved = larger, bound, len(open_causes) > 1
     return plan
 
 
 def _bound(plan: Plan) -> float:
+    try:
+        check_size(plan)
+    except SizeError:
+        return -math.inf
+    tick("choosing the number of states")
     # A fixed seed, so that the model is the same in `compile`, `score` and `evidence`, under any of theirs.
     return em.maximise(lay_out(plan), _BOUND, stream(0, "states", plan.sizes)).height

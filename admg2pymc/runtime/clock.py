@@ -4,9 +4,9 @@ A public function opens `watching`, and any code below it calls `tick` several t
 """
 
 from __future__ import annotations
-import sys
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

@@ -9,9 +9,12 @@ from __future__ import annotations
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import chain, islice
+from time import perf_counter
 from typing import Any, TypeVar
+from uuid import uuid4
 
 from admg2pymc.errors import InputError
 from admg2pymc.runtime.clock import tick
@@ -22,6 +25,7 @@ Task = Callable[[], Result]
 Job = Generator[list[Task[Any]], list[Any], Result]
 
 _IN_FLIGHT = 128
+_WORTH_A_THREAD = 0.005  # seconds a task
 
 
 def check_executor(executor: Executor | None) -> None:
@@ -52,7 +56,7 @@ def _submitted(tasks: Iterator[Task[Result]], executor: Executor) -> Generator[R
             for task in islice(tasks, _IN_FLIGHT - len(futures)):
                 tick()
                 owed.append(task)
-                futures.append(executor.submit(task))
+                futures.append(executor.submit(_call, task, uuid4().hex))
             if not futures:
                 return
             yield futures[0].result()
@@ -65,6 +69,11 @@ def _submitted(tasks: Iterator[Task[Result]], executor: Executor) -> Generator[R
     finally:
         for future in futures:
             future.cancel()
+
+
+def _call(task: Task[Result], unique: str) -> Result:
+    """Dask gives equal calls one key, so a new call would inherit the cancellation of an old one."""
+    return task()
 
 
 def together(jobs: Iterable[Job[Result]]) -> Job[list[Result]]:
@@ -86,12 +95,19 @@ def together(jobs: Iterable[Job[Result]]) -> Job[list[Result]]:
 
 
 def finish(job: Job[Result], executor: Executor | None, after_batch: Callable[[], None] = tick) -> Result:
-    """Run a job to its end."""
+    """Run a job of kernels to its end. With no executor, threads take over once its tasks have proved long."""
+    from numba import config
+
     reply: Any = None
-    while True:
-        try:
-            batch = job.send(reply)
-        except StopIteration as stop:
-            return stop.value
-        reply = list(run_tasks(batch, executor))
-        after_batch()
+    with ExitStack() as stack:
+        while True:
+            try:
+                batch = job.send(reply)
+            except StopIteration as stop:
+                return stop.value
+            began = perf_counter()
+            reply = list(run_tasks(batch, executor))
+            cores = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+            if executor is None and cores > 1 and perf_counter() - began > _WORTH_A_THREAD * len(batch) > 0:
+                executor = stack.enter_context(ThreadPoolExecutor(cores))
+            after_batch()

@@ -117,3 +117,10 @@ def copy(source: np.ndarray, target: np.ndarray) -> None:
     """Slice assignment would allocate, to guard against overlap."""
     for i in range(len(source)):
         target[i] = source[i]
+
+
+@inlined
+def fill(target: np.ndarray, value: float) -> None:
+    """Slice assignment takes far longer to compile."""
+    for i in range(len(target)):
+        target[i] = value

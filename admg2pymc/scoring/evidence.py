@@ -42,6 +42,8 @@ def evidence(
     *,
     counts: Hashable | None = None,
     missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
     prior: Prior | None = None,
     sampler: str = "auto",
     draws: int | None = None,
@@ -49,6 +51,7 @@ def evidence(
     chains: int = 4,
     temperatures: int | None = None,
     target_mcse: float | None = None,
+    max_time: float | None = None,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
@@ -64,8 +67,10 @@ def evidence(
     )
     graph, prior, sampling = as_graph(graph), as_prior(prior), for_evidence(sampling)
     check_cause_keys(prior, split(graph))
-    with watching(None, progressbar):
-        (result,) = evidence_of_graphs([graph], tabulate(data, graph.nodes, counts, missing), prior, sampling)
+    with watching(max_time, progressbar):
+        (result,) = evidence_of_graphs(
+            [graph], tabulate(data, graph.nodes, counts, missing, intervened, weights), prior, sampling
+        )
     warn_if_unsettled(result, sampling)
     return result
 
@@ -87,7 +92,9 @@ def evidence_of_graphs(
             "nor exogenous or mechanism functions; use WBIC for those"
         )
     groups = plan_graphs(graphs, table, prior)
-    sampled = run_groups([[plan for plan in group if plan.latents] for group in groups], _EVIDENCE, sampling)
+    sampled = run_groups(
+        [[plan for plan in group if not plan.has_closed_form] for group in groups], _EVIDENCE, sampling
+    )
     parts = {run.plan: _sampled(run) for runs in sampled for run in runs}
     return [
         Evidence(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from admg2pymc.compiler.cells import reported_cells
-from admg2pymc.compiler.plan import Plan
+from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.inference.mcmc.traces import exact_trace
 from admg2pymc.inference.settings import Sampling
@@ -33,5 +33,7 @@ def _exact_fit(plan: Plan) -> CellFit:
     if not plan.tables:
         return CellFit(cells, np.ones(len(cells.counts)))
     (table,), prior = plan.tables, plan.tables[0].concentration
-    rows, tempered = cells.row_index(table.parents), plan.beta * cells.counts
-    return CellFit(cells, (prior + tempered) / (table.levels * prior + np.bincount(rows, tempered)[rows]))
+    rows, read = cells.groups(table.parents), plan.values(cells)[0] != NO_FACTOR
+    tempered = plan.beta * cells.counts * read
+    means = (prior + tempered) / (table.levels * prior + np.bincount(rows, tempered)[rows])
+    return CellFit(cells, np.where(read, means, 1.0))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ import pandas as pd
 from scipy.special import kl_div
 
 from admg2pymc.compiler.cells import with_empty_cells
-from admg2pymc.data.table import CountTable
+from admg2pymc.data.table import CountTable, number_rows
+from admg2pymc.graph.admg import Names
 
 _MAX_JOINT_CELLS = 65_536
 
@@ -25,26 +27,32 @@ class CellFit(NamedTuple):
     def is_complete(self) -> bool:
         return len(self.probability) == math.prod(self.cells.sizes(self.cells.variables))
 
-    def at(self, joint: CountTable) -> np.ndarray:
-        wanted = np.column_stack([joint.column(variable) for variable in self.cells.variables])
-        own = pd.MultiIndex.from_arrays(self.cells.codes.T)
-        return self.probability[own.get_indexer(pd.MultiIndex.from_arrays(wanted.T))]
+    def at(self, joint: CountTable, members: Names) -> np.ndarray:
+        both = self.cells, joint
+        columns = [np.concatenate([each.column(name) for each in both]) for name in self.cells.variables]
+        columns += [np.concatenate([each.is_set(name) for each in both]) for name in members]
+        own, wanted = np.split(number_rows(columns, len(columns[0])), [len(self.probability)])
+        return self.probability[pd.Index(own).get_indexer(wanted)]
 
 
-def fitted_table(data: CountTable, fits: list[CellFit]) -> pd.DataFrame:
+def fitted_table(data: CountTable, fits: Mapping[Names, CellFit]) -> pd.DataFrame:
     """Components are independent given the data, so the mean of their product is the product of their means."""
-    small = math.prod(data.sizes(data.variables)) <= _MAX_JOINT_CELLS
-    joint = with_empty_cells(data) if small and all(fit.is_complete for fit in fits) else data
-    fitted = np.prod([fit.at(joint) for fit in fits], axis=0)
-    deviance = 2 * np.maximum(kl_div(joint.counts, data.n * fitted), 0)
+    small = data.is_plain and math.prod(data.sizes(data.variables)) <= _MAX_JOINT_CELLS
+    joint = with_empty_cells(data) if small and all(fit.is_complete for fit in fits.values()) else data
+    fitted = np.prod([fit.at(joint, members) for members, fit in fits.items()], axis=0)
+    context = joint.contexts(joint.variables)
+    n = np.bincount(context, joint.counts)[context]
+    deviance = 2 * np.maximum(kl_div(joint.counts, n * fitted), 0)
     labels = [pd.Index(levels, tupleize_cols=False) for levels in joint.levels.values()]
     frame = pd.DataFrame(
         {
             "count": joint.counts,
-            "observed": joint.counts / data.n,
+            "observed": joint.counts / n,
             "fitted": fitted,
-            "residual": np.sign(joint.counts - data.n * fitted) * np.sqrt(deviance),
+            "residual": np.sign(joint.counts - n * fitted) * np.sqrt(deviance),
         },
         index=pd.MultiIndex(labels, joint.codes.T, names=joint.variables),
     )
+    if joint.intervened is not None:
+        frame["set"] = [", ".join(np.array(joint.variables)[row]) for row in joint.intervened]
     return frame.iloc[np.argsort(-deviance, kind="stable")]

@@ -133,7 +133,8 @@ class _GraphResult(Generic[Part]):
 
     def _headline(self, name: str) -> str:
         status = "converged" if self.converged else "NOT converged"
-        return f"{name} {self._total(name):.2f} ± {self.mcse:.2f} nats, {status}, {self._data.size_in_words()}: {self.graph}"
+        size = self._data.size_in_words()
+        return f"{name} {self._total(name):.2f} ± {self.mcse:.2f} nats, {status}, {size}: {self.graph}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -155,12 +156,14 @@ class Score(_GraphResult[ComponentScore]):
         """Observed against fitted probabilities of the joint cells, the worst fit first.
 
         `fitted` is the mean of the tempered posterior. `residual` is the signed deviance residual: far beyond
-        3, it shows where the graph fails. Empty cells are listed too where the table is small.
+        3, it shows where the graph fails. Empty cells are listed too where the table is small. With
+        experiments or gaps, shares are among the rows that have the same values set and the same ones missing.
         """
-        return fitted_table(self._data, [part._fit for part in self.components.values()])
+        return fitted_table(self._data, {members: part._fit for members, part in self.components.items()})
 
     def __repr__(self) -> str:
-        return f"<Score: {self._headline('wbic')}>"
+        assuming = f", assuming {', '.join(self.assume)}" if self.assume else ""
+        return f"<Score: {self._headline('wbic')}{assuming}>"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -194,7 +197,9 @@ def warn_if_unsettled(result: Score | Evidence, sampling: Sampling) -> None:
     for members, part in result.components.items():
         if part.problems:
             remedy = f"raise {option('draws')} and {option('tune')}"
-            if part.sampler == "pymc":
+            if option("max_time") in part.problems[0]:
+                remedy = "allow more time"
+            elif part.sampler == "pymc":
                 remedy += ", or use the compiled sampler if the prior allows"
             else:
                 remedy += f", try more {option('temperatures')}, or make the component smaller"

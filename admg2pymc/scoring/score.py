@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from admg2pymc.compiler.assumptions import Assume, as_assumptions
+from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import check_cause_keys
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError
 from admg2pymc.graph.admg import ADMG, as_graph, split
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import plan_graphs
+from admg2pymc.inference.states import plan_graph, plan_graphs
 from admg2pymc.priors import Prior, as_prior
 from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed
@@ -28,13 +31,17 @@ def score(
     *,
     counts: Hashable | None = None,
     missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
     prior: Prior | None = None,
+    assume: Assume = None,
     sampler: str = "auto",
     draws: int | None = None,
     tune: int | None = None,
     chains: int = 4,
     temperatures: int | None = None,
     target_mcse: float | None = None,
+    max_time: float | None = None,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
@@ -45,17 +52,22 @@ def score(
         graph: An `ADMG` or its text; or the result of `compile`, edited or not, with no data or prior.
         data: One row per observation, or a count table. Columns that the graph does not name are ignored.
         counts: The column that holds the counts, if there is one.
-        missing: "raise" refuses missing values, and "drop" leaves their rows out.
+        missing: "raise" refuses missing values, "drop" leaves their rows out, and "model" counts incomplete rows
+            for what they show, taking values to be missing at random.
+        intervened: The column that names the variables that an experimenter set in each row, with commas.
+        weights: The column of survey weights. They are scaled to add up to Kish's effective n.
         prior: `Canonical()` by default, or `LatentClass()`.
+        assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"` or `"X(Z=0) = 0"`; one text or a list.
         sampler: "compiled", "pymc", or "auto", which is compiled unless the prior needs PyMC.
         draws: Draws per chain. By default, sampling goes on until `target_mcse` is met or the budget is spent.
         tune: Sweeps in each phase of the warm-up; by default as many as the chains need.
         chains: Chains, started apart.
         temperatures: Rungs of the tempering ladder. None chooses, and 1 is a plain chain.
         target_mcse: The error wanted for the whole graph; 0.5 nats by default.
+        max_time: Seconds after which to return what there is, as not converged.
         random_seed: The same seed gives the same result, with any executor.
         progressbar: Whether runs of more than two seconds show their progress, on stderr.
-        executor: Runs the compiled sampler's chains in parallel. PyMC's steppers run in this process.
+        executor: Runs the compiled sampler's chains, in place of this process's own threads.
 
     Warns:
         ConvergenceWarning: if a check fails, in which case `converged` is False, or the target is missed.
@@ -69,29 +81,39 @@ def score(
     if isinstance(graph, Mapping):
         from admg2pymc.scoring.models import score_models
 
-        if data is not None or counts is not None or prior is not None:
+        if any(given is not None for given in (data, counts, intervened, weights, prior, assume)):
             raise InputError("compiled models already hold their data and prior; pass those to compile")
-        with watching(None, progressbar):
+        with watching(max_time, progressbar):
             result = score_models(graph, sampling)
     else:
         graph, prior = as_graph(graph), as_prior(prior)
         check_cause_keys(prior, split(graph))
-        with watching(None, progressbar):
-            (result,) = score_graphs([graph], tabulate(data, graph.nodes, counts, missing), prior, sampling)
+        with watching(max_time, progressbar):
+            assumptions = as_assumptions(assume, prior)
+            table = tabulate(data, graph.nodes, counts, missing, intervened, weights)
+            (result,) = _scores(
+                [graph], [plan_graph(graph, table, prior, assumptions)], table, prior, sampling
+            )
+        result = replace(result, assume=assumptions)
     warn_if_unsettled(result, sampling)
     return result
 
 
 def score_graphs(graphs: list[ADMG], table: CountTable, prior: Prior, sampling: Sampling) -> list[Score]:
     """Score graphs over the same variables, and a component that several share only once."""
-    groups = plan_graphs(graphs, table, prior)
+    return _scores(graphs, plan_graphs(graphs, table, prior), table, prior, sampling)
+
+
+def _scores(
+    graphs: list[ADMG], groups: list[list[Plan]], table: CountTable, prior: Prior, sampling: Sampling
+) -> list[Score]:
     return [
         Score(
             graph=graph,
             prior=prior,
-            components=ByMembers(dict(zip(graph.components, parts, strict=True))),
+            components=ByMembers({plan.members: part for plan, part in zip(plans, parts, strict=True)}),
             random_seed=sampling.seed,
             _data=table,
         )
-        for graph, parts in zip(graphs, score_groups(groups, prior, sampling), strict=True)
+        for graph, plans, parts in zip(graphs, groups, score_groups(groups, prior, sampling), strict=True)
     ]

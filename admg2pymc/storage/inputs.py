@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -39,6 +39,12 @@ def encode_data(table: CountTable) -> Record:
         "fingerprint": table.fingerprint(),
         "variables": table.variables,
         "levels": [encode_labels(labels, name) for name, labels in table.levels.items()],
+        **encode_cells(table),
+    }
+
+
+def encode_cells(table: CountTable) -> Record:
+    return {
         "codes": encode_array(table.codes),
         "counts": encode_array(table.counts),
         "intervened": None if table.intervened is None else encode_array(table.intervened),
@@ -47,8 +53,12 @@ def encode_data(table: CountTable) -> Record:
 
 def decode_data(record: Record) -> CountTable:
     levels = [tuple(map(decode_label, labels)) for labels in record["levels"]]
+    return decode_cells(record, dict(zip(record["variables"], levels, strict=True)))
+
+
+def decode_cells(record: Record, levels: Mapping[str, tuple[Hashable, ...]]) -> CountTable:
     return CountTable(
-        dict(zip(record["variables"], levels, strict=True)),
+        levels,
         decode_array(record["codes"]),
         decode_array(record["counts"]),
         decode_array(record["intervened"]) if record.get("intervened") else None,

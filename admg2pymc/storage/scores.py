@@ -20,7 +20,7 @@ def encode_score(score: Score) -> Record:
         {"wbic": encode_number(part.wbic), "fit": _encode_fit(part._fit)} | _encode_run(members, part)
         for members, part in score.components.items()
     ]
-    return _encode_inputs(score) | {"edited": score._edited, "components": components}
+    return _encode_inputs(score) | {"edited": score._edited, "assume": score.assume, "components": components}
 
 
 def decode_score(record: Record) -> Score:
@@ -31,7 +31,12 @@ def decode_score(record: Record) -> Score:
         )
         for part in record["components"]
     }
-    return Score(components=ByMembers(components), _edited=record["edited"], **given)
+    return Score(
+        components=ByMembers(components),
+        _edited=record["edited"],
+        assume=tuple(record.get("assume", ())),
+        **given,
+    )
 
 
 def encode_evidence(evidence: Evidence) -> Record:
@@ -102,16 +107,14 @@ def _decode_run(record: Record) -> dict[str, Any]:
 def _encode_fit(fit: CellFit) -> Record:
     return {
         "variables": fit.cells.variables,
-        "codes": encode_array(fit.cells.codes),
-        "counts": encode_array(fit.cells.counts),
+        **inputs.encode_cells(fit.cells),
         "probability": encode_array(fit.probability),
     }
 
 
 def _decode_fit(record: Record, data: CountTable) -> CellFit:
     levels = {name: data.levels[name] for name in record["variables"]}
-    cells = CountTable(levels, decode_array(record["codes"]), decode_array(record["counts"]))
-    return CellFit(cells, decode_array(record["probability"]))
+    return CellFit(inputs.decode_cells(record, levels), decode_array(record["probability"]))
 
 
 KINDS = {

@@ -5,12 +5,12 @@ import tracemalloc
 
 import numpy as np
 import pymc as pm
-from admg2pymc.runtime.jobs import finish
 
 import admg2pymc as ap
 from admg2pymc.inference.mcmc.chains import Chains
 from admg2pymc.inference.mcmc.kernel import build_kernel
 from admg2pymc.runtime.arviz_compat import ess
+from admg2pymc.runtime.tasks import finish
 from examples.harness import parser, process_seconds
 from examples.published import INSTRUMENT
 

@@ -59,12 +59,12 @@ class Kernel(NamedTuple):
         return trace, Draws(tables, log_weights)
 
     def summed_probabilities(self, tables: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(self.reported.counts))
+        total = np.zeros(len(self.reported_factors.counts))
         if len(tables):
             blocks = factors.allocate_blocks(self.reported_factors)
             entries = tables.astype(float) if self.plan.deterministic else np.exp(tables)
             factors.add_probabilities(self.reported_factors, blocks, entries, np.exp(log_weights), total)
-        return total
+        return total[_firsts(self.reported_factors)]
 
 
 def build_kernel(plan: Plan) -> Kernel:
@@ -79,7 +79,17 @@ def build_kernel(plan: Plan) -> Kernel:
     reported = reported_cells(plan)
     reported_factors = factors.lay_out(plan, reported, coefficients=False)
     seconds = 1e-9 * _sweep_nanoseconds(plan, model)
-    return Kernel(plan, model, allocate, seconds, traced_cells(plan), reported, reported_factors)
+    traced = (
+        traced_cells(plan)
+        if isinstance(model, one_cause_layout.OneCause)
+        else _firsts(model.factors)[traced_cells(plan)]
+    )
+    return Kernel(plan, model, allocate, seconds, traced, reported, reported_factors)
+
+
+def _firsts(laid_out: factors.Factors) -> np.ndarray:
+    """The first completion of each observation."""
+    return laid_out.sums[:-1] if len(laid_out.sums) else np.arange(len(laid_out.counts))
 
 
 def _sweep_nanoseconds(plan: Plan, model: Model) -> float:
@@ -87,7 +97,7 @@ def _sweep_nanoseconds(plan: Plan, model: Model) -> float:
     cells = len(plan.data.counts)
     if isinstance(model, one_cause_layout.OneCause):
         contexts = int(model.context_of.max()) + 1
-        tables = 12 * len(model.readers) + 12 * len(model.levels)
+        tables = 12 * len(model.readers) + 12 * len(model.limits.lowest)
         weights = 60 + 8 * contexts
         if not model.sleepy:
             return 150 + model.states * (tables + weights) + 60 * cells
@@ -95,6 +105,7 @@ def _sweep_nanoseconds(plan: Plan, model: Model) -> float:
         awake = model.states * (1 - (2 * plan.beta * plan.n) ** -model.concentration)
         awake = max(awake, cells / contexts)
         return 2 * model.states * weights + SLEEPY_PASSES * (awake * (tables + weights) + 60 * cells)
+    cells = len(model.factors.counts)
     elimination = len(model.factors.operations) * (2 + 0.2 * cells)
     factor_cells = int(model.factors.block_start[-1]) * cells
     return 300 + elimination + 5 * factor_cells + (20 if plan.deterministic else 90) * plan.table_entries

@@ -16,9 +16,11 @@ from numpy.random import Generator
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.inference import factors as fx
 from admg2pymc.inference.factors import Factors
-from admg2pymc.inference.mcmc.target import UNDERFLOW, Rung, log_likelihood
+from admg2pymc.inference.mcmc import incomplete
+from admg2pymc.inference.mcmc.incomplete import Changes
+from admg2pymc.inference.mcmc.target import ROUNDING, UNDERFLOW, Rung, log_likelihood
 from admg2pymc.runtime.jit import inlined, step, vectorised
-from admg2pymc.runtime.variates import accepts, copy, log_gamma_variate, normalise
+from admg2pymc.runtime.variates import accepts, copy, fill, log_gamma_variate, normalise
 
 # Expected counts overstate what the data knows, which traps a chain in the tails. Halving them cures that.
 _CAUTIOUS_CHANCE = 0.3
@@ -46,6 +48,7 @@ class LatentClassesScratch(NamedTuple):
     rest: np.ndarray  # (states, cells) mass from the other states, kept apart so that nothing is subtracted
     done: np.ndarray  # (cells,) mass from the states already updated
     proposal: Proposal
+    changes: Changes
 
 
 def lay_out(plan: Plan) -> LatentClasses:
@@ -67,6 +70,7 @@ def allocate(model: LatentClasses) -> LatentClassesScratch:
         rest=np.empty((states, cells)),
         done=np.empty(cells),
         proposal=Proposal(*np.empty((4, max(states, factors.levels.max())))),
+        changes=Changes.allocate(factors),
     )
 
 
@@ -87,7 +91,11 @@ def sweep(
         work.weights[state] = math.exp(log_weights[state])
     fx.load(factors, work.blocks, work.tables, work.weights)
     for member in range(len(factors.rows)):
-        _move_table(model, work, log_tables, member, rung.beta, rng)
+        if len(factors.sums):
+            _move_table_over_sums(model, work, log_tables, member, rung.beta, rng)
+        else:
+            _move_table(model, work, log_tables, member, rung.beta, rng)
+        fx.load_table(factors, work.blocks, member, work.tables)
     for latent in range(len(factors.concentration)):
         _move_weights(factors, work, fx.latent_part(factors, log_weights, latent), latent, rung.beta, rng)
     copy(fx.probabilities(factors, work.blocks), work.probability)
@@ -137,8 +145,8 @@ def _move_table(
     for state in range(states):
         for place in range(len(cells)):
             work.coefficients[state, place] = coefficients[state, cells[place]]
-    work.done[:] = 0.0
-    work.rest[states - 1, :] = 0.0
+    fill(work.done, 0.0)
+    fill(work.rest[states - 1], 0.0)
     for row in range(factors.rows[member]):
         start = factors.group_start[member, row * levels : (row + 1) * levels + 1]
         first = factors.table_start[member] + row * states * levels
@@ -155,7 +163,50 @@ def _move_table(
                 copy(work.proposal.logs[:levels], log_tables[entries])
                 copy(work.proposal.linear[:levels], vector)
             _add_state(work.done, own, vector, start, work.done)
-    fx.load_table(factors, work.blocks, member, work.tables)
+
+
+@step
+def _move_table_over_sums(
+    model: LatentClasses,
+    work: LatentClassesScratch,
+    log_tables: np.ndarray,
+    member: int,
+    beta: float,
+    rng: Generator,
+) -> None:
+    factors, proposal, changes, now = model.factors, work.proposal, work.changes, work.probability
+    copy(fx.probabilities(factors, work.blocks), now)
+    coefficients, cells = fx.coefficients_of(factors, work.blocks, member), factors.grouped[member]
+    states, levels, concentration = len(coefficients), factors.levels[member], model.concentration[member]
+    for vector in range(factors.rows[member] * states):
+        first, own = factors.table_start[member] + vector * levels, coefficients[vector % states]
+        start = factors.group_start[member, vector // states * levels :]
+        chances, logs = work.tables[first : first + levels], log_tables[first : first + levels]
+        for value in range(levels):
+            pull = 0.0
+            for cell in cells[start[value] : start[value + 1]]:
+                observation = factors.observation[cell]
+                pull += incomplete.count_of(factors, observation) * own[cell] / now[factors.sums[observation]]
+            proposal.forward[value] = pull * chances[value]
+        scale = _propose(proposal, levels, concentration, beta, rng)
+        for value in range(levels):
+            group = cells[start[value] : start[value + 1]]
+            incomplete.note(factors, changes, now, group, own, proposal.linear[value] - chances[value])
+        for value in range(levels):
+            pull = 0.0
+            for cell in cells[start[value] : start[value + 1]]:
+                observation = factors.observation[cell]
+                pull += incomplete.count_of(factors, observation) * own[cell] / changes.pending[observation]
+            proposal.backward[value] = pull * proposal.linear[value]
+        log_ratio = _log_proposal_ratio(proposal, logs, concentration, scale)
+        for observation in changes.touched[: changes.count[0]]:
+            ratio = changes.pending[observation] / now[factors.sums[observation]]
+            # Rounding would swamp so large a fall. Refusing so large a rise as well keeps the chain reversible.
+            gain = math.log(ratio) if ROUNDING < ratio < 1 / ROUNDING else -np.inf
+            log_ratio += beta * incomplete.count_of(factors, observation) * gain
+        if incomplete.settle(factors, changes, now, beta == 0 or accepts(rng, log_ratio)):
+            copy(proposal.logs[:levels], logs)
+            copy(proposal.linear[:levels], chances)
 
 
 @inlined
@@ -273,7 +324,7 @@ def _mix(
     counts: np.ndarray, coefficients: np.ndarray, weights: np.ndarray, mass: np.ndarray, expected: np.ndarray
 ) -> None:
     """The cell probabilities under some weights, and each state's expected count."""
-    mass[:] = 0.0
+    fill(mass, 0.0)
     for state in range(len(coefficients)):
         weight = weights[state]
         for cell in range(len(counts)):

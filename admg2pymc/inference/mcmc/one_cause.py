@@ -17,7 +17,7 @@ from admg2pymc.inference.mcmc.one_cause_layout import OneCause, OneCauseScratch
 from admg2pymc.inference.mcmc.target import UNDERFLOW, Rung, count_at_most, log_likelihood
 from admg2pymc.inference.mcmc.weights import add_up, propose_weights
 from admg2pymc.runtime.jit import inlined, step
-from admg2pymc.runtime.variates import below, copy, log_gamma_variate, normalise
+from admg2pymc.runtime.variates import below, copy, fill, log_gamma_variate, normalise
 
 SLEEPY_PASSES = 8
 _AWAKE_OBSERVATIONS = 0.5  # a state sleeps when it would explain fewer tempered observations
@@ -34,11 +34,11 @@ def sweep(
     rng: Generator,
 ) -> tuple[float, int]:
     """Update one replica in place, and return its log-likelihood and holes."""
-    tables = flat_tables.reshape((len(model.levels), model.states))
+    tables = flat_tables.reshape((len(model.limits.lowest), model.states))
     _find_cells(model, work, tables)
     if rung.beta == 0:
         # Only coverage matters here, and equal weights cannot underflow.
-        work.weights[:] = 1.0
+        fill(work.weights, 1.0)
         for state in range(model.states):
             work.order[state] = state
         _sum_mass(work, work.order)
@@ -61,7 +61,7 @@ def sweep(
 
 @inlined
 def _find_cells(model: OneCause, work: OneCauseScratch, tables: np.ndarray) -> None:
-    work.covers[:] = 0
+    fill(work.covers, 0)
     for state in range(model.states):
         for context in range(work.cell_of.shape[1]):
             cell = moves.walk(model, tables, state, context)
@@ -71,7 +71,7 @@ def _find_cells(model: OneCause, work: OneCauseScratch, tables: np.ndarray) -> N
 
 @inlined
 def _sum_mass(work: OneCauseScratch, states: np.ndarray) -> None:
-    work.probability[:] = 0.0
+    fill(work.probability, 0.0)
     _add_mass(work, states)
 
 
@@ -99,7 +99,7 @@ def _move_tables(
 def _draw_all_weights(
     model: OneCause, work: OneCauseScratch, log_weights: np.ndarray, rung: Rung, rng: Generator
 ) -> None:
-    work.probability[:] = 0.0
+    fill(work.probability, 0.0)
     add_up(work.order, work.weights, work.cell_of, None, work.probability, work.shares)
     base_rate = rng.standard_gamma(model.concentration * model.states + rung.beta * model.n)
     _propose(model, work, work.order, rung, base_rate, rng)

@@ -1,7 +1,8 @@
 """Arrays for a `Canonical` component with one latent.
 
-A context is an observed value of the parents outside the component. In each context a state produces exactly
-one cell, found by walking a tree that branches on the members' values in causal order.
+A context is what a row has in common with those that it could have been: the parents outside the component, the
+values that were set, and which values are missing. In each context a state produces exactly one cell,
+found by walking a tree that branches on the members' values in causal order.
 """
 
 from __future__ import annotations
@@ -10,7 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.compiler.plan import Plan
+from admg2pymc.compiler.plan import NO_FACTOR, Plan
+from admg2pymc.data.table import number_rows
+from admg2pymc.inference.mcmc import restrictions
+from admg2pymc.inference.mcmc.restrictions import Restrictions
 from admg2pymc.inference.mcmc.weights import Shares
 
 # Above this concentration too few states are negligible for setting them aside to pay.
@@ -29,7 +33,7 @@ class OneCause(NamedTuple):
     members: int
     sleepy: bool  # whether light states sit out most passes
     trade_chance: float  # that a pass also trades entries between states
-    levels: np.ndarray  # (entries,)
+    limits: Restrictions
     reads: np.ndarray  # (nodes,) the entry on which a node branches; context j starts at node j
     branches: np.ndarray  # (nodes, levels) the next node or, from the last member, the cell
     context_of: np.ndarray  # (cells,)
@@ -54,16 +58,18 @@ class OneCauseScratch(NamedTuple):
 
 def lay_out(plan: Plan) -> OneCause:
     (latent,) = plan.latents
-    rows, values = plan.locate(plan.data)
+    cells, observation = plan.completions
+    rows, values = plan.locate(cells)
     entry_start = np.cumsum([0, *(table.rows for table in plan.tables)])
     entries = rows + entry_start[:-1, None]
-    outside = [variable for variable in plan.levels if variable not in plan.members]
-    context_of = plan.data.groups(outside)
+    context_of = plan.data.contexts([table.name for table in plan.tables])
     contexts = int(context_of.max()) + 1
 
-    pairs = np.unique(entries * contexts + context_of)
+    pairs = np.unique((entries * contexts + context_of[observation])[values != NO_FACTOR])
     reader_start = np.searchsorted(pairs, np.arange(entry_start[-1] + 1) * contexts)
-    reads, branches = _tree(context_of, entries, values, max(table.levels for table in plan.tables))
+    reads, branches = _tree(
+        context_of[observation], entries, values, observation, max(table.levels for table in plan.tables)
+    )
     return OneCause(
         counts=plan.data.counts.astype(float),
         n=float(plan.n),
@@ -72,7 +78,7 @@ def lay_out(plan: Plan) -> OneCause:
         members=len(plan.tables),
         sleepy=latent.concentration < _SLEEPY_CONCENTRATION and latent.concentration * latent.states >= 1,
         trade_chance=1.0 if plan.few_states else _SPARE_TRADE_CHANCE,
-        levels=np.repeat([table.levels for table in plan.tables], np.diff(entry_start)),
+        limits=restrictions.lay_out(plan),
         reads=reads,
         branches=branches,
         context_of=context_of,
@@ -82,22 +88,23 @@ def lay_out(plan: Plan) -> OneCause:
 
 
 def _tree(
-    context_of: np.ndarray, entries: np.ndarray, values: np.ndarray, width: int
+    context_of: np.ndarray, entries: np.ndarray, values: np.ndarray, leaves: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each depth ends with a spare node, which leads on to the slot of the unobserved cells."""
-    cells = len(context_of)
     reads, branches = [], []
     node, numbered = context_of, 0
     for depth, (entry, value) in enumerate(zip(entries, values, strict=True)):
         nodes = int(node.max()) + 2
         last = depth == len(entries) - 1
-        following = np.arange(cells) if last else np.unique(node * width + value, return_inverse=True)[1]
+        following = leaves if last else number_rows([node, value], len(node))
         numbered += nodes
         offset = 0 if last else numbered
         reads.append(np.zeros(nodes, np.uint32))
         reads[-1][node] = entry
         branches.append(np.full((nodes, width), offset + following.max() + 1, np.uint32))
-        branches[-1][node, value] = offset + following
+        read = value != NO_FACTOR
+        branches[-1][node[read], value[read]] = offset + following[read]
+        branches[-1][node[~read]] = offset + following[~read, None]
         node = following
     return np.concatenate(reads), np.concatenate(branches)
 
@@ -112,7 +119,7 @@ def allocate(model: OneCause) -> OneCauseScratch:
         cell_of=np.empty((model.states, contexts), np.uint32),
         weights=np.empty(model.states),
         order=np.arange(model.states, dtype=np.uint32),
-        saved=np.empty(max(model.states, len(model.levels))),
+        saved=np.empty(max(model.states, len(model.limits.lowest))),
         moved=np.empty((contexts, 3), np.uint32),
         pending=np.empty((contexts, 4)),
         shares=Shares.allocate(slots, model.states, contexts),

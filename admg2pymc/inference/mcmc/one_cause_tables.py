@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from admg2pymc.inference.mcmc.one_cause_layout import OneCause, OneCauseScratch
+from admg2pymc.inference.mcmc.restrictions import in_order
 from admg2pymc.inference.mcmc.target import ROUNDING, Rung, cell_gain
 from admg2pymc.runtime.jit import inlined, step
 from admg2pymc.runtime.variates import accepts, below
@@ -58,6 +59,17 @@ def _gain(
 
 
 @inlined
+def _any_value(model: OneCause, entry: int, rng: Generator) -> int:
+    return model.limits.lowest[entry] + below(rng, model.limits.choices[entry])
+
+
+@inlined
+def _in_order(model: OneCause, tables: np.ndarray, entry: int, state: int) -> bool:
+    first, last = (0, entry - 1) if entry == len(tables) else (entry, entry)
+    return in_order(model.limits, first, last, tables, 0, state)
+
+
+@inlined
 def _settle(work: OneCauseScratch, state: int, context: int, cell: int) -> None:
     work.covers[work.cell_of[state, context]] -= 1
     work.covers[cell] += 1
@@ -69,6 +81,8 @@ def _keeps_change(
     model: OneCause, work: OneCauseScratch, tables: np.ndarray, rung: Rung, entry: int, u: int, rng: Generator
 ) -> bool:
     """Test a change already made to one entry of state u or, for entry = len(tables), to any."""
+    if not _in_order(model, tables, entry, u):
+        return False
     moves, gain = 0, 0.0
     for reader in range(model.reader_start[entry], model.reader_start[entry + 1]):
         context = model.readers[reader]
@@ -101,6 +115,8 @@ def _keeps_trade(
     rng: Generator,
 ) -> bool:
     """As `_keeps_change`, for two states, whose four cells in a context may coincide."""
+    if not (_in_order(model, tables, entry, u) and _in_order(model, tables, entry, v)):
+        return False
     moves, gain = 0, 0.0
     for reader in range(model.reader_start[entry], model.reader_start[entry + 1]):
         context = model.readers[reader]
@@ -141,7 +157,7 @@ def change_entries(
     """Propose a uniform value for every entry of each state."""
     for u in states:
         for entry in range(len(tables)):
-            old, new = tables[entry, u], below(rng, model.levels[entry])
+            old, new = tables[entry, u], _any_value(model, entry, rng)
             if new != old:
                 tables[entry, u] = new
                 if not _keeps_change(model, work, tables, rung, entry, u, rng):
@@ -155,7 +171,7 @@ def redraw_state(
     """Propose all of a state's entries afresh, which a light state nearly always accepts."""
     for entry in range(len(tables)):
         work.saved[entry] = tables[entry, u]
-        tables[entry, u] = below(rng, model.levels[entry])
+        tables[entry, u] = _any_value(model, entry, rng)
     if not _keeps_change(model, work, tables, rung, len(tables), u, rng):
         for entry in range(len(tables)):
             tables[entry, u] = work.saved[entry]

@@ -23,13 +23,15 @@ def lay_out(plan: Plan) -> Restrictions:
     lowest, highest, ordered = plan.responses[1:]
     by_entry = np.argsort(ordered.ravel(), kind="stable")
     pair_start = np.searchsorted(ordered.ravel()[by_entry], np.arange(len(lowest) + 1))
-    return Restrictions(lowest, highest - lowest + 1, pair_start, np.ascontiguousarray(ordered[by_entry // 2]))
+    return Restrictions(
+        lowest, highest - lowest + 1, pair_start, np.ascontiguousarray(ordered[by_entry // 2])
+    )
 
 
 @inlined
-def in_order(limits: Restrictions, first: int, last: int, values: np.ndarray, origin: int, states: int) -> bool:
-    """Whether one state keeps the order at the entries `first` to `last`. Entry e is at `origin + e * states`."""
+def in_order(limits: Restrictions, first: int, last: int, table: np.ndarray, origin: int, state: int) -> bool:
+    """Whether one state keeps the order at the entries `first` to `last`. Row 0 of `table` is entry `origin`."""
     for pair in range(limits.pair_start[first], limits.pair_start[last + 1]):
-        if values[origin + limits.pairs[pair, 0] * states] > values[origin + limits.pairs[pair, 1] * states]:
+        if table[limits.pairs[pair, 0] - origin, state] > table[limits.pairs[pair, 1] - origin, state]:
             return False
     return True

@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 from collections import namedtuple
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from admg2pymc.compiler.plan import Plan
+from admg2pymc.errors import option
 from admg2pymc.inference.mcmc.chains import Chains, joined
 from admg2pymc.inference.mcmc.kernel import Kernel, build_kernel
+from admg2pymc.inference.mcmc.ladder import initial_ladder
 from admg2pymc.inference.mcmc.tempering import Trace
 from admg2pymc.inference.settings import BUDGET_SECONDS, Sampling
-from admg2pymc.runtime.clock import tick
+from admg2pymc.runtime.clock import OutOfTime, overtime, seconds_left, tick
 from admg2pymc.runtime.diagnostics import MIN_DRAWS, Diagnosis, diagnose
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.runtime.tasks import Job, finish, together
@@ -86,6 +89,16 @@ class Run:
         self.trace = joined([self.trace, more])
         self._diagnose()
 
+    def cut_short(self) -> Job[None]:
+        """Make a flagged result of what there is, or of the very fewest draws."""
+        if not hasattr(self, "diagnosis"):
+            if self._quantity.all_rungs and len(self.chains.ladder) == 1:
+                self.chains.set_ladder(initial_ladder(self.plan, 1.0, True))
+            self.trace = yield from self.chains.sample(2, 1, self._quantity.all_rungs, keep=True)
+            self._diagnose()
+        stopped = f"{option('max_time')} stopped the run"
+        self.diagnosis = self.diagnosis._replace(problems=(stopped, *self.diagnosis.problems))
+
     def _should_thin(self, growth: float) -> bool:
         """Thinning draws that are nearly independent would put a floor under the error."""
         redundant = not self.diagnosis.ess > _REDUNDANT_SHARE * self.draws * len(self.chains)
@@ -113,8 +126,19 @@ def run_groups(groups: Sequence[Sequence[Plan]], quantity: Quantity, sampling: S
     run_of = {plan: Run(build_kernel(plan), quantity, sampling) for plan in distinct}
     runs = [[run_of[plan] for plan in group] for group in groups]
     job = _meet_targets([group for group in runs if group], sampling)
-    finish(job, sampling.executor, lambda: tick(*_progress(runs, quantity, sampling)))
+    try:
+        finish(job, sampling.executor, lambda: tick(*_progress(runs, quantity, sampling)))
+    except OutOfTime:
+        unfinished = [group for group in runs if not _is_finished(group, sampling)]
+        with overtime():
+            finish(together(run.cut_short() for run in dict.fromkeys(chain(*unfinished))), sampling.executor)
     return runs
+
+
+def _is_finished(runs: list[Run], sampling: Sampling) -> bool:
+    return all(hasattr(run, "diagnosis") for run in runs) and bool(
+        sampling.draws or _error(runs) <= sampling.target
+    )
 
 
 def _progress(groups: list[list[Run]], quantity: Quantity, sampling: Sampling) -> tuple[str, float | None]:
@@ -137,7 +161,8 @@ def _meet_targets(groups: list[list[Run]], sampling: Sampling) -> Job[None]:
         pairs = [pair for runs in groups for pair in zip(runs, wanted(runs).tolist(), strict=True)]
         return {run: max(value for other, value in pairs if other is run) for run, _ in pairs}
 
-    yield from together(run.begin(BUDGET_SECONDS * share) for run, share in most_wanted(_shares).items())
+    budget = min(BUDGET_SECONDS, max(seconds_left(), 0) / len(groups)) if groups else 0
+    yield from together(run.begin(budget * share) for run, share in most_wanted(_shares).items())
     while sampling.draws is None:
         extra = most_wanted(lambda runs: _affordable_extra(runs, sampling.target))
         if not any(extra.values()):

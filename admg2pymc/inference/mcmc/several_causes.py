@@ -15,6 +15,9 @@ from numpy.random import Generator
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.inference import factors as fx
 from admg2pymc.inference.factors import Factors
+from admg2pymc.inference.mcmc import incomplete, restrictions
+from admg2pymc.inference.mcmc.incomplete import Changes
+from admg2pymc.inference.mcmc.restrictions import Restrictions, in_order
 from admg2pymc.inference.mcmc.target import (
     ROUNDING,
     UNDERFLOW,
@@ -25,12 +28,14 @@ from admg2pymc.inference.mcmc.target import (
 )
 from admg2pymc.inference.mcmc.weights import Shares, add_up, propose_weights
 from admg2pymc.runtime.jit import inlined, step
-from admg2pymc.runtime.variates import accepts, below, copy, log_gamma_variate, normalise
+from admg2pymc.runtime.variates import accepts, below, copy, fill, log_gamma_variate, normalise
 
 
 class SeveralCauses(NamedTuple):
     factors: Factors
     stride: np.ndarray  # (members, latents) distance between a latent's states in a table row; 0 if unread
+    limits: Restrictions
+    first_entry: np.ndarray  # (members + 1,) of each table, among those of `limits`
 
 
 class SeveralCausesScratch(NamedTuple):
@@ -41,13 +46,28 @@ class SeveralCausesScratch(NamedTuple):
     states: np.ndarray  # 0, 1, 2, ...
     saved: np.ndarray  # the tables before a trade
     shares: Shares
+    changes: Changes
+
+
+class _Move(NamedTuple):
+    """State u takes a new value, from state v unless that is u itself."""
+
+    u: int
+    v: int
+    losing: np.ndarray  # the cells of the row that need its old value
+    gaining: np.ndarray
 
 
 def lay_out(plan: Plan) -> SeveralCauses:
     stride = np.zeros((len(plan.tables), len(plan.latents)), np.int64)
     for member, table in enumerate(plan.tables):
         stride[member, list(table.latents)] = np.cumprod([1, *table.latent_sizes[:0:-1]])[::-1]
-    return SeveralCauses(fx.lay_out(plan, plan.data), stride)
+    return SeveralCauses(
+        fx.lay_out(plan, plan.data),
+        stride,
+        restrictions.lay_out(plan),
+        np.cumsum([0, *(table.rows for table in plan.tables)]),
+    )
 
 
 def allocate(model: SeveralCauses) -> SeveralCausesScratch:
@@ -61,6 +81,7 @@ def allocate(model: SeveralCauses) -> SeveralCausesScratch:
         states=np.arange(states, dtype=np.uint32),
         saved=np.empty(factors.table_start[-1], np.uint16),
         shares=Shares.allocate(cells, states, cells),
+        changes=Changes.allocate(factors),
     )
 
 
@@ -81,13 +102,15 @@ def sweep(
         if rung.beta > 0:
             normalise(fx.latent_part(factors, log_weights, latent), weights)
         else:
-            weights[:] = 1.0  # only coverage matters here, and whole numbers neither underflow nor round
+            fill(weights, 1.0)  # only coverage matters here, and whole numbers neither underflow nor round
     fx.load(factors, work.blocks, tables, work.weights)
     copy(fx.probabilities(factors, work.blocks), work.probability)
 
     _trade_set(model, work, tables, below(rng, latents), rung, rng)
     for member in range(len(factors.rows)):
-        _move_table(factors, work, tables, member, rung, rng)
+        _move_table(model, work, tables, member, rung, rng)
+    if len(factors.sums):
+        copy(fx.probabilities(factors, work.blocks), work.probability)
     holes = count_at_most(work.probability, 0.0)
     for latent in range(latents):
         _draw_weights(factors, work, fx.latent_part(factors, log_weights, latent), latent, rung, rng)
@@ -96,33 +119,92 @@ def sweep(
 
 @step
 def _move_table(
-    factors: Factors, work: SeveralCausesScratch, tables: np.ndarray, member: int, rung: Rung, rng: Generator
+    model: SeveralCauses,
+    work: SeveralCausesScratch,
+    tables: np.ndarray,
+    member: int,
+    rung: Rung,
+    rng: Generator,
 ) -> None:
     """Give each entry a uniform value, or trade it with another in its row."""
+    factors, limits, origin = model.factors, model.limits, model.first_entry[member]
     coefficients = fx.coefficients_of(factors, work.blocks, member)
     states, levels, cells = len(coefficients), factors.levels[member], factors.grouped[member]
-    for row in range(factors.rows[member]):
-        entries = fx.table_part(factors, tables, member)[row * states : (row + 1) * states]
-        start = factors.group_start[member, row * levels :]
+    part = fx.table_part(factors, tables, member)
+    table = part.reshape((factors.rows[member], states))
+    for row in range(len(table)):
+        entries, entry, start = table[row], origin + row, factors.group_start[member, row * levels :]
         for u in range(states):
             v = below(rng, states) if rng.random() < 0.25 else u
-            old, new = entries[u], below(rng, levels) if v == u else entries[v]
+            old = entries[u]
+            new = limits.lowest[entry] + below(rng, limits.choices[entry]) if v == u else entries[v]
             if new == old:
                 continue
             entries[v] = old
             entries[u] = new
-            losing, gaining = cells[start[old] : start[old + 1]], cells[start[new] : start[new + 1]]
-            gain = _gain(factors, work, rung, coefficients, entries, losing, old, u, v, -1.0)
-            gain += _gain(factors, work, rung, coefficients, entries, gaining, new, u, v, 1.0)
-            if accepts(rng, gain):
-                for cell in losing:
-                    work.probability[cell] = work.pending[cell]
-                for cell in gaining:
-                    work.probability[cell] = work.pending[cell]
-            else:
-                entries[v] = new
-                entries[u] = old
+            move = _Move(u, v, cells[start[old] : start[old + 1]], cells[start[new] : start[new + 1]])
+            if in_order(limits, entry, entry, table, origin, u) and in_order(
+                limits, entry, entry, table, origin, v
+            ):
+                if len(factors.sums):
+                    if _keeps_over_sums(factors, work, rung, coefficients, table, member, move, rng):
+                        continue
+                elif _keeps(factors, work, rung, coefficients, entries, old, move, rng):
+                    continue
+            entries[v] = new
+            entries[u] = old
     fx.load_table(factors, work.blocks, member, tables)
+
+
+@inlined
+def _keeps(
+    factors: Factors,
+    work: SeveralCausesScratch,
+    rung: Rung,
+    coefficients: np.ndarray,
+    entries: np.ndarray,
+    old: int,
+    move: _Move,
+    rng: Generator,
+) -> bool:
+    u, v, losing, gaining = move
+    gain = _gain(factors, work, rung, coefficients, entries, losing, old, u, v, -1.0)
+    gain += _gain(factors, work, rung, coefficients, entries, gaining, entries[u], u, v, 1.0)
+    if not accepts(rng, gain):
+        return False
+    for cells in (losing, gaining):
+        for cell in cells:
+            work.probability[cell] = work.pending[cell]
+    return True
+
+
+@step
+def _keeps_over_sums(
+    factors: Factors,
+    work: SeveralCausesScratch,
+    rung: Rung,
+    coefficients: np.ndarray,
+    table: np.ndarray,
+    member: int,
+    move: _Move,
+    rng: Generator,
+) -> bool:
+    for cells, sign in ((move.losing, -1.0), (move.gaining, 1.0)):
+        for state, change in ((move.u, sign), (move.v, -sign if move.v != move.u else 0.0)):
+            incomplete.note(factors, work.changes, work.probability, cells, coefficients[state], change)
+    gain, pending = 0.0, work.changes.pending
+    for observation in work.changes.touched[: work.changes.count[0]]:
+        first, stop = factors.sums[observation], factors.sums[observation + 1]
+        if pending[observation] < ROUNDING:
+            pending[observation] = 0.0
+            for cell in range(first, stop):
+                for state in range(len(coefficients)):
+                    agrees = table[factors.row_of[member, cell], state] == factors.value_of[member, cell]
+                    pending[observation] += coefficients[state, cell] * agrees
+        gain += (stop - first) * cell_gain(
+            rung, factors.counts[first], work.probability[first], pending[observation]
+        )
+    return incomplete.settle(factors, work.changes, work.probability, accepts(rng, gain))
 
 
 @inlined
@@ -183,11 +265,23 @@ def _trade_set(
     gain = 0.0
     for cell in range(len(proposed)):
         gain += cell_gain(rung, factors.counts[cell], work.probability[cell], proposed[cell])
-    if accepts(rng, gain):
+    if _all_in_order(model, tables) and accepts(rng, gain):
         copy(proposed, work.probability)
     else:
         copy(work.saved, tables)
         fx.load(factors, work.blocks, tables, work.weights)
+
+
+@step
+def _all_in_order(model: SeveralCauses, tables: np.ndarray) -> bool:
+    for member in range(len(model.factors.rows) if len(model.limits.pairs) else 0):
+        first, last = model.first_entry[member], model.first_entry[member + 1] - 1
+        part, rows = fx.table_part(model.factors, tables, member), model.factors.rows[member]
+        table = part.reshape((rows, len(part) // rows))
+        for state in range(table.shape[1]):
+            if not in_order(model.limits, first, last, table, first, state):
+                return False
+    return True
 
 
 @step
@@ -226,5 +320,5 @@ def _draw_weights(
 def _sum_mass(
     work: SeveralCausesScratch, states: np.ndarray, weights: np.ndarray, coefficients: np.ndarray
 ) -> None:
-    work.probability[:] = 0.0
+    fill(work.probability, 0.0)
     add_up(states, weights, None, coefficients, work.probability, work.shares)

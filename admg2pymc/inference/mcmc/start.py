@@ -24,7 +24,7 @@ def start(
     Raises:
         PriorError: if no tables are found under which the data is possible.
     """
-    log_weights = np.repeat(-np.log(np.array(plan.sizes, float)), plan.sizes)
+    log_weights = np.repeat(-np.log(np.array(plan.sizes, float)), np.array(plan.sizes, int))
     if not plan.deterministic:
         tables = [np.log(rng.dirichlet(np.full(table.levels, 2.0), table.shape)) for table in plan.tables]
         return flatten(tables), log_weights
@@ -57,6 +57,8 @@ def encoding_tables(plan: Plan, rng: np.random.Generator) -> tuple[list[np.ndarr
         digit = np.arange(plan.sizes[latent]) // min(used[latent], plan.sizes[latent]) % table.levels
         used[latent] *= table.levels
         values = rng.permuted(np.tile(np.arange(table.levels), (table.rows, 1)), axis=1)[:, digit]
+        if (own := table.restriction) is not None:
+            values = np.clip(digit, own.lowest[:, None], own.highest[:, None])  # the bounds keep the order
         shape = [table.rows, *(size if other == axis else 1 for other, size in enumerate(table.latent_sizes))]
         tables.append(np.broadcast_to(values.reshape(shape), table.shape))
     return tables, all(needed <= size for needed, size in zip(used, plan.sizes, strict=True))

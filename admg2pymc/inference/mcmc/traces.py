@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from admg2pymc.compiler.cells import cell_labels, traced_cells
-from admg2pymc.compiler.plan import Plan
+from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.inference.mcmc.run import Run
 from admg2pymc.inference.mcmc.tempering import Trace
@@ -29,15 +29,15 @@ def kernel_trace(run: Run) -> Callable[[], Any]:
 
 def _kernel_trace(plan: Plan, trace: Trace, ladder: np.ndarray, swap_rate: np.ndarray) -> Any:
     """The identified quantities. Weights and tables are left out: their states have no fixed labels."""
-    posterior = _posterior(plan, trace.loglik[..., 0], trace.probability)
+    posterior = _posterior(plan, trace.loglik[..., 0], trace.probability, ladder[0, 0])
     stats = xr.Dataset(
         {name: (_DRAW, getattr(trace, name)) for name in ("sum_squared_weights", "round_trips")},
         coords={name: posterior[name] for name in _DRAW},
     )
     if len(ladder) > 1:
-        # The rate at a rung is for swaps with the next hotter one.
-        stats["swap_rate"] = (("chain", "rung"), swap_rate)
-        stats = stats.assign_coords(rung=np.arange(len(ladder) - 1), beta=("rung", ladder[:-1, 0]))
+        # The rate at a rung is for swaps with the next hotter one. ArviZ wants draws in every variable.
+        rungs = {"rung": np.arange(len(ladder) - 1), "beta": ("rung", ladder[:-1, 0])}
+        stats = stats.assign_coords(rungs | {"swap_rate": (("chain", "rung"), swap_rate)})
     return inference_data(posterior, stats)
 
 
@@ -46,13 +46,14 @@ def exact_trace(plan: Plan, table: Conjugate, beta: float, chains: int, draws: i
     rng, traced = stream(seed, "exact", plan.members), traced_cells(plan)
     loglik = np.empty((chains, draws or _EXACT_DRAWS))
     probability = np.empty((*loglik.shape, len(traced)))
+    cells, read = np.ones(len(plan.data.counts)), (plan.values(plan.data) != NO_FACTOR).all(axis=0)
     for index in np.ndindex(loglik.shape):
-        cells = table.draw(beta, rng)
-        loglik[index], probability[index] = table.counts @ np.log(cells), cells[traced]
-    return inference_data(_posterior(plan, loglik, probability))
+        cells[read] = table.draw(beta, rng)
+        loglik[index], probability[index] = plan.data.counts @ np.log(cells), cells[traced]
+    return inference_data(_posterior(plan, loglik, probability, beta))
 
 
-def _posterior(plan: Plan, loglik: np.ndarray, probability: np.ndarray) -> xr.Dataset:
+def _posterior(plan: Plan, loglik: np.ndarray, probability: np.ndarray, beta: float) -> xr.Dataset:
     return xr.Dataset(
         {"loglik": (_DRAW, loglik), "probability": ((*_DRAW, "cell"), probability)},
         coords={
@@ -60,4 +61,5 @@ def _posterior(plan: Plan, loglik: np.ndarray, probability: np.ndarray) -> xr.Da
             "draw": np.arange(loglik.shape[1]),
             "cell": cell_labels(plan, plan.data, traced_cells(plan)),
         },
+        attrs={"beta": float(beta)},
     )
