@@ -12,6 +12,7 @@ HEADINGS = {
     "benchmarks.posterior": "times discover",
     "benchmarks.scaling": "by causes in a row, LatentClass",
     "benchmarks.speed": "median ratio",
+    "benchmarks.waits": "a default score",
     "paper.figure_3": "won by the true graph",
     "paper.figure_4": "log Bayes factor over the best DAG",
     "paper.figure_8": "won by the true graph",

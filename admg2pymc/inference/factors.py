@@ -14,11 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.compiler.elimination import Product, Scope, eliminate, states_of
+from admg2pymc.compiler.elimination import Product, eliminate, states_of
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
-from admg2pymc.data.table import CountTable
+from admg2pymc.data.table import CountTable, number_rows
+from admg2pymc.inference.contractions import Contraction, contract
 from admg2pymc.runtime.jit import entry_point, step, vectorised, view
 from admg2pymc.runtime.variates import fill
+
+_SET, _ADD, _CONTRACT = range(3)
+_WORTH_CONTRACTING = 8  # terms for each row that is read or written
 
 
 class Factors(NamedTuple):
@@ -41,7 +45,12 @@ class Factors(NamedTuple):
     state_start: np.ndarray  # (latents + 1,) slices of a replica's weights
     concentration: np.ndarray  # (latents,)
     block_start: np.ndarray  # (factors + 1,) rows of each factor
-    operations: np.ndarray  # (operations, 4) target row, two source rows, and whether to add
+    operations: (
+        np.ndarray
+    )  # (operations, 4) target row, two source rows or a place in `contractions`, and kind
+    contractions: np.ndarray  # packed, one after another
+    contracted_terms: int  # in all the programs
+    spare_row: int  # from which the blocks are room for a contraction
     program_start: np.ndarray  # (factors + 1,)
     result_start: np.ndarray  # (factors,)
     block_rows: int
@@ -53,9 +62,12 @@ def lay_out(plan: Plan, observations: CountTable, coefficients: bool = True) -> 
     sizes = np.bincount(observation)
     block_start = np.cumsum([0, *(states_of(scope, plan.sizes) for scope in scopes)])
     wanted = [eliminate(scopes, plan.sizes, f) if coefficients else [] for f in range(len(scopes) - 1)]
-    programs = [_program(products, scopes, plan.sizes, block_start) for products in [*wanted, plan.products]]
-
     row_of, value_of = plan.locate(cells)
+    builder = _Builder(plan, row_of, value_of, block_start)
+    programs = [builder.program(products) for products in [*wanted, plan.products]]
+    spare_row = max(int(starts[-1]) for _, starts in programs)
+    room = max((each.sources.size for each in builder.contractions), default=0)
+
     levels = np.array([table.levels for table in plan.tables])
     groups = np.where(value_of == NO_FACTOR, NO_FACTOR, row_of * levels[:, None] + value_of)
     bounds = np.arange(max(table.rows * table.levels for table in plan.tables) + 1)
@@ -75,33 +87,61 @@ def lay_out(plan: Plan, observations: CountTable, coefficients: bool = True) -> 
         concentration=np.array([latent.concentration for latent in plan.latents], float),
         block_start=block_start,
         operations=np.concatenate([operations for operations, _ in programs]).astype(np.uint32),
+        contractions=np.concatenate([[], *(each.packed() for each in builder.contractions)]).astype(
+            np.uint32
+        ),
+        contracted_terms=sum(each.terms for each in builder.contractions),
+        spare_row=spare_row,
         program_start=np.cumsum([0, *(len(operations) for operations, _ in programs)]),
         result_start=np.array([starts[-2] for _, starts in programs]),
-        block_rows=max(int(starts[-1]) for _, starts in programs),
+        block_rows=spare_row + math.ceil(room / len(observation)),
     )
 
 
-def _program(
-    products: list[Product], scopes: list[Scope], sizes: tuple[int, ...], block_start: np.ndarray
-) -> tuple[np.ndarray, list[int]]:
-    """The operations, and the first row of each block followed by the number of rows."""
-    scopes, starts = list(scopes), list(block_start)
-    operations = [np.empty((0, 4), np.int64)]
-    for product in products:
-        scopes.append(product.scope)
-        starts.append(starts[-1] + states_of(product.scope, sizes))
-        states = np.indices([1, *(sizes[latent] for latent in product.joint)]).reshape(
-            len(product.joint) + 1, -1
+class _Builder:
+    def __init__(self, plan: Plan, row_of: np.ndarray, value_of: np.ndarray, block_start: np.ndarray) -> None:
+        self._plan, self._block_start = plan, block_start
+        self._reads = [*map(list, zip(row_of, value_of, strict=True)), *[[]] * (len(plan.latents) + 1)]
+        self.contractions: list[Contraction] = []
+
+    def program(self, products: list[Product]) -> tuple[np.ndarray, list[int]]:
+        """The operations, and the first row of each block followed by the number of rows."""
+        scopes, starts, reads, sizes = (
+            self._plan.scopes,
+            list(self._block_start),
+            list(self._reads),
+            self._plan.sizes,
         )
-        columns = []
-        for block in (len(scopes) - 1, product.left, product.right):
-            row = states[0]
-            for latent in scopes[block]:
-                row = row * sizes[latent] + states[1 + product.joint.index(latent)]
-            columns.append(starts[block] + row)
-        summed = [1 + axis for axis, latent in enumerate(product.joint) if latent not in product.scope]
-        operations.append(np.column_stack([*columns, states[summed].any(axis=0)]))
-    return np.concatenate(operations), starts
+        operations = [np.empty((0, 4), np.int64)]
+        for product in products:
+            scopes.append(product.scope)
+            starts.append(starts[-1] + states_of(product.scope, sizes))
+            reads.append(reads[product.left] + reads[product.right])
+            axes = [*product.scope, *(latent for latent in product.joint if latent not in product.scope)]
+            states = np.indices([1, *(sizes[latent] for latent in axes)]).reshape(
+                len(axes) + 1, starts[-1] - starts[-2], -1
+            )
+            blocks, columns = (len(scopes) - 1, product.left, product.right), []
+            for block in blocks:
+                row = states[0]
+                for latent in scopes[block]:
+                    row = row * sizes[latent] + states[1 + axes.index(latent)]
+                columns.append(starts[block] + row)
+            if states[0].size > _WORTH_CONTRACTING * sum(
+                starts[block + 1] - starts[block] for block in blocks
+            ):
+                operations.append(self._contraction(*columns, reads[-1]))
+            else:
+                kinds = np.where(states[0] + np.arange(states.shape[2]), _ADD, _SET)
+                operations.append(np.stack([*columns, kinds], axis=-1).reshape(-1, 4))
+        return np.concatenate(operations), starts
+
+    def _contraction(
+        self, target: np.ndarray, left: np.ndarray, right: np.ndarray, reads: list[np.ndarray]
+    ) -> np.ndarray:
+        place = sum(len(each.packed()) for each in self.contractions)
+        self.contractions.append(Contraction.of(left, right, number_rows(reads, len(reads[0]))))
+        return np.array([[target[0, 0], place, 0, _CONTRACT]])
 
 
 def allocate_blocks(factors: Factors) -> np.ndarray:
@@ -134,7 +174,10 @@ def _run(factors: Factors, blocks: np.ndarray, factor: int) -> None:
             factors.operations[index, 1],
             factors.operations[index, 2],
         )
-        if factors.operations[index, 3]:
+        if factors.operations[index, 3] == _CONTRACT:
+            room = blocks.reshape(blocks.size)[factors.spare_row * cells :]
+            contract(factors.contractions[left:], blocks, target, room)
+        elif factors.operations[index, 3] == _ADD:
             for cell in range(cells):
                 blocks[target, cell] += blocks[left, cell] * blocks[right, cell]
         else:

@@ -19,19 +19,30 @@ def below(rng: Generator, bound: int) -> int:
     return int(rng.random() * bound)
 
 
+# Numba compiles its samplers anew for each kind of caller, so each has one.
+@step
+def gamma(rng: Generator, shape: float) -> float:
+    return rng.standard_gamma(shape)
+
+
+@step
+def exponential(rng: Generator) -> float:
+    return rng.standard_exponential()
+
+
 @inlined
 def accepts(rng: Generator, log_ratio: float) -> bool:
     """Accept with chance min(1, ratio), as in Metropolis and others (1953). A ratio of NaN is rejected."""
-    return log_ratio >= 0 or rng.standard_exponential() > -log_ratio
+    return log_ratio >= 0 or exponential(rng) > -log_ratio
 
 
 @inlined
 def log_gamma_variate(rng: Generator, shape: float) -> float:
     """The log of a Gamma draw, which for a small shape would itself underflow."""
     if shape >= 1:
-        return math.log(rng.standard_gamma(shape))
+        return math.log(gamma(rng, shape))
     # Gamma(a) = Gamma(a + 1) U^(1/a)
-    return math.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential() / shape
+    return math.log(gamma(rng, shape + 1)) - exponential(rng) / shape
 
 
 @inlined
@@ -46,7 +57,7 @@ def binomial(rng: Generator, trials: int, chance: float) -> int:
     elif trials < _MOST_TRIALS_BY_REJECTION:
         successes = _binomial_by_rejection(rng, trials, rare)
     else:
-        successes = rng.binomial(trials, rare)
+        successes = _binomial_by_halving(rng, trials, rare)
     return trials - successes if flipped else successes
 
 
@@ -81,6 +92,24 @@ def _binomial_by_rejection(rng: Generator, trials: int, chance: float) -> int:
         v *= (2.83 + 5.1 / b) * spread / (a / from_edge**2 + b)
         if v <= _mass_over_mode(trials, chance, k):
             return int(k)
+
+
+@step
+def _binomial_by_halving(rng: Generator, trials: int, chance: float) -> int:
+    """The median of the trials' uniforms is Beta, and settles half of them (Devroye 1986, section X.4.3)."""
+    successes = 0
+    while trials:
+        rank = (trials + 1) // 2
+        lower = gamma(rng, float(rank))
+        median = lower / (lower + gamma(rng, float(trials + 1 - rank)))
+        if median < chance:
+            successes, trials, chance = successes + rank, trials - rank, (chance - median) / (1 - median)
+        else:
+            trials, chance = rank - 1, chance / median
+        if trials < _MOST_TRIALS_BY_REJECTION and trials * min(chance, 1 - chance) > _INVERSION_MEAN:
+            rare = _binomial_by_rejection(rng, trials, min(chance, 1 - chance))
+            return successes + (rare if chance <= 0.5 else trials - rare)
+    return successes
 
 
 @inlined

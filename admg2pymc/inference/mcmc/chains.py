@@ -14,7 +14,7 @@ from admg2pymc.inference.mcmc.start import start
 from admg2pymc.inference.mcmc.tempering import Replicas, Trace
 from admg2pymc.runtime.tasks import Job
 
-_TASK_SECONDS = 0.2
+_TASK_SECONDS = 0.32
 _KEPT_PER_TASK = 256
 _LATENT_CLASS_CANDIDATES = 3
 _OVERSHOOT = 4.0

@@ -12,8 +12,9 @@ from admg2pymc.compiler.plan import Plan
 from admg2pymc.data.table import CountTable
 from admg2pymc.inference import factors
 from admg2pymc.inference.mcmc import latent_class, one_cause_layout, several_causes
-from admg2pymc.inference.mcmc.one_cause import SLEEPY_PASSES
 from admg2pymc.inference.mcmc.tempering import Model, Replicas, Trace, scan
+
+_PASSES_AS_DRAWS = 20
 
 
 class Draws(NamedTuple):
@@ -58,6 +59,13 @@ class Kernel(NamedTuple):
         scan(self.model, work, replicas, schedule, thin, self.traced, trace, tables, log_weights, rng)
         return trace, Draws(tables, log_weights)
 
+    def by_passes(self) -> Kernel:
+        """For plain chains: where states sleep, each pass is a draw, which is worth far more than it costs."""
+        if not (isinstance(self.model, one_cause_layout.OneCause) and self.model.sleepy):
+            return self
+        model = self.model._replace(passes=_PASSES_AS_DRAWS, pauses=True)
+        return self._replace(model=model, sweep_seconds=_sweep_seconds(self.plan, model) / model.passes)
+
     def summed_probabilities(self, tables: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
         total = np.zeros(len(self.reported_factors.counts))
         if len(tables):
@@ -78,7 +86,7 @@ def build_kernel(plan: Plan) -> Kernel:
         model, allocate = several_causes.lay_out(plan), several_causes.allocate
     reported = reported_cells(plan)
     reported_factors = factors.lay_out(plan, reported, coefficients=False)
-    seconds = 1e-9 * _sweep_nanoseconds(plan, model)
+    seconds = _sweep_seconds(plan, model)
     traced = (
         traced_cells(plan)
         if isinstance(model, one_cause_layout.OneCause)
@@ -92,7 +100,11 @@ def _firsts(laid_out: factors.Factors) -> np.ndarray:
     return laid_out.sums[:-1] if len(laid_out.sums) else np.arange(len(laid_out.counts))
 
 
-def _sweep_nanoseconds(plan: Plan, model: Model) -> float:
+def _sweep_seconds(plan: Plan, model: Model) -> float:
+    return 1.6e-9 * _sweep_operations(plan, model)
+
+
+def _sweep_operations(plan: Plan, model: Model) -> float:
     """Operation counts, weighted by their time on one core of an AMD EPYC."""
     cells = len(plan.data.counts)
     if isinstance(model, one_cause_layout.OneCause):
@@ -104,8 +116,8 @@ def _sweep_nanoseconds(plan: Plan, model: Model) -> float:
         # The number of states with mass, as in a Dirichlet process.
         awake = model.states * (1 - (2 * plan.beta * plan.n) ** -model.concentration)
         awake = max(awake, cells / contexts)
-        return 2 * model.states * weights + SLEEPY_PASSES * (awake * (tables + weights) + 60 * cells)
+        return 2 * model.states * weights + model.passes * (awake * (tables + weights) + 60 * cells)
     cells = len(model.factors.counts)
-    elimination = len(model.factors.operations) * (2 + 0.2 * cells)
+    elimination = len(model.factors.operations) * (2 + 0.2 * cells) + 0.15 * model.factors.contracted_terms
     factor_cells = int(model.factors.block_start[-1]) * cells
     return 300 + elimination + 5 * factor_cells + (20 if plan.deterministic else 90) * plan.table_entries

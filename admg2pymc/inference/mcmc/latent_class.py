@@ -20,7 +20,7 @@ from admg2pymc.inference.mcmc import incomplete
 from admg2pymc.inference.mcmc.incomplete import Changes
 from admg2pymc.inference.mcmc.target import ROUNDING, UNDERFLOW, Rung, log_likelihood
 from admg2pymc.runtime.jit import inlined, step, vectorised
-from admg2pymc.runtime.variates import accepts, copy, fill, log_gamma_variate, normalise
+from admg2pymc.runtime.variates import accepts, copy, exponential, fill, log_gamma_variate, normalise
 
 # Expected counts overstate what the data knows, which traps a chain in the tails. Halving them cures that.
 _CAUTIOUS_CHANCE = 0.3
@@ -238,7 +238,7 @@ def _moves_row(
         )
         gain, slack, proposal.backward[value] = gain + terms[0], slack + terms[1], terms[2]
     needed = (
-        -rng.standard_exponential() - _log_proposal_ratio(proposal, logs, model.concentration[member], scale)
+        -exponential(rng) - _log_proposal_ratio(proposal, logs, model.concentration[member], scale)
     ) / beta
     if not abs(gain - needed) > slack:
         gain = 0.0

@@ -3,6 +3,7 @@
 The weights are g / G, with independent g_u ~ Gamma(concentration). States whose g is under a threshold sleep:
 for several passes their weights and tables stay fixed, and the others are updated subject to staying above it.
 That is Gibbs sampling given the set of sleepers, so it is exact. One step over all states then lets them wake.
+Every pass leaves the target as it is, so a plain chain may pause after each and count it as a draw.
 """
 
 from __future__ import annotations
@@ -17,9 +18,8 @@ from admg2pymc.inference.mcmc.one_cause_layout import OneCause, OneCauseScratch
 from admg2pymc.inference.mcmc.target import UNDERFLOW, Rung, count_at_most, log_likelihood
 from admg2pymc.inference.mcmc.weights import add_up, propose_weights
 from admg2pymc.runtime.jit import inlined, step
-from admg2pymc.runtime.variates import below, copy, fill, log_gamma_variate, normalise
+from admg2pymc.runtime.variates import below, copy, fill, gamma, log_gamma_variate, normalise
 
-SLEEPY_PASSES = 8
 _AWAKE_OBSERVATIONS = 0.5  # a state sleeps when it would explain fewer tempered observations
 _REDRAW_CHANCE = 0.05  # far more often than a sleeper wakes
 
@@ -35,7 +35,8 @@ def sweep(
 ) -> tuple[float, int]:
     """Update one replica in place, and return its log-likelihood and holes."""
     tables = flat_tables.reshape((len(model.limits.lowest), model.states))
-    _find_cells(model, work, tables)
+    if not work.cycle[0]:
+        _find_cells(model, work, tables)
     if rung.beta == 0:
         # Only coverage matters here, and equal weights cannot underflow.
         fill(work.weights, 1.0)
@@ -47,15 +48,30 @@ def sweep(
             log_weights[state] = log_gamma_variate(rng, model.concentration)
         normalise(log_weights, work.weights)
         _sum_mass(work, work.order)
-    else:
+        return _result(model, work)
+    if not work.cycle[0]:
         normalise(log_weights, work.weights)
         _sort(work.order, log_weights)
-        if model.sleepy:
-            _awake_passes(model, work, tables, log_weights, rung, rng)
-        else:
-            _sum_mass(work, work.order)
-            _move_tables(model, work, tables, rung, work.order, rng)
-        _draw_all_weights(model, work, log_weights, rung, rng)
+    if model.sleepy:
+        if not work.cycle[0]:
+            _begin_cycle(model, work, tables, log_weights, rung, rng)
+        while work.cycle[0]:
+            work.cycle[0] -= 1
+            _awake_pass(model, work, tables, rung, rng)
+            if model.pauses and work.cycle[0]:
+                _rescale(work, log_weights)
+                return _result(model, work)
+        copy(work.log_weights, log_weights)
+        normalise(log_weights, work.weights)
+    else:
+        _sum_mass(work, work.order)
+        _move_tables(model, work, tables, rung, work.order, rng)
+    _draw_all_weights(model, work, log_weights, rung, rng)
+    return _result(model, work)
+
+
+@inlined
+def _result(model: OneCause, work: OneCauseScratch) -> tuple[float, int]:
     return log_likelihood(model.counts, work.probability), count_at_most(work.covers[:-1], 0)
 
 
@@ -101,7 +117,7 @@ def _draw_all_weights(
 ) -> None:
     fill(work.probability, 0.0)
     add_up(work.order, work.weights, work.cell_of, None, work.probability, work.shares)
-    base_rate = rng.standard_gamma(model.concentration * model.states + rung.beta * model.n)
+    base_rate = gamma(rng, model.concentration * model.states + rung.beta * model.n)
     _propose(model, work, work.order, rung, base_rate, rng)
     normalise(work.shares.proposed, work.weights)
     _sum_mass(work, work.order)
@@ -123,7 +139,7 @@ def _propose(
 
 
 @step
-def _awake_passes(
+def _begin_cycle(
     model: OneCause,
     work: OneCauseScratch,
     tables: np.ndarray,
@@ -131,16 +147,17 @@ def _awake_passes(
     rung: Rung,
     rng: Generator,
 ) -> None:
-    prior_total, tempered = model.concentration * model.states, rung.beta * model.n
+    """Decide which states sleep, and give a few of those new tables."""
+    work.cycle[0] = model.passes
+    prior_total = model.concentration * model.states
     log_total = log_gamma_variate(rng, prior_total)
-    total = math.exp(log_total)
+    work.scale[0] = math.exp(log_total)
     for state in range(model.states):
-        log_weights[state] += log_total
-        work.weights[state] *= total
-    threshold = math.log(_AWAKE_OBSERVATIONS * prior_total / (prior_total + tempered))
-    sleeping = count_at_most(log_weights, threshold)
-    asleep, awake = work.order[:sleeping], work.order[sleeping:]
-
+        work.log_weights[state] = log_weights[state] + log_total
+        work.weights[state] *= work.scale[0]
+    work.scale[1] = math.log(_AWAKE_OBSERVATIONS * prior_total / (prior_total + rung.beta * model.n))
+    work.cycle[1] = count_at_most(work.log_weights, work.scale[1])
+    asleep = work.order[: work.cycle[1]]
     _sum_mass(work, work.order)
     for state in asleep:
         if rng.random() < _REDRAW_CHANCE:
@@ -148,21 +165,35 @@ def _awake_passes(
     _sum_mass(work, asleep)
     copy(work.probability, work.asleep)
 
-    for _ in range(SLEEPY_PASSES):
-        copy(work.asleep, work.probability)
-        add_up(awake, work.weights, work.cell_of, None, work.probability, work.shares)
-        _propose(model, work, awake, rung, 1 + rng.standard_gamma(tempered) / total, rng)
-        for state in awake:
-            if work.shares.proposed[state] > threshold:
-                total -= work.weights[state]
-                log_weights[state] = work.shares.proposed[state]
-                work.weights[state] = math.exp(log_weights[state])
-                total += work.weights[state]
-        _sort(awake, log_weights)
-        copy(work.asleep, work.probability)
-        _add_mass(work, awake)
-        _move_tables(model, work, tables, rung, awake, rng)
-    normalise(log_weights, work.weights)
+
+@step
+def _awake_pass(
+    model: OneCause, work: OneCauseScratch, tables: np.ndarray, rung: Rung, rng: Generator
+) -> None:
+    awake = work.order[work.cycle[1] :]
+    copy(work.asleep, work.probability)
+    add_up(awake, work.weights, work.cell_of, None, work.probability, work.shares)
+    _propose(model, work, awake, rung, 1 + gamma(rng, rung.beta * model.n) / work.scale[0], rng)
+    for state in awake:
+        if work.shares.proposed[state] > work.scale[1]:
+            work.scale[0] -= work.weights[state]
+            work.log_weights[state] = work.shares.proposed[state]
+            work.weights[state] = math.exp(work.log_weights[state])
+            work.scale[0] += work.weights[state]
+    _sort(awake, work.log_weights)
+    copy(work.asleep, work.probability)
+    _add_mass(work, awake)
+    _move_tables(model, work, tables, rung, awake, rng)
+
+
+@step
+def _rescale(work: OneCauseScratch, log_weights: np.ndarray) -> None:
+    """Make a draw of a pass: its weights and cell masses as probabilities."""
+    log_total = math.log(work.scale[0])
+    for state in range(len(log_weights)):
+        log_weights[state] = work.log_weights[state] - log_total
+    for cell in range(len(work.probability)):
+        work.probability[cell] /= work.scale[0]
 
 
 @step

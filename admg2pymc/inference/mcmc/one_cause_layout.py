@@ -19,6 +19,7 @@ from admg2pymc.inference.mcmc.weights import Shares
 
 # Above this concentration too few states are negligible for setting them aside to pay.
 _SLEEPY_CONCENTRATION = 0.1
+_SLEEPY_PASSES = 8
 # With states to spare, single changes do most of the mixing at less cost.
 _SPARE_TRADE_CHANCE = 0.2
 
@@ -32,6 +33,8 @@ class OneCause(NamedTuple):
     concentration: float
     members: int
     sleepy: bool  # whether light states sit out most passes
+    passes: int  # over the states that are awake, between steps over all
+    pauses: bool  # whether each pass is a draw. The scratch space must then serve one replica only.
     trade_chance: float  # that a pass also trades entries between states
     limits: Restrictions
     reads: np.ndarray  # (nodes,) the entry on which a node branches; context j starts at node j
@@ -54,6 +57,11 @@ class OneCauseScratch(NamedTuple):
     moved: np.ndarray  # (contexts, 3) a context, and the cells that two states would produce there
     pending: np.ndarray  # (contexts, 4) the proposed mass of the cells that they leave and enter
     shares: Shares
+    cycle: np.ndarray  # (2,) the passes left in a sweep that has paused, and the states that sleep
+    scale: (
+        np.ndarray
+    )  # (2,) the sum of the unnormalised weights, and the log weight under which a state sleeps
+    log_weights: np.ndarray  # (states,) unnormalised
 
 
 def lay_out(plan: Plan) -> OneCause:
@@ -77,6 +85,8 @@ def lay_out(plan: Plan) -> OneCause:
         concentration=latent.concentration,
         members=len(plan.tables),
         sleepy=latent.concentration < _SLEEPY_CONCENTRATION and latent.concentration * latent.states >= 1,
+        passes=_SLEEPY_PASSES,
+        pauses=False,
         trade_chance=1.0 if plan.few_states else _SPARE_TRADE_CHANCE,
         limits=restrictions.lay_out(plan),
         reads=reads,
@@ -123,4 +133,7 @@ def allocate(model: OneCause) -> OneCauseScratch:
         moved=np.empty((contexts, 3), np.uint32),
         pending=np.empty((contexts, 4)),
         shares=Shares.allocate(slots, model.states, contexts),
+        cycle=np.zeros(2, np.int64),
+        scale=np.zeros(2),
+        log_weights=np.empty(model.states),
     )

@@ -89,9 +89,8 @@ def _keeps_change(
         old, new = work.cell_of[u, context], walk(model, tables, u, context)
         if new != old:
             work.moved[moves, 0], work.moved[moves, 1] = context, new
-            gain += _gain(model, work, rung, moves, 0, old, u, u) + _gain(
-                model, work, rung, moves, 1, new, u, u
-            )
+            for slot, cell in enumerate((old, new)):
+                gain += _gain(model, work, rung, moves, slot, cell, u, u)
             moves += 1
     if not accepts(rng, gain):
         return False

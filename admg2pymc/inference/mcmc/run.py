@@ -26,7 +26,7 @@ _FIRST_DRAWS = 400
 _FREELY_STORED_DRAWS = 25_000  # per chain; past that, a run thins draws that repeat each other
 _REDUNDANT_SHARE = 0.25  # with a smaller share of the draws effective, thinning loses little
 _MAX_STORED_VALUES = 4_000_000  # per chain
-_DRAW_SECONDS = 4e-6  # storing and checking a draw costs about 1e-6, so quicker scans are thinned
+_DRAW_SECONDS = 6.4e-6  # storing and checking a draw costs about 1e-6, so quicker scans are thinned
 # Seeds hash this, so its name and fields must stay as they are.
 _TableName = namedtuple("Table", "name parents rows latents latent_sizes levels")  # type: ignore[name-match]
 
@@ -74,6 +74,8 @@ class Run:
     def begin(self, budget: float) -> Job[None]:
         chains = self.chains
         yield from self._quantity.warm_up(chains, self._sampling, budget)
+        if len(chains.ladder) == 1 and self._sampling.draws is None:
+            chains.kernel = chains.kernel.by_passes()
         self._thin = math.ceil(_DRAW_SECONDS * len(chains) / chains.scan_seconds)
         affordable = int(budget / 4 / chains.scan_seconds)
         draws = self._sampling.draws or max(MIN_DRAWS, min(_FIRST_DRAWS, affordable))

@@ -28,7 +28,15 @@ from admg2pymc.inference.mcmc.target import (
 )
 from admg2pymc.inference.mcmc.weights import Shares, add_up, propose_weights
 from admg2pymc.runtime.jit import inlined, step
-from admg2pymc.runtime.variates import accepts, below, copy, fill, log_gamma_variate, normalise
+from admg2pymc.runtime.variates import (
+    accepts,
+    below,
+    copy,
+    fill,
+    gamma,
+    log_gamma_variate,
+    normalise,
+)
 
 
 class SeveralCauses(NamedTuple):
@@ -299,7 +307,7 @@ def _draw_weights(
     mass = work.probability
     if rung.beta > 0:
         _sum_mass(work, states, weights, coefficients)
-        base_rate = rng.standard_gamma(alpha * len(states) + rung.beta * factors.n)
+        base_rate = gamma(rng, alpha * len(states) + rung.beta * factors.n)
         propose_weights(
             states, None, coefficients, mass, factors.counts, rung.beta, alpha, base_rate, work.shares, rng
         )

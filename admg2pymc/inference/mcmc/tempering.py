@@ -14,6 +14,7 @@ from admg2pymc.inference.mcmc import latent_class, one_cause, several_causes
 from admg2pymc.inference.mcmc.one_cause_layout import OneCause
 from admg2pymc.inference.mcmc.target import Rung, log_target
 from admg2pymc.runtime.jit import entry_point, inlined
+from admg2pymc.runtime.linking import InnerCompiler
 from admg2pymc.runtime.variates import copy
 
 Model = OneCause | several_causes.SeveralCauses | latent_class.LatentClasses
@@ -66,7 +67,16 @@ def _sweep(
 
 
 # Choosing by type keeps `scan` cacheable, which passing it a function would not.
-@overload(_sweep, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[typeddict-unknown-key]
+@overload(
+    _sweep,
+    jit_options={
+        "_nrt": False,
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "pipeline_class": InnerCompiler,
+    },
+)  # type: ignore[typeddict-unknown-key]
 def _sweep_for(
     model: Any, work: Any, tables: Any, log_weights: Any, rung: Any, rng: Any
 ) -> Callable[..., Any]:

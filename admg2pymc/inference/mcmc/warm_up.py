@@ -16,7 +16,7 @@ _ANNEALING_SWEEPS = 120
 _FIRST_PILOT = 200
 _TUNING_ROUNDS = (16, 32, 64, 128)
 _WARM_SHARE = 0.15  # of the budget, for each of the pilot and the ladder
-_CHEAP_LADDER_SECONDS = 1.0
+_CHEAP_LADDER_SECONDS = 1.6
 
 
 def warm_up(chains: Chains, sampling: Sampling, budget: float) -> Job[None]:

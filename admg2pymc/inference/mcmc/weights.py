@@ -15,7 +15,7 @@ import numpy as np
 from numpy.random import Generator
 
 from admg2pymc.runtime.jit import inlined
-from admg2pymc.runtime.variates import binomial, log_gamma_variate
+from admg2pymc.runtime.variates import binomial, gamma, log_gamma_variate
 
 
 class Shares(NamedTuple):
@@ -81,7 +81,7 @@ def propose_weights(
         tempered = beta * counts[cell]
         whole = math.ceil(tempered)
         shares.unshared[cell] = whole
-        shares.tilt[cell] = rng.standard_gamma(whole - tempered) / mass[cell] if whole > tempered else 0.0
+        shares.tilt[cell] = gamma(rng, whole - tempered) / mass[cell] if whole > tempered else 0.0
     for state in states[::-1]:
         taken = 0
         rate = base_rate

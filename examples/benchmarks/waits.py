@@ -1,0 +1,65 @@
+"""The longest waits for a score, each in a new process, beside those of another checkout."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from examples import harness
+
+SETTING = """
+import time, warnings
+import admg2pymc as ap
+warnings.simplefilter("ignore")
+RUN = dict(random_seed=1, progressbar=False)
+IV, PAIR = "Z -> X -> Y; X <-> Y", "{A B} -> X; {C D} -> Y; X <-> Y"
+TRIANGLE = ap.ADMG([], [tuple("ABC"), tuple("CDE"), tuple("EFA")])
+TEN = ap.ADMG([], [tuple("ABCDEFGHIJ")])
+def rows(graph, n, levels=2): return ap.simulate(graph, n, levels=levels, random_seed=1)
+def score(graph, n, levels=2, **options): return ap.score(graph, rows(graph, n, levels), **options, **RUN).converged
+def rank(criterion): return ap.compare({"ten": TEN}, rows(TEN, 5000), criterion=criterion, **RUN).converged.all()
+def every_kernel():
+    short = dict(draws=10, tune=10)
+    score(IV, 100, **short), score("A <-> B <-> C", 100, **short), score(IV, 100, prior=ap.LatentClass(), **short)
+    ap.discover(rows("U [latent]; U -> {A B C D}", 500, 3), prior=ap.LatentClass(), **RUN)
+    ap.graph_posterior(rows("A <-> B", 100), method="mcmc", **short, **RUN)
+    return True
+"""
+WARM_UP = 'score("A <-> B <-> C; D <-> E", 100, draws=10, tune=10); ap.compare({1: IV}, rows(IV, 100), criterion="bic")'
+COLD = {"the first score after installing": "score(IV, 1000)", "first use of every kernel": "every_kernel()"}
+WARM = {
+    "a default score of an instrument": "score(IV, 1000)",
+    "a ternary pair of 729 states": "score(PAIR, 10_000, 3, target_mcse=1.0)",
+    "a ternary pair of 2,187 states": "score(PAIR + '; E -> X', 10_000, 3, target_mcse=1.0)",
+    "three overlapping causes": "score(TRIANGLE, 2000)",
+    "BIC of one cause of ten": "rank('bic')",
+    "WBIC of one cause of ten": "rank('wbic')",
+}
+
+
+def measure(work, checkout):
+    timed = f"start = time.process_time(); ok = {(COLD | WARM)[work]}; print(ok, time.process_time() - start)"
+    with tempfile.TemporaryDirectory() as empty:
+        cache = {"NUMBA_CACHE_DIR": empty} if work in COLD else {}
+        code = "\n".join([SETTING, "" if work in COLD else WARM_UP, timed])
+        output = subprocess.check_output(
+            [sys.executable, "-c", code], cwd=checkout, env=os.environ | cache, text=True
+        )
+    converged, seconds = output.split()
+    yield {"work": work, "checkout": checkout, "CPU s": float(seconds), "converged": converged}
+
+
+def main():
+    flags = harness.long_run_parser(__doc__)
+    flags.add_argument("--beside", type=Path, metavar="FOLDER", help="another checkout to measure")
+    flags.add_argument("--only", default="", metavar="TEXT", help="just the rows that hold this")
+    options = flags.parse_args()
+    works = list(WARM)[:1] if options.quick else [work for work in COLD | WARM if options.only in work]
+    checkouts = [".", *([str(options.beside)] if options.beside else [])]
+    rows = harness.run_cases(measure, [(work, own) for work in works for own in checkouts], options.record)
+    harness.show("waits", rows.set_index(["work", "checkout"]))
+
+
+if __name__ == "__main__":
+    main()
