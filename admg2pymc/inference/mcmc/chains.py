@@ -129,7 +129,7 @@ class Chains:
         pieces = []
         for done in range(0, draws, per_task):
             size = min(per_task, draws - done)
-            kept = min(math.ceil(size / 8), _KEPT_PER_TASK) if keep else 0
+            kept = min(math.ceil(size / 8 / self.kernel.draws_per_sweep), _KEPT_PER_TASK) if keep else 0
             parts = [
                 schedule if len(schedule) == 1 else schedule[done : done + size] for schedule in schedules
             ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,8 +14,6 @@ from admg2pymc.data.table import CountTable
 from admg2pymc.inference import factors
 from admg2pymc.inference.mcmc import latent_class, one_cause_layout, several_causes
 from admg2pymc.inference.mcmc.tempering import Model, Replicas, Trace, scan
-
-_PASSES_AS_DRAWS = 20
 
 
 class Draws(NamedTuple):
@@ -34,6 +33,7 @@ class Kernel(NamedTuple):
     traced: np.ndarray
     reported: CountTable
     reported_factors: factors.Factors
+    draws_per_sweep: int = 1
 
     def scan(
         self,
@@ -63,8 +63,13 @@ class Kernel(NamedTuple):
         """For plain chains: where states sleep, each pass is a draw, which is worth far more than it costs."""
         if not (isinstance(self.model, one_cause_layout.OneCause) and self.model.sleepy):
             return self
-        model = self.model._replace(passes=_PASSES_AS_DRAWS, pauses=True)
-        return self._replace(model=model, sweep_seconds=_sweep_seconds(self.plan, model) / model.passes)
+        # The step over all states grows with them, so it is taken less often.
+        model = self.model._replace(passes=max(self.model.passes, math.isqrt(self.model.states)), pauses=True)
+        return self._replace(
+            model=model,
+            sweep_seconds=_sweep_seconds(self.plan, model) / model.passes,
+            draws_per_sweep=model.passes,
+        )
 
     def summed_probabilities(self, tables: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
         total = np.zeros(len(self.reported_factors.counts))

@@ -27,6 +27,7 @@ _FREELY_STORED_DRAWS = 25_000  # per chain; past that, a run thins draws that re
 _REDUNDANT_SHARE = 0.25  # with a smaller share of the draws effective, thinning loses little
 _MAX_STORED_VALUES = 4_000_000  # per chain
 _DRAW_SECONDS = 6.4e-6  # storing and checking a draw costs about 1e-6, so quicker scans are thinned
+_BLIND_SECONDS = 2.0  # an error is itself uncertain, so a long run grows by half before it is judged again
 # Seeds hash this, so its name and fields must stay as they are.
 _TableName = namedtuple("Table", "name parents rows latents latent_sizes levels")  # type: ignore[name-match]
 
@@ -194,5 +195,7 @@ def _wanted_growth(runs: list[Run], cost: np.ndarray, target: float) -> np.ndarr
         # Work in proportion to sqrt(variance x cost) meets the target most cheaply.
         difficulty = errors * np.sqrt(cost)
         needed = difficulty * difficulty.sum() / target**2 / cost
-        growth = np.where(needed > 1, np.clip(1.15 * needed, 1.25, 8), 1.0)
+        growth = np.where(
+            needed > 1, np.clip(1.15 * needed, 1.25, np.clip(1 + _BLIND_SECONDS / cost, 1.5, 8)), 1.0
+        )
     return np.maximum(growth, [2 if run.diagnosis.problems else 1 for run in runs])

@@ -47,7 +47,14 @@ def warm_up_evidence(chains: Chains, sampling: Sampling, budget: float) -> Job[N
 def _annealing_sweeps(chains: Chains, sampling: Sampling, budget: float) -> int:
     if sampling.tune is not None:
         return sampling.tune
-    return min(_ANNEALING_SWEEPS, math.ceil(_WARM_SHARE * budget / chains.scan_seconds))
+    return min(_shortened(_ANNEALING_SWEEPS, chains), math.ceil(_WARM_SHARE * budget / chains.scan_seconds))
+
+
+def _shortened(sweeps: int, chains: Chains) -> int:
+    """Large components with states to spare settle in few sweeps, each of which is many passes."""
+    plan = chains.kernel.plan
+    roomy = plan.deterministic and len(plan.latents) == 1 and not plan.few_states
+    return sweeps * 2 // 5 if roomy and _FIRST_PILOT * chains.scan_seconds > _CHEAP_LADDER_SECONDS else sweeps
 
 
 def _at_most(scans: float, sampling: Sampling, default: float = math.inf) -> int:
@@ -59,7 +66,7 @@ def _ladder_pays(chains: Chains, sampling: Sampling, budget: float) -> Job[bool]
     affordable = _WARM_SHARE * budget / chains.scan_seconds
     if _at_most(affordable, sampling) < MIN_DRAWS:
         return False
-    trace = yield from chains.sample(_at_most(affordable, sampling, 50))
+    trace = yield from chains.sample(_at_most(affordable, sampling, _shortened(50, chains)))
     # A rung's distance from the next is sqrt(lambda) times their difference in log beta.
     # Chains that still drift overstate lambda, which is about half the cells at most.
     learning_coefficient = min(beta**2 * trace.loglik.var(axis=1).mean(), len(plan.data.counts))
@@ -77,7 +84,7 @@ def _ladder_pays(chains: Chains, sampling: Sampling, budget: float) -> Job[bool]
 
 def _plain_chains_mix(chains: Chains, most_sweeps: int) -> Job[bool]:
     """Run pilots of doubling length, each judged alone, until one mixes or the sweeps are spent."""
-    sweeps = min(_FIRST_PILOT, most_sweeps)
+    sweeps = min(_shortened(_FIRST_PILOT, chains), most_sweeps)
     while MIN_DRAWS <= sweeps <= most_sweeps:
         trace = yield from chains.sample(sweeps)
         if has_mixed(trace.sum_squared_weights, trace.loglik[..., 0]):
