@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -39,3 +40,16 @@ def test_no_kernel_is_cached_in_any_other_way():
         path.name for path in PACKAGE.rglob("*.py") if re.search(r"cache=True", path.read_text("utf-8"))
     ]
     assert cached == ["jit.py"]
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written_and_says_why_it_waits(tmp_path):
+    copy = shutil.copytree(PACKAGE, tmp_path / "admg2pymc", ignore=shutil.ignore_patterns("__pycache__"))
+    for name, source in FILES.items():
+        (copy / f"{name}.py").write_text(source)
+    (copy / "__pycache__").touch()  # a file in each folder's place stops root too
+    blocked = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(copy / "__pycache__"))
+    code = "from admg2pymc import top, runtime\nwith runtime.clock.watching(): print(top.top(10))"
+    run = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | blocked, capture_output=True, text=True
+    )
+    assert (run.stdout, run.stderr.count("compiling kernels")) == ("11\n", 1)
