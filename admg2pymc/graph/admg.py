@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import networkx as nx
 
 from admg2pymc.errors import GraphError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Names = tuple[str, ...]
 
@@ -128,6 +131,17 @@ class ADMG:
         return _interop().from_networkx(graph)
 
     @staticmethod
+    def from_adjacency(matrix: pd.DataFrame) -> ADMG:
+        """Read a matrix of 0 and 1 in which rows cause columns. A row with no column is a hidden cause.
+
+        Raises:
+            ValueError: on any other entry, a column with no row, or a pair that is joined both ways.
+        """
+        from admg2pymc.graph.adjacency import from_adjacency
+
+        return from_adjacency(matrix)
+
+    @staticmethod
     def from_pgmpy(graph: Any) -> ADMG:
         """Convert a pgmpy `DAG`, Bayesian network or `ADMG`, with its `latents`."""
         return _interop().from_networkx(graph)
@@ -145,6 +159,20 @@ class ADMG:
     def to_networkx(self) -> nx.DiGraph:
         """A `DiGraph` in which each hidden cause is a node, such as `"U(X, Y)"`, with `observed="no"`."""
         return _interop().to_networkx(self)
+
+    def to_adjacency(self) -> pd.DataFrame:
+        """A matrix with 1 where the row causes the column. Each hidden cause is a further row.
+
+        >>> ADMG.parse("Z -> X -> Y; X <-> Y").to_adjacency()
+                 X  Y  Z
+        X        0  1  0
+        Y        0  0  0
+        Z        1  0  0
+        U(X, Y)  1  1  0
+        """
+        from admg2pymc.graph.adjacency import to_adjacency
+
+        return to_adjacency(self)
 
     def to_dowhy(self) -> nx.DiGraph:
         """The `graph` argument of `dowhy.CausalModel`, with each hidden cause as a node."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from itertools import combinations
 from types import ModuleType
@@ -13,6 +13,8 @@ import networkx as nx
 
 from admg2pymc.errors import GraphError, InputWarning, listed
 from admg2pymc.graph.admg import ADMG, cause_name, sorted_causes
+from admg2pymc.graph.formats import dot
+from admg2pymc.graph.formats.dot_syntax import Attributes, Edge
 from admg2pymc.graph.formats.drawing import Drawing, Pair, check_names, marks_latent, unoriented
 from admg2pymc.graph.formats.triangles import to_graph
 
@@ -56,12 +58,38 @@ def from_networkx(source: nx.DiGraph) -> ADMG:
     if not isinstance(source, nx.DiGraph):
         raise GraphError(f"a directed graph is needed, not {type(source).__name__}")
     _check_oriented(getattr(source, "undirected_edges", ()))
-    drawing = Drawing(set(map(str, source)), set(map(str, getattr(source, "latents", ()))))
-    drawing.latent.update(str(node) for node, data in source.nodes(data=True) if marks_latent(data))
-    for tail, head, data in source.edges(data=True):
-        bidirected = data.get("type") == "bidirected" or data.get("dir") == "both"
-        drawing.join(str(tail), "<->" if bidirected else "->", str(head))
+    _check_defaults(source)
+    nodes = {str(node): _attributes(data) for node, data in source.nodes(data=True)}
+    edges = [
+        Edge(
+            str(tail),
+            str(head),
+            _attributes(data) | ({"dir": "both"} if data.get("type") == "bidirected" else {}),
+        )
+        for tail, head, data in source.edges(data=True)
+    ]
+    drawing = dot.as_drawing(nodes, edges)
+    drawing.latent.update(map(str, getattr(source, "latents", ())))
     return to_graph(drawing)
+
+
+def _attributes(data: Mapping[str, Any]) -> Attributes:
+    """As DOT would hold them. `nx_pydot.read_dot` leaves values in their quotes, and a table's gaps are NaN."""
+    texts = {key: str(value).strip('"') for key, value in data.items()}
+    return {key: text for key, text in texts.items() if text not in ("None", "nan", "<NA>")}
+
+
+def _check_defaults(source: nx.DiGraph) -> None:
+    """NetworkX's readers of DOT keep `node [...]` and `edge [...]`, but not which nodes and edges followed."""
+    node, edge = (
+        _attributes(given) if isinstance(given := source.graph.get(kind), Mapping) else {}
+        for kind in ("node", "edge")
+    )
+    if marks_latent(node) or dot.arrow(edge) != "->":
+        raise GraphError(
+            "the graph has DOT defaults that hide nodes or change arrows, and networkx has lost which "
+            "they apply to; read the file with read_graph"
+        )
 
 
 def from_y0(source: Any) -> ADMG:

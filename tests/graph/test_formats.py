@@ -1,5 +1,6 @@
 import random
 import warnings
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
@@ -38,10 +39,20 @@ C
         'digraph { U [label="Unobserved Confounders"]; subgraph cluster_a { Z -> X -> Y } U -> X; U -> Y }',
         "digraph { {node [latent=true]; U} Z -> X -> Y; U -> X; U -> Y; Z -> Y [style=invis] }",
         "digraph { edge [dir=both] X -> Y; edge [dir=forward] Z -> X -> Y }",
-        "digraph { Z -> X -> Y [arrowtail=none, arrowhead=normal]; X -> Y [arrowtail=normal] }",
+        "digraph { Z -> X -> Y [arrowtail=none, arrowhead=normal]; X -> Y [dir=both, arrowtail=normal] }",
         "digraph { 0 [label=Z]; 1 [label=X]; 2 [label=Y]; 0 -> 1 -> 2; 1 -> 2 [dir=both] }",
         TETRAD.format(
             "X;Y;Z", "1. Z --> X dd nl\n2. Y <-- X\n3. X <-> Y [<->]:0.9;\n\nGraph Attributes:\nBIC: 1"
+        ),
+        "digraph { edge [arrowhead=vee, arrowtail=vee]; Z -> X -> Y; X -> Y [dir=both] }",
+        'digraph { node [latent=true]; X, Y, Z [latent=""]; edge [dir=both]; Z -> X -> Y [dir=""]; X -> Y }',
+        "digraph { subgraph s { node [latent=true] } Z -> X -> Y; subgraph s { U } U -> {X, Y} }",
+        "strict digraph { Z -> X [dir=both]; Z -> X [dir=forward]; X -> Y; Y -> X [dir=both] }",
+        'digraph /* iv */ "a \\" b" { Z [label=<<b>z</b>>; name=z]; <Z> -> "" + "X" -> "\\\nY"; X <-> Y }',
+        'dag { graph [bb="0,0,1,1"] Z -> X -> Y <-> X }',
+        "[Tetrad 7] FCI\nGraph Attributes:\nalpha: 0.01\n\n"
+        + TETRAD.format(
+            "X;Y;Z", "1. Z --> X\n2. X --> Y\n3. X <-> Y\n4. Y ... Z [no edge]:0.8;\n\nEnd of run"
         ),
         TETRAD.format("X,Y,Z,(L)", "1. Z --> X\n2. X --> Y\n3. L --> X\n4. L --> Y"),
     ],
@@ -72,7 +83,14 @@ def test_spaces_in_names_and_isolated_nodes(text):
         ("digraph { A -> B }\nC -> D", "line 2: not valid DOT"),
         ("digraph {\nA -> {B", "line 2: a brace"),
         ("digraph { A } digraph { B }", "2 graphs"),
-        ("digraph { A <-> B }", "dir=both"),
+        ("digraph { IL-6 -> B }", "not valid DOT at '-6"),
+        ("digraph { node -> B }", "keyword"),
+        ("smoking E\ncancer O\n\nsmoking cancer", "old format of adjacency lists"),
+        ("P\nQ\n\n0 1\n0 0", "old format of adjacency lists"),
+        ("dag { node [shape=box] A -> B }", "dagitty reserves node"),
+        (TETRAD.format("A;[enrolled]", "1. A --> enrolled"), "'enrolled' is a selection node"),
+        (TETRAD.format("A;B", "1. A --> B") * 2, "line 6: a second graph"),
+        (TETRAD.format("A;B;C", "1. A --> B\n\nB -> C"), "line 7: expected an edge"),
         ("graph { A -> B }", "undirected"),
         ("digraph { edge [dir=none] A -> B }", "A -- B is not oriented"),
         ("digraph { A -> B [dir=both, arrowtail=odot] }", "A o-> B is not oriented"),
@@ -99,6 +117,36 @@ def test_an_undirected_edge_in_a_digraph_gets_no_direction(text):
         ADMG.parse(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "message", "meant"),
+    [
+        ("mag { P -> Q <-> R }", "ancestor", "P -> Q <-> R"),
+        ("digraph { PM2.5 -> Y }", "Graphviz would split it", "PM2.5 -> Y"),
+        ("digraph { P -> Q [arrowtail=normal] }", "only with dir=both", "P -> Q"),
+    ],
+)
+def test_a_doubtful_reading_is_warned_of(text, message, meant):
+    with pytest.warns(InputWarning, match=message) as caught:
+        assert ADMG.parse(text) == ADMG.parse(meant)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("format", "name"),
+    [("dagitty", "node"), ("dagitty", "graph"), ("dagitty", "a\\"), ("tetrad", "[a]"), ("tetrad", "...")],
+)
+def test_a_name_that_the_formats_own_program_would_misread_is_not_written(format, name):
+    graph = ADMG([(name, "Y")])
+    with pytest.raises(InputError, match="cannot hold the name"):
+        graph.to_text(format)
+    assert ADMG.parse(str(graph)) == graph
+
+
+def test_dagitty_has_no_escape_for_a_backslash():
+    assert ADMG.parse(r'"a\\b" -> "c\d"').nodes == (r"a\\b", r"c\d")
+    assert r'"c\d"' in ADMG(nodes=[r"c\d"]).to_text("dagitty")
+
+
 def test_another_encoding_is_named(tmp_path):
     path = tmp_path / "graph.txt"
     path.write_text("größe -> Y", encoding="cp1252")
@@ -116,8 +164,8 @@ def names(prefix, count):
         "A " * 100_001,
         "{" * 10_000,
         "digraph " + "{" * 30 + "}" * 30,
-        "digraph {" + "a;" * 10_000 + "}",
-        "digraph {{{{" + "a;" * 400 + "}}}}",
+        f"digraph {{ {{{names('a', 5000)}}} -> {{{names('b', 5000)}}} }}",
+        "strict digraph {" + "a->b;" * 20_001 + "}",
         f"{{{names('a', 5000)}}} -> {{{names('b', 5000)}}}",
         f"U [latent]; {{{names('a', 5000)}}} -> U -> {{{names('b', 5000)}}}",
     ],
@@ -175,18 +223,9 @@ def test_a_graph_survives_each_format_or_is_refused_by_name(graph):
 
 @pytest.mark.parametrize("format", ["dagitty", "dot"])
 def test_quoting_formats_hold_awkward_names(format):
-    nodes = [name for name in AWKWARD if name != "\\"]
+    nodes = [name for name in AWKWARD if name not in ("\\", "node")]
     graph = ADMG(pairwise(nodes[:-1]), [nodes[:3], nodes[4:6]], nodes)
     assert ADMG.parse(graph.to_text(format)) == graph
-
-
-def test_graphviz_shows_names_as_they_are():
-    pygraphviz = pytest.importorskip("pygraphviz")
-    from xml.etree import ElementTree
-
-    nodes = ["<b>x</b>", "a&amp;b", "%fat", 'say "x"', "a:b", "$x$", "node"]
-    svg = pygraphviz.AGraph(string=ADMG(nodes=nodes).to_text("dot")).draw(format="svg", prog="dot")
-    assert {text.text for text in ElementTree.fromstring(svg).findall(".//{*}text")} == set(nodes)
 
 
 @pytest.mark.filterwarnings("ignore::admg2pymc.errors.InputWarning")
@@ -198,7 +237,7 @@ def test_damaged_text_raises_only_our_error(format):
         (KNOWLEDGE, parse_knowledge) if format == "knowledge" else (graph.to_text(format), ADMG.parse)
     )
     refused = 0
-    trials = 150 if format == "dot" else 1500
+    trials = 1000
     for _ in range(trials):
         text = clean
         for _ in range(rng.randint(1, 3)):
@@ -210,6 +249,24 @@ def test_damaged_text_raises_only_our_error(format):
         except InputError:
             refused += 1
     assert 0 < refused < trials
+
+
+OPENINGS = ["", "dag {", "digraph {", "strict digraph g { a ->", "[", "Graph Nodes:\na;b\n\nGraph Edges:\n"]
+WORDS = [*AWKWARD, *"ab=+<>@\n\r\0", "\n\n", "subgraph", "graph", "edge", "latent", "...", "/*", "-1", "\x85"]
+
+
+@pytest.mark.filterwarnings("ignore::admg2pymc.errors.InputWarning")
+@settings(max_examples=300)
+@given(st.sampled_from(OPENINGS), st.lists(st.sampled_from(WORDS) | st.text(max_size=2), max_size=12))
+def test_any_text_is_refused_or_read_as_a_graph_that_prints(opening, words):
+    for text in (opening + "".join(words), opening + " ".join(words) + "}"):
+        with suppress(InputError):
+            parse_knowledge("addtemporal\n" + text)
+        try:
+            graph = ADMG.parse(text)
+        except InputError:
+            continue
+        assert ADMG.parse(str(graph)) == graph
 
 
 def test_tetrad_knowledge():

@@ -1,3 +1,4 @@
+import io
 import sys
 import warnings
 
@@ -46,6 +47,29 @@ def test_the_wrong_kind_of_object_is_refused(library):
 def test_a_hidden_cause_never_takes_a_variables_name():
     graph = ADMG(confounded=[("A", "B")], nodes=["U(A, B)"])
     assert ADMG.from_networkx(graph.to_networkx()) == graph
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_dot_that_networkx_has_read():
+    pytest.importorskip("pydot")
+
+    def converted(text):
+        return ADMG.from_networkx(nx.nx_pydot.read_dot(io.StringIO(text)))
+
+    assert converted(THREE_WAY.to_text("dot")) == THREE_WAY
+    text = 'digraph { A -> B [dir=back]; B -> C [dir="both"]; A -> C [style="invis"]; C [latent="false"] }'
+    assert converted(text) == ADMG.parse("B -> A; B <-> C")
+    with pytest.raises(InputError, match="A -- B is not oriented"):
+        converted('digraph { A -> B [dir="none"] }')
+    with pytest.raises(InputError, match="read_graph"):
+        converted("digraph { A -> B; edge [dir=both]; B -> C }")
+
+
+@pytest.mark.parametrize("unset", [None, "", float("nan"), pd.NA, False, 0])
+def test_an_unset_attribute_hides_no_node(unset):
+    dag = nx.DiGraph([("A", "B")])
+    dag.nodes["A"]["latent"] = unset
+    assert ADMG.from_networkx(dag) == ADMG.parse("A -> B")
 
 
 def test_a_missing_library_is_named(monkeypatch):

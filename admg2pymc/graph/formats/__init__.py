@@ -4,28 +4,29 @@ from __future__ import annotations
 
 import os
 import re
-from importlib import import_module
-from types import ModuleType
 
 from admg2pymc.errors import GraphError, InputError, listed
 from admg2pymc.graph.admg import ADMG
+from admg2pymc.graph.formats import bnlearn, dagitty, dot, tetrad
 from admg2pymc.graph.formats.drawing import check_names
 from admg2pymc.graph.formats.limits import check_length, read_text
 from admg2pymc.graph.formats.triangles import to_graph
 
 __all__ = ["read_graph"]
 
-FORMATS = ("dagitty", "dot", "tetrad", "bnlearn")
+FORMATS = {"dagitty": dagitty, "dot": dot, "tetrad": tetrad, "bnlearn": bnlearn}
 
+_GAP = r"(?:\s|(?:\#|//)[^\n]*|/\*.*?\*/)*+"
 _OPENING = re.compile(
-    r"""(?:\s|(?:\#|//)[^\n]*|/\*.*?\*/)*+
-    (?:(?P<tetrad>graph\ nodes:)
-      |(?P<dot>(?:strict\s+)?(?:di)?graph\b\s*+(?:"[^"]*"|[\w.-]*+)\s*\{)
+    rf"""{_GAP}
+    (?:(?P<dot>(?:strict\b{_GAP})?(?:di)?graph\b{_GAP}(?:"(?:[^"\\]|\\.)*+"|<[^>]*+>|[\w.-]*+){_GAP}\{{)
+      |(?P<tetrad>graph\ nodes:)
       |(?P<bnlearn>\[)
       |(?P<knowledge>/knowledge|addtemporal\s*\n)
       |(?P<gml>graph\s*\[\s*(?:directed|node)\b))""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
+_TETRAD_BELOW_A_HEADER = re.compile(r"^[ \t]*graph nodes:", re.IGNORECASE | re.MULTILINE)
 _NOT_READ = {
     "knowledge": "this is Tetrad knowledge and not a graph",
     "gml": "this is GML; read it with ADMG.from_networkx(networkx.read_gml(path))",
@@ -52,20 +53,17 @@ def parse(text: str) -> ADMG:
     text = text.removeprefix("\ufeff")
     opening = _OPENING.match(text)
     name = str(opening.lastgroup) if opening else "dagitty"
+    if name != "dot" and _TETRAD_BELOW_A_HEADER.search(text):
+        name = "tetrad"
     if name in _NOT_READ:
         raise GraphError(_NOT_READ[name])
     if not text.strip():
         raise GraphError("the graph text is empty")
-    return to_graph(_module(name).read(text))
+    return to_graph(FORMATS[name].read(text))
 
 
 def write(graph: ADMG, name: str) -> str:
-    if name not in FORMATS:
+    if not isinstance(name, str) or name not in FORMATS:
         raise GraphError(f"format must be one of {listed(FORMATS)}, not {name!r}")
     check_names(graph, "a graph file", _EMPTY_OR_CONTROL.search)
-    return _module(name).write(graph)
-
-
-def _module(name: str) -> ModuleType:
-    # Loaded on demand, because building the DOT grammar takes a while.
-    return import_module(f"{__name__}.{name}")
+    return FORMATS[name].write(graph)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import networkx as nx
 
-from admg2pymc.errors import GraphError, listed, with_near_matches
+from admg2pymc.errors import GraphError, InputWarning, listed, with_near_matches
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.graph.formats.drawing import (
     Drawing,
     Pair,
+    check_names,
     draw,
     is_set,
     marks_latent,
@@ -26,7 +28,7 @@ from admg2pymc.graph.formats.limits import check_edge_count, check_length, check
 _LETTER = r"(?:[A-Za-z0-9_.]|[^\x00-\x7f\s])"
 _TOKEN = re.compile(
     rf"""(?P<space>\s+|(?:\#|//)[^\n]*)
-    |(?P<quoted>"(?:[^"\\]|\\.)*")
+    |(?P<quoted>"(?:\\"|[^"])*+")
     |(?P<tetrad>-->|<--)
     |(?P<unoriented>@-[->@]|[<-]-@|---?|(?<=[^\s;{{,][ ])(?:o-[>o]|<-o)(?=[ ]+[\w"]))
     |(?P<arrow><->|->|<-)
@@ -37,7 +39,7 @@ _TOKEN = re.compile(
 )
 _NAME = ("word", "quoted")
 _GRAPH_TYPES = {"dag", "admg", "mag", "pdag", "pag"}
-_RESERVED = _GRAPH_TYPES | {"digraph", "graph", "strict"}
+_RESERVED = _GRAPH_TYPES | {"digraph", "graph", "node", "strict"}
 _LATENT = {"latent", "unobserved", "hidden", "l", "u"}
 _SELECTED = {"selected", "s"}
 _FLAGS = _LATENT | _SELECTED | {"exposure", "source", "e", "outcome", "target", "o", "adjusted", "a"}
@@ -54,7 +56,7 @@ def _tokens(text: str) -> Iterator[_Token]:
     for match in _TOKEN.finditer(text):
         kind, found = str(match.lastgroup), match.group()
         if kind == "quoted":
-            yield _Token(kind, re.sub(r'\\(["\\])', r"\1", found[1:-1]), line)
+            yield _Token(kind, re.sub(r'\\(?:(")|\r?\n)', r"\1", found[1:-1]), line)
         elif found == '"':
             raise syntax_error(line, "a quotation mark is never closed")
         elif kind == "tetrad":
@@ -120,6 +122,13 @@ class _Parser:
             return False
         if text.lower() == "pag":
             raise syntax_error(line, "a PAG is a class of graphs and not one graph")
+        if text.lower() == "mag":
+            warnings.warn(
+                "this MAG is read as an ADMG, which claims more: in a MAG, A -> B says that A is an ancestor "
+                "of B, and not that it is a direct cause or unconfounded. If the ADMG is meant, write dag for mag",
+                InputWarning,
+                stacklevel=6,
+            )
         self.position = brace + 1
         return True
 
@@ -129,9 +138,18 @@ class _Parser:
         while self.peek().kind not in ("}", "end"):
             if self.peek().kind in _NAME and self.peek(1).kind == "=":
                 self.setting()
+            elif self.peek()[:2] in (("word", "graph"), ("word", "node")) and self.peek(1).kind == "[":
+                self.graph_attributes()
             elif not self.accept(";", ","):
                 names |= self.chain(depth)
         return names
+
+    def graph_attributes(self) -> None:
+        keyword = self.expect("a name", "word")
+        if _FLAGS & self.attributes().keys() or keyword.text == "node":
+            raise syntax_error(
+                keyword.line, f'dagitty reserves {keyword.text}, so as a name it needs "quotes"'
+            )
 
     def chain(self, depth: int) -> set[str]:
         left = self.endpoint(depth)
@@ -189,10 +207,24 @@ class _Parser:
             return key.text.lower(), self.expect("a value", *_NAME).text.lower()
         if key.text.lower() not in _FLAGS:
             raise syntax_error(key.line, f"unknown attribute {with_near_matches(key.text, _FLAGS)}")
-        return key.text.lower(), ""
+        return key.text.lower(), "true"
+
+
+def _is_adjacency_lists(text: str) -> bool:
+    """Dagitty's first format: a line for each variable, a blank line, and then lists of children or a matrix."""
+    blocks = re.split(r"\n[ \t\r]*\n", text.strip(), maxsplit=1)
+    if len(blocks) < 2 or re.search(r'->|<-|[][{};"#]', text):
+        return False
+    declared = {line.split()[0] for line in blocks[0].splitlines() if line.split()}
+    return blocks[1].split()[0] in declared or set(blocks[1].split()) <= {"0", "1"}
 
 
 def read(text: str) -> Drawing:
+    if _is_adjacency_lists(text):
+        raise GraphError(
+            "this is dagitty's old format of adjacency lists; load it in dagitty and copy the model code "
+            "that it shows, or write the edges as A -> B"
+        )
     return _Parser(text).graph()
 
 
@@ -210,7 +242,8 @@ def quote(name: str) -> str:
     """A name as dagitty text, quoted unless dagitty itself reads it bare."""
     if re.fullmatch(r"[A-Za-z0-9_.]+", name) and name.lower() not in _RESERVED:
         return name
-    return '"' + re.sub(r'(["\\])', r"\\\1", name) + '"'
+    # A backslash has no escape. One that would swallow what follows is parted from it by a line continuation.
+    return '"' + re.sub(r"\\(?=\r?\n|\Z)", r"\\\\\n", name).replace('"', '\\"') + '"'
 
 
 def _group(names: Iterable[str]) -> str:
@@ -243,6 +276,7 @@ def one_line(graph: ADMG) -> str:
 
 def write(graph: ADMG) -> str:
     """One statement a line, as dagitty saves it."""
+    check_names(graph, "dagitty text", lambda name: name in ("graph", "node") or name.endswith("\\"))
     drawing = draw(graph)
     lines = [quote(node) + " [latent]" * (node in drawing.latent) for node in sorted(drawing.nodes)]
     lines += [f"{quote(parent)} -> {quote(child)}" for parent, child in sorted(drawing.directed)]

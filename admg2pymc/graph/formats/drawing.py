@@ -14,6 +14,7 @@ from admg2pymc.graph.formats.limits import check_edge_count
 
 Pair = tuple[str, str]
 
+LATENT_MARKS = ("latent", "unobserved", "hidden", "observed", "label")
 _NO = {"no", "false", "0"}
 
 
@@ -39,8 +40,8 @@ class Drawing:
 
 
 def is_set(attributes: Mapping[str, object], *flags: str) -> bool:
-    """Whether any of the flags is present and not switched off."""
-    return any(str(attributes.get(flag, "no")).lower() not in _NO for flag in flags)
+    """Whether any of the flags is present and not switched off. Graphviz writes "" for one that is unset."""
+    return any(str(attributes.get(flag) or "no").lower() not in _NO for flag in flags)
 
 
 def marks_latent(attributes: Mapping[str, object]) -> bool:
@@ -80,7 +81,7 @@ def draw(graph: ADMG, *, bidirected: bool = True) -> Drawing:
     """Spell a graph's causes as latent nodes or, where that leaves no doubt, as `<->`."""
     pairs = nx.Graph([cause for cause in sorted_causes(graph) if len(cause) == 2 and bidirected])
     drawing = Drawing(set(graph.nodes), directed=set(graph.directed))
-    names = _unused_names(graph.nodes)
+    names = unused_names(graph.nodes)
     for cause in sorted_causes(graph):
         if len(cause) == 2 and bidirected and not nx.common_neighbors(pairs, *cause):
             drawing.bidirected.add((cause[0], cause[1]))
@@ -92,7 +93,8 @@ def draw(graph: ADMG, *, bidirected: bool = True) -> Drawing:
     return drawing
 
 
-def _unused_names(taken: Iterable[str]) -> Iterator[str]:
+def unused_names(taken: Iterable[str]) -> Iterator[str]:
+    """U1, U2 and so on, but for those that a variable has."""
     folded = {name.casefold() for name in taken}
     return (f"U{number}" for number in count(1) if f"u{number}" not in folded)
 

@@ -21,9 +21,9 @@ def check_edge_count(edges: int) -> None:
         raise SizeError(f"there are more edges than the limit of {MAX_EDGES:,}")
 
 
-def check_nesting(depth: int, limit: int = MAX_NESTING) -> None:
-    if depth > limit:
-        raise SizeError(f"braces are nested deeper than the limit of {limit}")
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise SizeError(f"braces are nested deeper than the limit of {MAX_NESTING}")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:

@@ -7,9 +7,10 @@ from itertools import takewhile
 
 from admg2pymc.errors import GraphError, with_near_matches
 from admg2pymc.graph.admg import ADMG
-from admg2pymc.graph.formats.drawing import Drawing, check_names, draw, syntax_error, unoriented
+from admg2pymc.graph.formats.drawing import Drawing, check_names, draw, selected, syntax_error, unoriented
 
-_ARROW = re.compile(r"[<o-]-[>o-]")
+_NO_EDGE = "..."  # a pair that only some bootstrap samples joined
+_ARROW = re.compile(r"[<o-]-[>o-]|\.\.\.")
 _ORIENTED = {"-->": "->", "<--": "<-", "<->": "<->"}
 _LATER_SECTION = re.compile(r"Graph (Node )?Attributes|(Ambiguous|Underline|Dotted underline) triples", re.I)
 _EDGE_PROPERTIES = {"dd", "nl", "pd", "pl"}
@@ -17,12 +18,16 @@ _EDGE_PROPERTIES = {"dd", "nl", "pd", "pl"}
 
 def read(text: str) -> Drawing:
     drawing = Drawing()
-    section = ""
+    section, after_blank = "", False
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         heading = re.match(r"graph (nodes|edges):", line, re.IGNORECASE)
         if heading:
+            if section and heading[1].lower() == "nodes":
+                raise syntax_error(number, "a second graph starts here, and one is needed")
             section, line = heading[1].lower(), line[heading.end() :]
-        if _LATER_SECTION.match(line):
+        is_footer = section == "edges" and after_blank and _is_prose(line)
+        after_blank = not line and not heading
+        if section and (is_footer or _LATER_SECTION.match(line)):
             section = "ignored"
         elif not line or line.startswith(("//", "#")):
             continue
@@ -35,10 +40,17 @@ def read(text: str) -> Drawing:
     return drawing
 
 
+def _is_prose(line: str) -> bool:
+    """Whether a line is of a run's log, and not an edge, a damaged edge or a comment."""
+    return bool(line) and not re.search(r"^(\d+\.|//|#)|[<o-]-|->", line.strip("-= "))
+
+
 def _add_nodes(drawing: Drawing, line: str, number: int) -> None:
     if any(map(_ARROW.fullmatch, line.split())):
         raise syntax_error(number, "expected 'Graph Edges:' before the first edge")
     for name in filter(None, map(_spaced, line.split(";" if ";" in line else ","))):
+        if name.startswith("[") and name.endswith("]"):
+            raise syntax_error(number, selected(name[1:-1]))
         if name.startswith("(") and name.endswith(")"):
             name = name[1:-1]
             drawing.latent.add(name)
@@ -60,6 +72,8 @@ def _add_edge(drawing: Drawing, line: str, number: int) -> None:
     for name in (left, right):
         if name not in drawing.nodes:
             raise syntax_error(number, f"{with_near_matches(name, drawing.nodes)} is not in 'Graph Nodes:'")
+    if arrow == _NO_EDGE:
+        return
     if arrow not in _ORIENTED:
         raise syntax_error(number, unoriented(f"{left} {arrow} {right}"))
     drawing.join(left, _ORIENTED[arrow], right)
@@ -71,7 +85,9 @@ def _spaced(name: str) -> str:
 
 def write(graph: ADMG) -> str:
     check_names(
-        graph, "Tetrad text", lambda name: re.search(r"[\s;,]|^(\(|//|#)", name) or _ARROW.fullmatch(name)
+        graph,
+        "Tetrad text",
+        lambda name: re.search(r"[\s;,]|^(\(|//|#|\[.*\]$)", name) or _ARROW.fullmatch(name),
     )
     drawing = draw(graph)
     nodes = [*graph.nodes, *(f"({latent})" for latent in sorted(drawing.latent))]
