@@ -54,6 +54,8 @@ def _run(argv: Sequence[str] | None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     print(output.as_json() if arguments.json else output.text, flush=True)
+    if "unsaved" in arguments:
+        raise arguments.unsaved
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

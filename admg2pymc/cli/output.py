@@ -32,8 +32,8 @@ def table(frame: pd.DataFrame, decimals: int = 2) -> str:
 
 def _plain(value: Any) -> Any:
     """Only what strict JSON holds: no NaN, and graphs as their text."""
-    if isinstance(value, np.generic):
-        value = value.item()
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
     if isinstance(value, pd.DataFrame):
         return _plain(value.to_dict("records"))
     if isinstance(value, Prior):

@@ -16,16 +16,26 @@ from admg2pymc.errors import InputError
 
 
 def saved(arguments: Namespace, run: Callable[[], Any]) -> Any:
+    """Run, and save the result if asked. A failure to save is left in `arguments`, to follow the printed result."""
     if (path := arguments.save) is None:
         return run()
     from admg2pymc.storage.files import check_writable
 
     target = check_writable(path)  # before the run, which may be long
-    read = [arguments.data, *getattr(arguments, "graph", []), getattr(arguments, "knowledge", None)]
+    read = [
+        *getattr(arguments, "graph", []),
+        *(getattr(arguments, n, None) for n in ("data", "knowledge", "start")),
+    ]
     if any(name and os.path.realpath(name) == str(target) for name in read):
         raise InputError(f"cannot save to {path}: it is an input of this command")
     result = run()
-    ap.save(result, path)
+    try:
+        ap.save(result, path)
+    except KeyboardInterrupt as error:
+        arguments.unsaved = error
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or str(error) or repr(error)
+        arguments.unsaved = InputError(f"the result was printed, but not saved to {path}: {reason}")
     return result
 
 

@@ -24,15 +24,30 @@ _HEAD_BYTES = 256
 
 def check_writable(path: str | os.PathLike[str]) -> Path:
     """The file that writing to `path` would replace, with links followed."""
-    target = _as_path(path).resolve()
+    try:
+        target = Path(os.path.realpath(_as_path(path)))
+        _check_place(target, path)
+        # Only trying finds a full quota, or a folder whose permissions promise more than it allows.
+        trial = _draft(target)
+        trial.touch(exist_ok=False)
+        trial.unlink()
+    except OSError as error:
+        raise InputError(f"cannot save to {path}: {error.strerror}") from error
+    return target
+
+
+def _draft(target: Path) -> Path:
+    return target.with_name(f".admg2pymc-{secrets.token_hex(8)}.part")
+
+
+def _check_place(target: Path, path: str | os.PathLike[str]) -> None:
     if not target.parent.is_dir():
         raise InputError(f"cannot save to {path}: the folder {target.parent} does not exist")
-    if target.exists() and not target.is_file():
+    if os.path.lexists(target) and not target.is_file():
         raise InputError(f"cannot save to {path}: it is {'a folder' if target.is_dir() else 'no plain file'}")
     for place in (target.parent, target):
         if place.exists() and not os.access(place, os.W_OK):
             raise InputError(f"cannot save to {path}: {place} is read-only")
-    return target
 
 
 def write(path: str | os.PathLike[str], result: Record) -> None:
@@ -44,7 +59,7 @@ def write(path: str | os.PathLike[str], result: Record) -> None:
         "sha256": _checksum(result),
         "result": result,
     }
-    draft = target.with_name(f".admg2pymc-{secrets.token_hex(8)}.part")
+    draft = _draft(target)
     try:
         with draft.open("x", encoding="ascii") as file:
             if target.exists():
@@ -53,6 +68,8 @@ def write(path: str | os.PathLike[str], result: Record) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
         draft.unlink(missing_ok=True)
 

@@ -81,7 +81,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(failure, tmp_path, monk
     path = tmp_path / "result.json"
     path.write_text("old")
     monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(type(failure)):
+    with pytest.raises(type(failure), match=r"result\.json" if failure.args else None):
         ap.save(ap.load(KEPT), path)
     assert {file: file.read_text() for file in tmp_path.iterdir()} == {path: "old"}
 
@@ -126,9 +126,30 @@ def test_commands_save_what_they_print(words, key, command, capsys):
 
 
 @pytest.mark.parametrize(
-    ("path", "message"), [("absent/r.json", "does not exist"), ("./data.csv", "an input")]
+    ("path", "message"),
+    [("absent/r.json", "does not exist"), ("./data.csv", "an input"), ("r" * 300, "cannot save to rrr")],
+    ids=range(3),
 )
 def test_commands_refuse_a_path_before_they_run(path, message, command, capsys, monkeypatch):
     monkeypatch.setattr(ap, "discover", pytest.fail)
     assert command("discover", "--save", path) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "message"),
+    [
+        (OSError(28, "No space left"), 1, "not saved to result.json: No space left"),
+        (MemoryError(), 1, "not saved to result.json: MemoryError"),
+        (KeyboardInterrupt(), 130, "interrupted"),
+    ],
+)
+def test_a_result_is_printed_even_if_saving_fails(failure, status, message, command, capsys, monkeypatch):
+    def fail(_):
+        raise failure
+
+    monkeypatch.setattr(os, "fsync", fail)
+    assert command("score", "--graph", "X -> Y", "--save", "result.json") == status
+    out, err = capsys.readouterr()
+    assert (json.loads(out)["n"], os.listdir()) == (100, ["data.csv"])
+    assert message in err
