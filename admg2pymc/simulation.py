@@ -14,7 +14,7 @@ import pandas as pd
 
 from admg2pymc.compiler.plan import Plan, Table
 from admg2pymc.compiler.planner import check_cause_keys, plan_component
-from admg2pymc.data.frames import MAX_LEVELS
+from admg2pymc.data.columns import MAX_LEVELS
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError, PriorError, SizeError, listed, whole, with_near_matches
 from admg2pymc.graph.admg import ADMG, Names, as_graph, causal_order, sorted_causes, split

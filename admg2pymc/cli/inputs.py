@@ -45,6 +45,12 @@ def graph(argument: str) -> ADMG:
         raise type(error)(f"--graph {argument[:60]!r}: {error}") from None
 
 
+def one_graph(arguments: Namespace) -> ADMG:
+    if len(arguments.graph) > 1:
+        raise InputError(f"{arguments.command} takes one --graph; compare takes several")
+    return graph(arguments.graph[0])
+
+
 def data(arguments: Namespace, variables: Collection[str] | None) -> pd.DataFrame:
     options = _given(
         arguments,
@@ -56,6 +62,7 @@ def data(arguments: Namespace, variables: Collection[str] | None) -> pd.DataFram
         "sheet",
         "skip_rows",
         "na",
+        "na_values",
         "letter_case",
     )
     return read_data(arguments.data, variables=variables, **options)

@@ -4,33 +4,27 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Iterable
-from numbers import Real
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from admg2pymc.data import design
-from admg2pymc.data.table import CHUNK_ROWS, CountTable, count_rows
+from admg2pymc.data.columns import MAX_LEVELS, Column, check_discrete, encode, level_order
+from admg2pymc.data.spellings import warn_of_doubtful_levels
+from admg2pymc.data.table import CountTable, count_rows
 from admg2pymc.errors import AT_SHELL, DataError, InputWarning, listed, option, with_near_matches
+from admg2pymc.graph.formats.dagitty import quote
+
+__all__ = ["MAX_LEVELS", "as_frame", "level_order", "no_column", "tabulate"]
 
 MISSING_POLICIES = ("raise", "drop", "model")
 MIN_OBSERVATIONS = 3  # below this, 1 / log n is no tempering
-MAX_LEVELS = 1000
-MAX_UNDECLARED_LEVELS = 100
-MAX_FRACTIONAL_LEVELS = 12
-_MIN_ID_LEVELS = 8
-
-
-class _Column(NamedTuple):
-    labels: tuple[Hashable, ...]
-    codes: np.ndarray  # -1 where missing
-    declared: bool
 
 
 class _Rows(NamedTuple):
-    columns: dict[str, _Column]
+    columns: dict[str, Column]
     counts: np.ndarray | None
     weights: np.ndarray | None
     regimes: dict[str, np.ndarray]
@@ -40,7 +34,7 @@ class _Rows(NamedTuple):
 
     def keep(self, rows: np.ndarray) -> _Rows:
         return _Rows(
-            {name: _keep_rows(column, rows) for name, column in self.columns.items()},
+            {name: column.keep(rows) for name, column in self.columns.items()},
             None if self.counts is None else self.counts[rows],
             None if self.weights is None else self.weights[rows],
             {name: flags[rows] for name, flags in self.regimes.items()},
@@ -60,12 +54,15 @@ def tabulate(
         raise DataError(f"{option('missing')} must be one of {listed(MISSING_POLICIES)}, not {missing!r}")
     if isinstance(data, CountTable):
         return data if variables is None else data.margin(_known(variables, data.variables))
-    if not isinstance(data, pd.DataFrame):
-        raise DataError(f"data must be a pandas DataFrame, not {type(data).__name__}")
 
+    data = as_frame(data)
     names = [str(name) for name in data.columns]
     given = {"counts": counts, "regimes": intervened, "weights": weights}
-    roles = {role: _known([str(name)], names)[0] for role, name in given.items() if name is not None}
+    roles = {
+        role: _known([str(name)], names, in_graph=False)[0]
+        for role, name in given.items()
+        if name is not None
+    }
     wanted = _known(
         [name for name in names if name not in roles.values()] if variables is None else variables, names
     )
@@ -83,14 +80,42 @@ def tabulate(
 
     if counts is None and weights is None:
         design.warn_of_unused_counts(data, wanted, variables is not None)
+    encoded = {name: encode(data.iloc[:, names.index(name)], name) for name in wanted}
     rows = _Rows(
-        {name: _encode(data.iloc[:, names.index(name)], name) for name in wanted},
+        {name: column for name, column in encoded.items() if isinstance(column, Column)},
         None if counts is None else design.read_counts(*column_of("counts")),
         None if weights is None else design.read_weights(*column_of("weights")),
         {} if intervened is None else design.read_regimes(*column_of("regimes"), wanted),
     )
+    if len(rows.columns) < len(encoded):
+        check_discrete(encoded, rows.observations(np.broadcast_to(True, len(data))))
+    if rows.counts is not None:
+        design.check_total(data, rows.counts)
     _check_values_exist(rows, data.index)
+    if not AT_SHELL.get():  # where the file's reader has already asked
+        for name, column in rows.columns.items():
+            warn_of_doubtful_levels(name, column.labels)
     return _count(_usable_rows(rows, missing))
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A `data` argument: a pandas or polars DataFrame, or an Arrow table."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    library, kind = type(data).__module__.partition(".")[0], type(data).__qualname__
+    if (library, kind) not in (("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")):
+        raise DataError(
+            "data must be a pandas DataFrame, a polars DataFrame or a pyarrow Table, "
+            f"not {type(data).__module__}.{kind}"
+        )
+    frame = data.to_pandas()
+    if library == "polars":
+        # Only its Enum declares levels. Those of its Categorical come in the order in which they were met.
+        unordered = [name for name in frame.select_dtypes("category") if not frame[name].cat.ordered]
+        for name in unordered:
+            levels = frame[name].cat.remove_unused_categories().cat.categories
+            frame[name] = frame[name].cat.set_categories(sorted(levels, key=level_order))
+    return frame
 
 
 def _count(rows: _Rows) -> CountTable:
@@ -100,49 +125,26 @@ def _count(rows: _Rows) -> CountTable:
         raise DataError(
             f"the data has n = {effective:g} observations, and at least {MIN_OBSERVATIONS} are needed"
         )
-    for name, column in rows.columns.items():
-        _check_discrete(column, name, n)
+    check_discrete(rows.columns, n)
     levels = {name: column.labels for name, column in rows.columns.items()}
     return count_rows(levels, [column.codes for column in rows.columns.values()], counts, rows.regimes)
 
 
-def _known(variables: Iterable[str], columns: Iterable[str]) -> list[str]:
+def _known(variables: Iterable[str], columns: Iterable[str], in_graph: bool = True) -> list[str]:
     wanted, available = sorted(set(variables)), set(columns)
     if not wanted:
         raise DataError("there are no variables to analyse")
-    if absent := [with_near_matches(name, available) for name in wanted if name not in available]:
-        raise DataError(f"the data has no column {', '.join(absent)}")
+    if absent := [name for name in wanted if name not in available]:
+        raise DataError(no_column(absent, available, absent if in_graph else []))
     return wanted
 
 
-def _encode(column: pd.Series, name: str) -> _Column:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        if len(column.cat.categories) > MAX_LEVELS:
-            raise _not_discrete(name, f"declares more than {MAX_LEVELS} levels")
-        return _Column(tuple(column.cat.categories.tolist()), column.cat.codes.to_numpy(), True)
-
-    position: dict[Hashable, int] = {}
-    codes = np.empty(len(column), np.int8)
-    for start in range(0, len(column), CHUNK_ROWS):
-        try:
-            chunk, labels = pd.factorize(column.iloc[start : start + CHUNK_ROWS])
-        except TypeError as error:
-            raise DataError(f"column {name!r} holds values that cannot be levels: {error}") from error
-        places = [position.setdefault(label, len(position)) for label in labels.tolist()]
-        if len(position) > MAX_UNDECLARED_LEVELS:
-            raise _not_discrete(name, f"has more than {MAX_UNDECLARED_LEVELS} distinct values")
-        codes[start : start + CHUNK_ROWS] = np.array([*places, -1], np.int8)[chunk]
-    return _relabel(_Column(tuple(position), codes, False), sorted(position, key=level_order))
-
-
-def level_order(label: Hashable) -> tuple[bool, object]:
-    """The sort key of undeclared levels: numbers by value, then the rest as text."""
-    return (False, label) if isinstance(label, Real) else (True, str(label))
-
-
-def _relabel(column: _Column, labels: list[Hashable]) -> _Column:
-    places = [labels.index(label) if label in labels else -1 for label in column.labels]
-    return _Column(tuple(labels), np.array([*places, -1], np.int8)[column.codes], False)
+def no_column(absent: list[str], columns: Collection[str], variables: list[str]) -> str:
+    """Says which columns are absent, and how to hide those of them that are variables."""
+    message = f"the data has no column {', '.join(with_near_matches(name, columns) for name in absent)}"
+    if not variables:
+        return message
+    return f"{message}; to mark a variable as hidden, write {quote(variables[0])} [latent] in the graph"
 
 
 def _check_values_exist(rows: _Rows, index: pd.Index) -> None:
@@ -170,28 +172,3 @@ def _usable_rows(rows: _Rows, missing: str) -> _Rows:
         why = "in which nothing was observed" if missing == "model" else f"with missing values ({where})"
         warnings.warn(f"dropped {dropped} rows {why}", InputWarning, stacklevel=4)
     return rows.keep(~unusable)
-
-
-def _keep_rows(column: _Column, rows: np.ndarray) -> _Column:
-    column = column._replace(codes=column.codes[rows])
-    if column.declared:
-        return column
-    return _relabel(column, [column.labels[code] for code in np.unique(column.codes) if code >= 0])
-
-
-def _check_discrete(column: _Column, name: str, n: int) -> None:
-    if column.declared:
-        return
-    size = len(column.labels)
-    fractional = any(isinstance(label, float) and not label.is_integer() for label in column.labels)
-    mostly_distinct = size > n / 2 and size >= (MIN_OBSERVATIONS if fractional else _MIN_ID_LEVELS)
-    if mostly_distinct or (fractional and size > MAX_FRACTIONAL_LEVELS):
-        raise _not_discrete(name, f"has {size} distinct values in {n} observations")
-
-
-def _not_discrete(name: str, reason: str) -> DataError:
-    how = "in a categorical Parquet column" if AT_SHELL.get() else "with astype('category')"
-    return DataError(
-        f"column {name!r} {reason}, so it looks continuous or like an ID; bin it, leave it out, "
-        f"or declare up to {MAX_LEVELS} real levels {how}"
-    )

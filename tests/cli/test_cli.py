@@ -150,3 +150,22 @@ def test_help_loads_no_numerical_library():
     assert "--criterion" in done.stdout
     assert "argparse" in imported
     assert not imported & {"pymc", "numba", "numpy", "pandas"}
+
+
+def test_missing_codes_are_the_users_to_name(run, tmp_path):
+    (tmp_path / "data.csv").write_text(TABLE + "-9,0,3\n1,99.0,4\n1,1,99\n")
+    options = ["--graph", "X -> Y", "--na-values", "-9", "99", "--missing", "drop", "--json"]
+    _, out, err = run("score", *QUICK, *options)
+    assert json.loads(out)["n"] == 199
+    assert "(3 in 'X', 4 in 'Y')" in err
+
+
+def test_a_column_of_counts_that_no_flag_names_is_warned_of_once(run):
+    _, _, err = run("score", "data.csv", "--graph", "X -> Y", "--prior", "latent-class")
+    assert err.count("add --counts n") == 1
+
+
+def test_a_doubt_that_a_flag_has_settled_is_not_raised_again(run, tmp_path):
+    (tmp_path / "data.csv").write_text("X,Y,n\nAA,NA,40\nAa,EU,10\n")
+    status, _, err = run("score", *QUICK, "--graph", "X -> Y", "--na", "level", "--letter-case", "keep")
+    assert (status, err) == (0, "")

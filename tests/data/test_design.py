@@ -72,3 +72,16 @@ def test_a_table_of_counts_that_is_read_as_rows_is_warned_of(name, recwarn):
     assert not recwarn
     with pytest.warns(ap.InputWarning, match=f"counts='{name}'"):
         tabulate(ROWS.drop_duplicates().assign(**{name: [5, 1, 9, 2]}), ["X", "Y"])
+
+
+def test_unused_columns_of_any_kind_neither_hide_counts_nor_suggest_them(recwarn):
+    def with_odd_columns(frame):
+        places = range(len(frame))
+        return frame.assign(
+            id=places, tags=[[place] for place in places], freq=[{}] * len(frame), count=np.inf
+        )
+
+    tabulate(with_odd_columns(ROWS.assign(n=3)), ["X", "Y"])
+    assert not recwarn
+    with pytest.warns(ap.InputWarning, match="counts='n'"):
+        tabulate(with_odd_columns(ROWS.drop_duplicates().assign(n=[5, 1, 9, 2])), ["X", "Y"])

@@ -1,3 +1,4 @@
+import csv
 import io
 
 import pandas as pd
@@ -112,7 +113,7 @@ def test_letter_case_can_be_kept(read):
     assert list(read("gene\nAA\nAa\naa\n", letter_case="keep")["gene"]) == ["AA", "Aa", "aa"]
 
 
-@pytest.mark.parametrize("cell", ["NA", "n/a", "NaN", ".", "#N/A", "None"])
+@pytest.mark.parametrize("cell", ["NA", "n/a", "NaN", ".", "*", "#N/A", "None"])
 def test_na_could_be_either(read, cell):
     text = f"X,Y\n0,a\n{cell},b\n1,\n"
     with pytest.raises(InputError, match=r"column 'X' has .* in row 3.*na='missing' or na='level'"):
@@ -137,8 +138,13 @@ def test_counts_past_32_bits(read):
         (HEADER, {}, "no rows"),
         (CSV + CSV, {}, "row 14 repeats the first row"),
         (CSV + "no,1,small, very\n", {}, "row 14 has more cells"),
-        (HEADER + "\n" + BODY * 20 + "no,1,small, very\n", {}, "line 242"),
-        (CSV + 'no,1,"small\n', {}, "quote"),
+        (HEADER + "\n" + BODY * 20 + "no,1,small, very\n", {}, "row 242 has more cells"),
+        (CSV + 'no,1,"small\n', {}, "row 14 has a quote"),
+        ('X,Y\na,0\n"b,1\na,1\n"b,0\na,0\n', {}, "row 3 has a quote"),
+        ('X,Y,note\na,0,"ok\nb,1,\na,1,"bad\nb,0,\n', {"variables": ["X"]}, "row 2 has a quote"),
+        (CSV, {"variables": ["dose", "gene"]}, r"write gene \[latent\]"),
+        ('X,w\n0,950\n1,"1,200"\n', {"weights": "w"}, "'1,200' in row 3, whose comma could"),
+        ("not SPSS", {"name": "data.sav"}, r"data\.sav"),
         (CSV, {"variables": ["Dose"]}, "did you mean 'dose'"),
         (CSV, {"encoding": "klingon"}, "unknown encoding"),
         (COUNTS + "Total,,1234\n", {"counts": "n"}, "row 5 is the total"),
@@ -146,7 +152,7 @@ def test_counts_past_32_bits(read):
         ("not a workbook", {"name": "data.xlsx"}, r"data\.xlsx"),
         ("not Stata", {"name": "data.dta"}, r"data\.dta"),
     ],
-    ids=range(12),
+    ids=range(17),
 )
 def test_refusals(read, content, options, message):
     with pytest.raises(InputError, match=message):
@@ -167,3 +173,112 @@ def test_duplicate_and_continuous_columns_reach_the_checks(read):
 def test_a_stray_cell_is_pointed_out(read, text, message):
     with pytest.warns(InputWarning, match=message):
         read(text)
+
+
+CODES = pd.DataFrame({"code": ["4.1", "4.10", "07", "7"] * 3, "Y": [0, 1] * 6})
+
+
+@pytest.mark.filterwarnings("error::admg2pymc.errors.InputWarning")
+@pytest.mark.parametrize(
+    ("name", "method", "options"),
+    [
+        ("data.csv", "to_csv", {"quoting": csv.QUOTE_NONNUMERIC}),
+        ("data.csv", "to_csv", {"quoting": csv.QUOTE_NONNUMERIC, "index_label": False, "sep": ";"}),
+        ("data.xlsx", "to_excel", {}),
+        ("data.parquet", "to_parquet", {}),
+        ("data.dta", "to_stata", {}),
+    ],
+)
+def test_a_column_stored_as_text_keeps_its_text(read, name, method, options):
+    pytest.importorskip("openpyxl")
+    pytest.importorskip("pyarrow")
+    levels = tabulate(read(saved(method, CODES, **options), name, variables=list(CODES))).levels
+    assert levels == {"Y": (0, 1), "code": ("4.1", "4.10", "07", "7")}
+
+
+def test_numerals_whose_storage_belies_their_look_are_warned_of(read):
+    with pytest.warns(InputWarning, match="read as one number"):
+        assert set(read(CODES.to_csv())["code"]) == {4.1, 7}
+    with pytest.warns(InputWarning, match="read as two levels"):
+        assert set(read('"X"\n"1"\n"1.0"\n')["X"]) == {"1", "1.0"}
+
+
+def test_spaces_and_unicode_forms_make_no_new_level(read):
+    assert read("X,Y\nNew York,0\nNew\u00a0 York,1\n\uff2eew York\u200b,0\n")["X"].nunique() == 1
+
+
+def test_a_cell_may_span_lines_unless_they_look_like_rows(read, recwarn):
+    assert len(read('X,note,Y\na,"one\n""two""",0\nb,,1\n')) == 2
+    assert not recwarn
+    with pytest.warns(InputWarning, match="row 2 has a quote"):
+        read('X,Y\n"a,0\nb",1\nb,0\n')
+
+
+@pytest.mark.filterwarnings("error::admg2pymc.errors.InputWarning")
+def test_the_columns_of_regimes_and_weights(read):
+    text = "1;2;set;w\n0;0;;1,250\n0;1;1;0,875\n1;1;1,2;2\n1;0;NA;1,125\n"
+    frame = read(text, variables=["1", "2"], intervened="set", weights="w", na_values=["2"])
+    assert frame[["set", "w"]].to_dict("list") == {
+        "set": [None, "1", "1,2", None],
+        "w": [1.25, 0.875, 2, 1.125],
+    }
+    with pytest.raises(InputError, match=r"'w' is missing or not a number in row 4 \(heavy\)"):
+        tabulate(
+            read(text.replace(";2\n", ";heavy\n"), intervened="set", weights="w"),
+            None,
+            None,
+            "raise",
+            "set",
+            "w",
+        )
+
+
+@pytest.mark.parametrize(("name", "method"), [("data.csv", "to_csv"), ("data.parquet", "to_parquet")])
+def test_missing_codes_in_every_kind_of_column(read, name, method):
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame({"A": [1, -9, 2], "B": [0.5, -9, 1], "C": ["a", "refused", "b"]})
+    frame = frame.assign(D=frame.C.astype("category"), E=frame.A.astype("category"), F=["a", "-9", "b"])
+    table = tabulate(
+        read(saved(method, frame), name, na_values=["-9", "refused"]).assign(Y=0), missing="model"
+    )
+    assert (table.sizes("ABCDEF"), table.incomplete) == ((2,) * 6, 1)
+
+
+def test_parquet_says_when_it_has_lost_declared_levels(read):
+    pytest.importorskip("pyarrow")
+    with pytest.warns(InputWarning, match="saved with 7 levels, but the file holds only the 2"):
+        read(saved("to_parquet", pd.DataFrame({"X": pd.Categorical([3, 4, 3], range(7))})), "data.parquet")
+
+
+def test_a_doubt_about_declared_levels_is_only_a_warning(read):
+    pytest.importorskip("pyarrow")
+    content = saved("to_parquet", pd.DataFrame({"X": pd.Categorical(["Aa", "AA", "aa"])}))
+    with pytest.warns(InputWarning, match="letter case"):
+        assert read(content, "data.parquet")["X"].nunique() == 3
+    assert tabulate(read(content, "data.parquet", letter_case="merge")).levels == {"X": ("AA",)}
+
+
+def test_spss_labels_and_declared_missing_codes(tmp_path):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    frame = pd.DataFrame({"pain": [3, 1, 2, 9, 1, 8], "arm": [0, 1, 0, 1, -1, 0], "site": list("abbaxa")})
+    labels = {"pain": {1: "low", 2: "mid", 3: "high", 8: "unsure", 9: "refused"}, "site": {"a": "Oslo"}}
+    missing = {"pain": [9], "arm": [{"lo": -5, "hi": -1}], "site": ["x"]}
+    pyreadstat.write_sav(
+        frame, str(tmp_path / "data.sav"), variable_value_labels=labels, missing_ranges=missing
+    )
+    table = tabulate(read_data(tmp_path / "data.sav", na_values=["8"]), missing="model")
+    assert table.levels == {"arm": (0, 1), "pain": ("low", "mid", "high"), "site": ("Oslo", "b")}
+    assert table.incomplete == 3
+
+
+def test_values_that_share_a_label_matter_only_in_a_column_in_use(read, recwarn):
+    frame = pd.DataFrame({"job": [1, 2, 3] * 20, "age": [99, *range(59)], "Y": 0})
+    labels = {"job": {1: "nurse", 2: "rest", 3: "rest"}, "age": {99: "refused"}}
+    content = saved("to_stata", frame, value_labels=labels)
+    with pytest.raises(InputError, match="'age' has 60 distinct values"):
+        tabulate(read(content, "data.dta", variables=["age", "Y"]))
+    assert not recwarn
+    with pytest.warns(InputWarning, match="the values 2, 3 share a label"):
+        assert tabulate(read(content, "data.dta", variables=["job"])).levels == {
+            "job": ("nurse", "rest (2)", "rest (3)")
+        }

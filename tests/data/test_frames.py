@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,6 +67,8 @@ def test_columns_that_the_graph_does_not_name_are_ignored():
         (COUNTED, {"counts": "counts"}, "did you mean 'count'"),
         (COUNTED, {"counts": "X"}, "both a variable and the column of counts"),
         (ROWS[:2], {}, "n = 2"),
+        (ROWS[["X"]], {}, r"hidden, write Y \[latent\]"),
+        (pd.DataFrame({"X": [0, 1, "Total"], "Y": 0, "n": [4, 5, 9]}), {"counts": "n"}, "row 2 is the total"),
         (ROWS[:0], {}, "n = 0"),
         (ROWS.to_numpy(), {}, "must be a pandas DataFrame"),
         (ROWS, {"missing": "ignore"}, "'raise', 'drop', 'model'"),
@@ -83,3 +87,63 @@ def test_missing_rows_are_dropped_once_for_all_rivals_and_the_frame_is_unchanged
     assert len(caught) == 1
     pd.testing.assert_frame_equal(dropped, ap.compare(rivals, ROWS, prior=prior))
     pd.testing.assert_frame_equal(data, before)
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("yes", "Yes"),
+        ("a b", "a\u00a0 b "),
+        ("é", "e\u0301"),
+        (1, "1"),
+        (1, "1.0"),
+        (True, "true"),
+        ("a", b"a"),
+    ],
+)
+def test_one_level_spelt_two_ways_is_warned_of(pair, dtype):
+    with pytest.warns(ap.InputWarning, match="'X' has .* two levels"):
+        tabulate(pd.DataFrame({"X": pd.Series([*pair, "other"] * 2, dtype=dtype)}))
+
+
+@pytest.mark.parametrize("mark", ["", " ", "NA", "nan", "*", "None"])
+def test_text_that_looks_missing_is_warned_of(mark):
+    with pytest.warns(ap.InputWarning, match="if it marks a missing value"):
+        tabulate(pd.DataFrame({"X": [0, 1, mark, 1]}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_numerals_in_text_stay_text_in_the_order_of_their_values():
+    levels = ("01", "1", "2", "10", "None", "other")
+    assert tabulate(pd.DataFrame({"X": levels[::-1] * 3})).levels == {"X": levels}
+
+
+def test_nan_is_missing_in_every_kind_of_column():
+    pa = pytest.importorskip("pyarrow")
+    values = np.array([0, 1, np.nan, 1, np.nan])
+    arrow = pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values, from_pandas=False)))
+    columns = [arrow, pd.arrays.FloatingArray(values, np.zeros(5, bool)), list(map(Decimal, values))]
+    columns += [pd.Series([0, 1, gap, 1, None], dtype=object) for gap in (pd.NaT, pd.NA, np.float32("nan"))]
+    for column in columns:
+        table = tabulate(pd.DataFrame({"X": column, "Y": 0}), missing="model")
+        assert (table.levels["X"], table.incomplete) == ((0, 1), 2)
+
+
+def test_polars_and_arrow_tables():
+    pl, pa = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
+    for table in (pl.from_pandas(COUNTED), pa.table(COUNTED)):
+        assert tabulate(table, counts="count").fingerprint() == tabulate(ROWS).fingerprint()
+    kinds = {"X": pl.Enum(["low", "mid", "high"]), "Y": pl.Categorical}
+    typed = pl.DataFrame({"X": ["high", "low", "low"], "Y": ["b", "a", "b"]}, kinds)
+    assert tabulate(typed).levels == {"X": ("low", "mid", "high"), "Y": ("a", "b")}
+    with pytest.raises(ap.InputError, match=r"not polars\..*LazyFrame"):
+        tabulate(typed.lazy())
+
+
+@pytest.mark.parametrize("rows", [60, 600])
+def test_every_continuous_column_is_named_at_once(rows):
+    steps = np.arange(rows)
+    data = pd.DataFrame({"id": steps, "X": steps % 2, "bmi": steps % 20 / 3, "dose": map(Decimal, steps / 8)})
+    with pytest.raises(ap.InputError, match=r"^column 'bmi' has .* 'dose' has .* 'id' has"):
+        tabulate(data)

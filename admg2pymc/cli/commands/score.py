@@ -10,13 +10,10 @@ import admg2pymc as ap
 from admg2pymc.cli import inputs
 from admg2pymc.cli.output import Output, table
 from admg2pymc.cli.results import attributes, saved, status
-from admg2pymc.errors import InputError
 
 
 def run(arguments: Namespace) -> Output:
-    if len(arguments.graph) > 1:
-        raise InputError("score takes one --graph; compare takes several")
-    graph, keywords = inputs.graph(arguments.graph[0]), inputs.keywords(arguments)
+    graph, keywords = inputs.one_graph(arguments), inputs.keywords(arguments)
     data = inputs.data(arguments, graph.nodes)
     result = saved(arguments, lambda: ap.score(graph, data, **keywords))
     return Output(_score_text(result), score_values(result))

@@ -5,30 +5,44 @@ from __future__ import annotations
 import re
 import unicodedata
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from admg2pymc.errors import DataError, InputWarning, listed, option, with_near_matches
+from admg2pymc.data import design
+from admg2pymc.data.frames import no_column
+from admg2pymc.data.spellings import NA_LIKE, NUMBER, na_like, number, plain
+from admg2pymc.errors import DataError, InputWarning, listed, option
 
-# What R, pandas, SQL, Stata, Weka and spreadsheets write for a missing value.
-_NA_LIKE = re.compile(
-    r"n/?a|n\.a\.|<na>|nan|null|\\N|[.?\u2013\u2014]|--|#(n/a|nv|null!|div/0!|value!|ref!|num!|name\?)", re.I
-)
-_NA_AMONG_NUMBERS = {"none", "-", "missing"}
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|\d+,(?!\d{3}$)\d+)(e[+-]?\d+)?", re.I | re.ASCII)
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([.,' \u00a0\u202f]\d{3})+")
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.I)
+_PADDED = re.compile(r"[+-]?0\d.*|.*[.,]\d+0")  # as the codes 01 and 250.10 are, and a mere number is not
 _FULL_WIDTH = {ord(character) + 0xFEE0: character for character in "0123456789.-"}
 _MIN_ROWS_TO_SPOT_STRAYS = 10
 
 
+class Cells(NamedTuple):
+    """A file's table, and the columns that it says are not numbers.
+
+    `"text"` is so by its type, and `"declared"` is a categorical. `"quoted"` is weaker, since programs quote
+    numbers too, and spreadsheets store them as text.
+    """
+
+    frame: pd.DataFrame
+    storage: Mapping[str, str]
+
+
 @dataclass(frozen=True)
 class Choices:
+    variables: Collection[str] | None
     counts: str | None
+    intervened: str | None
+    weights: str | None
     na: str | None
+    na_values: Collection[str]
     letter_case: str | None
 
     def __post_init__(self) -> None:
@@ -38,97 +52,185 @@ class Choices:
                     f"{option(name)} must be one of {listed(allowed)}, not {getattr(self, name)!r}"
                 )
 
+    @cached_property
+    def roles(self) -> set[str]:
+        return set(filter(None, [self.counts, self.intervened, self.weights]))
 
-def tidy(frame: pd.DataFrame, wanted: set[str], choices: Choices) -> pd.DataFrame:
+    @cached_property
+    def wanted(self) -> set[str]:
+        """The columns to read; none stands for all."""
+        return set() if self.variables is None else {*self.variables, *self.roles}
+
+    @cached_property
+    def codes(self) -> list[float]:
+        """The missing codes that are numbers."""
+        return [number(text) for text in self.na_values if NUMBER.fullmatch(text)]
+
+    def is_variable(self, name: str) -> bool:
+        return name not in self.roles and (self.variables is None or name in self.variables)
+
+    def without_codes(self, column: pd.Series) -> pd.Series:
+        if not self.codes or column.dtype.kind not in "iuf" or not (coded := column.isin(self.codes)).any():
+            return column
+        return column.convert_dtypes().mask(coded)
+
+
+def tidy(cells: Cells, choices: Choices) -> pd.DataFrame:
     """The wanted columns, or all of them, with their text read as levels."""
-    names = [str(name) for name in frame.columns]
-    if absent := [with_near_matches(name, names) for name in sorted(wanted.difference(names))]:
-        raise DataError(f"there is no column {', '.join(absent)}; the header starts {listed(names[:8])}")
-    frame = frame.set_axis(names, axis="columns")
-    _check_total(frame, choices.counts)
-    frame = frame.loc[:, [name in wanted or not wanted for name in names]]
+    names = [str(name) for name in cells.frame.columns]
+    if absent := sorted((choices.wanted | choices.roles).difference(names)):
+        message = no_column(absent, names, list(filter(choices.is_variable, absent)))
+        raise DataError(f"{message}. The header starts {listed(names[:8])}")
+    whole = cells.frame.set_axis(names, axis="columns")
+    frame = whole.loc[:, [name in choices.wanted or not choices.wanted for name in names]]
     if frame.empty:
         raise DataError("the file holds no table")
+    if choices.counts is not None and names.count(choices.counts) == 1:
+        design.check_total(whole, design.as_floats(whole[choices.counts]))
+    if choices.variables is not None and choices.counts is None and choices.weights is None:
+        design.warn_of_unused_counts(whole, choices.variables, stated=True)
     _check_repeated_header(frame)
-    frame = pd.concat([_levels(column, choices) for _, column in frame.items()], axis="columns")
-    _warn_of_strays(frame.loc[:, frame.columns != choices.counts])
+    columns = [
+        _read(column, cells.storage.get(str(name), ""), choices, names) for name, column in frame.items()
+    ]
+    frame = pd.concat(columns, axis="columns")
+    _warn_of_strays(frame.loc[:, ~frame.columns.isin(choices.roles)])
     return frame
 
 
-def _levels(column: pd.Series, choices: Choices) -> pd.Series:
-    if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.infer_dtype(column) != "string":
-        return column
-    codes, cells = pd.factorize(column)
-    texts = [unicodedata.normalize("NFC", cell.strip()).translate(_FULL_WIDTH) for cell in cells]
-
-    def locate(text: str) -> str:
-        row = column.index[(codes == texts.index(text)).argmax()]
-        return f"column {column.name!r} has {text!r} in row {row}"
-
-    def is_lone(text: str) -> bool:
-        return len(codes) > 2 * len(texts) and (codes == texts.index(text)).sum() == 1
-
-    distinct = list(filter(None, dict.fromkeys(texts)))
+def _read(column: pd.Series, storage: str, choices: Choices, names: list[str]) -> pd.Series:
+    is_text = isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.infer_dtype(column) == "string"
+    if not is_text:
+        return column if column.name in choices.roles else choices.without_codes(column)
+    if column.name == choices.weights:
+        return _weights(column)
+    text = _Text(column)
+    if column.name == choices.intervened:
+        # R writes NA where a row has no entry.
+        return text.mapped(lambda cell: None if cell not in names and NA_LIKE.fullmatch(cell) else cell)
     if column.name == choices.counts:
-        if grouped := list(filter(_GROUPED_DIGITS.fullmatch, distinct)):
-            raise DataError(f"{locate(grouped[0])}; write counts without a thousands or decimal separator")
-    elif doubtful := _na_like(distinct):
-        if choices.na is None:
+        if grouped := list(filter(_GROUPED_DIGITS.fullmatch, text.distinct)):
             raise DataError(
-                f"{locate(doubtful[0])}, which could be a missing value or a level; "
-                f"decide with {option('na', 'missing')} or {option('na', 'level')}"
+                f"{text.locate(grouped[0])}; write counts without a thousands or decimal separator"
+            )
+        return text.mapped(lambda cell: number(cell) if NUMBER.fullmatch(cell) else cell)
+    level = _levels(text, storage, choices)
+    return text.mapped(level.get, choices.codes)
+
+
+class _Text:
+    """A column's distinct cells, so that no rule runs once a row."""
+
+    def __init__(self, column: pd.Series) -> None:
+        self.column, self.is_categorical = column, isinstance(column.dtype, pd.CategoricalDtype)
+        self.codes, cells = (
+            (column.cat.codes.to_numpy(), column.cat.categories)
+            if self.is_categorical
+            else pd.factorize(column)
+        )
+        self.cells = [
+            unicodedata.normalize("NFC", cell.strip()).translate(_FULL_WIDTH)
+            if isinstance(cell, str)
+            else cell
+            for cell in cells.tolist()
+        ]
+        self.distinct = [cell for cell in dict.fromkeys(self.cells) if isinstance(cell, str) and cell]
+
+    def rows(self, cell: str) -> np.ndarray:
+        return self.codes == self.cells.index(cell)
+
+    def locate(self, cell: str) -> str:
+        rows = self.rows(cell)
+        where = f"in row {self.column.index[rows.argmax()]}" if rows.any() else "among its levels"
+        return f"column {self.column.name!r} has {cell!r} {where}"
+
+    def mapped(self, level: Callable[[str], Hashable], missing: Collection[float] = ()) -> pd.Series:
+        """The column with each text replaced by its level, and None for what is empty or `missing`."""
+        levels = [(level(cell) if cell else None) if isinstance(cell, str) else cell for cell in self.cells]
+        levels = [None if each in missing else each for each in levels]
+        values = pd.Series([*levels, None], dtype=object).to_numpy()[self.codes]
+        if self.is_categorical:
+            values = pd.Categorical(values, [each for each in dict.fromkeys(levels) if each is not None])
+        return pd.Series(values, self.column.index, values.dtype, self.column.name)
+
+
+def _weights(column: pd.Series) -> pd.Series:
+    """Weights often have three decimals, so the whole column decides whether 1,250 has a decimal comma."""
+    texts = column.astype(str).str.strip()
+    if (commas := texts.str.contains(",", regex=False, na=False)).any():
+        could_group = texts[commas].str.fullmatch(r"[1-9]\d{0,2},\d{3}").all() and not commas.all()
+        if could_group or texts.str.contains(".", regex=False, na=False).any():
+            raise DataError(
+                f"column {column.name!r} has {texts[commas].iloc[0]!r} in row {commas.idxmax()}, whose comma could "
+                "mark decimals or thousands; write weights with a decimal point and no thousands separator"
+            )
+    values = pd.to_numeric(texts.str.replace(",", ".", regex=False), errors="coerce")
+    return values if values.notna().all() else values.astype(object).fillna(column.astype(object))
+
+
+def _levels(text: _Text, storage: str, choices: Choices) -> dict[str, Hashable]:
+    """The level of each text that is not missing."""
+
+    def doubt(problem: str, name: str, *answers: str) -> None:
+        message = f"{problem}; decide with {' or '.join(option(name, answer) for answer in answers)}"
+        if storage != "declared":
+            raise DataError(message)
+        _warn(message)
+
+    texts = [cell for cell in text.distinct if cell not in choices.na_values]
+    if doubtful := na_like(texts):
+        if choices.na is None:
+            doubt(
+                f"{text.locate(doubtful[0])}, which could be a missing value or a level",
+                "na",
+                "missing",
+                "level",
             )
         if choices.na == "missing":
-            distinct = [text for text in distinct if text not in doubtful]
-    words = [text for text in distinct if not _NUMBER.fullmatch(text)]
-    if len(words) == 1 < len(distinct) and choices.na != "level" and is_lone(words[0]):
-        warnings.warn(
-            f"{locate(words[0])} among numbers, and it is read as a level", InputWarning, stacklevel=5
-        )
-    level = _numbers(distinct) or _spellings(distinct, str(column.name), choices.letter_case)
-    levels = pd.Series([*map(level.get, texts), None], dtype=object).to_numpy()
-    return pd.Series(levels[codes], column.index, object, column.name)
+            texts = [cell for cell in texts if cell not in doubtful]
+    words = [cell for cell in texts if not NUMBER.fullmatch(cell)]
+    if not words and storage in ("", "quoted"):
+        return _numerals(texts, str(text.column.name), quoted=bool(storage))
+    is_lone = len(words) == 1 < len(texts) < len(text.codes) / 2 and text.rows(words[0]).sum() == 1
+    if is_lone and choices.na != "level":
+        _warn(f"{text.locate(words[0])} among numbers, and it is read as a level")
 
-
-def _na_like(texts: list[str]) -> list[str]:
-    words = [text for text in texts if not _NUMBER.fullmatch(text) and not _NA_LIKE.fullmatch(text)]
-    numeric = any(map(_NUMBER.fullmatch, texts)) and all(word.lower() in _NA_AMONG_NUMBERS for word in words)
-    return [*filter(_NA_LIKE.fullmatch, texts), *(words if numeric else [])]
-
-
-def _numbers(texts: list[str]) -> dict[str, Hashable]:
-    """The value of each text, so that 1 and 1.0 are one level; empty unless all are numbers."""
-    if not all(map(_NUMBER.fullmatch, texts)):
-        return {}
-    values = {text: int(text) if text.isdigit() else float(text.replace(",", ".")) for text in texts}
-    return {text: int(value) if value % 1 == 0 else value for text, value in values.items()}
-
-
-def _spellings(texts: list[str], name: str, letter_case: str | None) -> dict[str, Hashable]:
-    if letter_case == "keep":
-        return {text: text for text in texts}
     first: dict[str, str] = {}
-    for text in sorted(texts):
-        if first.setdefault(text.casefold(), text) != text and letter_case is None:
-            raise DataError(
-                f"column {name!r} has the levels {first[text.casefold()]!r} and {text!r}, which differ only "
-                f"by letter case; decide with {option('letter_case', 'merge')} or {option('letter_case', 'keep')}"
+    spelling: dict[str, str] = {}
+    level: dict[str, Hashable] = {}
+    for cell in sorted(texts):
+        twin = first.setdefault(plain(cell).casefold(), cell)
+        if plain(twin) != plain(cell) and choices.letter_case is None:
+            problem = f"column {text.column.name!r} has the levels {twin!r} and {cell!r}"
+            doubt(f"{problem}, which differ only by letter case", "letter_case", "merge", "keep")
+        level[cell] = twin if choices.letter_case == "merge" else spelling.setdefault(plain(cell), cell)
+    return level
+
+
+def _numerals(texts: list[str], name: str, quoted: bool) -> dict[str, Hashable]:
+    """Numbers, so that 1 and 1.0 are one level. In quotes they are codes, if numbers would lose anything."""
+    values = {text: number(text) for text in texts}
+    first: dict[float, str] = {}
+    twins = [(first[value], text) for text, value in values.items() if first.setdefault(value, text) != text]
+    are_codes = quoted and (bool(twins) or any(map(_PADDED.fullmatch, texts)))
+    for pair in twins:
+        if any(map(_PADDED.fullmatch, pair)) != are_codes:
+            reading = (
+                "two levels, since they are stored as text"
+                if are_codes
+                else "one number; if they are different codes, store or quote the column as text"
             )
-    return {text: first[text.casefold()] for text in texts}
+            _warn(f"column {name!r} has {pair[0]!r} and {pair[1]!r}, which are read as {reading}")
+            break
+    return {text: text if are_codes else values[text] for text in texts}
 
 
-def _check_total(frame: pd.DataFrame, counts: str | None) -> None:
-    """A last row of totals would count every observation twice."""
-    if len(frame) < 3 or list(frame.columns).count(counts) != 1:
-        return
-    weights = pd.to_numeric(frame[counts], errors="coerce")
-    labelled = any(_TOTAL.fullmatch(str(cell).strip()) for cell in frame.iloc[-1])
-    if labelled and weights.iloc[-1] == weights.iloc[:-1].sum():
-        raise DataError(f"row {frame.index[-1]} is the total of the rows above it; delete it")
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)
 
 
 def _check_repeated_header(frame: pd.DataFrame) -> None:
-    if all(map(_NUMBER.fullmatch, frame.columns)) or frame.shape[1] < 2:
+    if all(map(NUMBER.fullmatch, frame.columns)) or frame.shape[1] < 2:
         return
     repeats = np.logical_and.reduce([column.isin([name, f"\ufeff{name}"]) for name, column in frame.items()])
     if repeats.any():

@@ -11,9 +11,17 @@ import pandas as pd
 
 from admg2pymc.data.readers.cells import Choices, tidy
 from admg2pymc.data.readers.sheets import read_delimited, read_workbook
+from admg2pymc.data.readers.typed import read_parquet, read_spss, read_stata
 from admg2pymc.errors import DataError, InputError
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_TYPED = {
+    ".parquet": read_parquet,
+    ".pq": read_parquet,
+    ".dta": read_stata,
+    ".sav": read_spss,
+    ".zsav": read_spss,
+}
 
 
 def read_data(
@@ -28,39 +36,35 @@ def read_data(
     sheet: str | None = None,
     skip_rows: int = 0,
     na: str | None = None,
+    na_values: Collection[str] = (),
     letter_case: str | None = None,
 ) -> pd.DataFrame:
-    """Read Excel, Parquet or Stata, going by the file's extension, and any other file as delimited text.
+    """Read Excel, Parquet, Stata or SPSS, going by the extension, and any other file as delimited text.
 
     Args:
-        variables: The columns to read besides `counts`; by default all that have a name.
+        variables: The columns to read besides `counts`, `intervened` and `weights`; by default all that have a name.
         counts: The column of counts, if the file is a count table.
         sep: The separator; by default whichever of comma, semicolon, tab, bar and space fits the file.
         encoding: The encoding of a text file; UTF-8 by default.
         sheet: The sheet of a workbook that has several.
         skip_rows: Rows above the header.
         na: Whether `NA` and its like are `"missing"` or a `"level"`. Undecided, they are refused.
+        na_values: Further codes that mean missing in any variable, such as "-9".
         letter_case: Whether to `"merge"` or `"keep"` levels that differ only by it. Undecided, likewise.
     """
-    choices = Choices(counts, na, letter_case)
-    wanted = set() if variables is None else {*variables, *filter(None, [counts, intervened, weights])}
+    choices = Choices(
+        variables, counts, intervened, weights, na, [code.strip() for code in na_values], letter_case
+    )
     suffix = Path(path).suffix.lower()
     with _blaming(os.fspath(path)):
+        os.stat(path)  # the engines differ in what they raise for an absent file
         if suffix in _WORKBOOKS:
-            frame = read_workbook(path, wanted, sheet, skip_rows)
-        elif suffix in (".parquet", ".pq"):
-            frame = pd.read_parquet(path)
-            frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
-        elif suffix == ".dta":
-            frame = _undeclared(pd.read_stata(path))
+            cells = read_workbook(path, choices.wanted, sheet, skip_rows)
+        elif suffix in _TYPED:
+            cells = _TYPED[suffix](path, choices)
         else:
-            frame = read_delimited(Path(path).read_bytes(), wanted, sep, encoding, skip_rows)
-        return tidy(frame, wanted, choices)
-
-
-def _undeclared(frame: pd.DataFrame) -> pd.DataFrame:
-    # One value label, such as 99 "refused", makes pandas declare every value of a continuous column a level.
-    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
+            cells = read_delimited(path, choices.wanted, sep, encoding, skip_rows)
+        return tidy(cells, choices)
 
 
 @contextmanager
@@ -70,7 +74,9 @@ def _blaming(path: str) -> Iterator[None]:
     except InputError as error:
         raise DataError(f"{path}: {error}") from None
     except ImportError as error:
-        raise DataError(f"{path}: {error} (.xlsx needs openpyxl, and Parquet needs pyarrow)") from error
+        raise DataError(
+            f"{path}: {error} (Excel, Parquet and SPSS need: pip install 'admg2pymc[files]')"
+        ) from error
     except (FileNotFoundError, IsADirectoryError, PermissionError, MemoryError):
         raise
     except Exception as error:

@@ -1,0 +1,82 @@
+"""Reads the formats whose columns have types: Parquet, Stata and SPSS."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Hashable, Mapping
+
+import pandas as pd
+
+from admg2pymc.data.columns import MAX_FRACTIONAL_LEVELS
+from admg2pymc.data.readers.cells import Cells, Choices
+from admg2pymc.errors import InputWarning, listed
+
+Labels = Mapping[Hashable, str]  # of a column's values
+
+
+def read_parquet(path: str | os.PathLike[str], choices: Choices) -> Cells:
+    from pyarrow import parquet
+
+    table = parquet.read_table(path)
+    frame = table.to_pandas()
+    frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True).rename(columns=str)
+    for saved in (table.schema.pandas_metadata or {}).get("columns", []):
+        name = str(saved["name"])
+        if saved["pandas_type"] == "categorical" and name in frame and choices.is_variable(name):
+            # Of a categorical that is not text, Parquet keeps only how many levels it had.
+            frame[name] = frame[name].astype("category")
+            kept, declared = len(frame[name].cat.categories), saved["metadata"]["num_categories"]
+            if kept < declared:
+                _warn(
+                    f"column {name!r} was saved with {declared} levels, but the file holds only the {kept} that "
+                    "occur; Parquet keeps the others if the levels are text"
+                )
+    declared_columns = dict.fromkeys(frame.select_dtypes("category"), "declared")
+    return Cells(frame, dict.fromkeys(frame, "text") | declared_columns)
+
+
+def read_stata(path: str | os.PathLike[str], choices: Choices) -> Cells:
+    # pandas refuses the whole file if it is to apply labels and any two are equal.
+    with pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
+        frame, labels = reader.read(), reader.value_labels()
+        sets = dict(zip(frame, reader._lbllist, strict=True))  # no public name says which set a column uses
+    return _labelled(frame, {name: labels[used] for name, used in sets.items() if used in labels}, choices)
+
+
+def read_spss(path: str | os.PathLike[str], choices: Choices) -> Cells:
+    import pyreadstat
+
+    frame, about = pyreadstat.read_sav(os.fspath(path), user_missing=False)
+    return _labelled(frame.convert_dtypes(), about.variable_value_labels, choices)
+
+
+def _labelled(frame: pd.DataFrame, labels: Mapping[str, Labels], choices: Choices) -> Cells:
+    for name in labels:
+        if name == choices.intervened:
+            frame[name] = frame[name].astype(object).replace(dict(labels[name]))
+        elif choices.is_variable(name):
+            frame[name] = _with_labels(choices.without_codes(frame[name]), labels[name])
+    return Cells(frame, dict.fromkeys(frame, "text"))
+
+
+def _with_labels(column: pd.Series, labels: Labels) -> pd.Series:
+    """The values that occur, under their labels and in the order of their codes."""
+    values = column.dropna().drop_duplicates().sort_values().tolist()
+    level = {value: labels.get(value) or value for value in values}
+    uses = Counter(level.values())
+    if shared := [value for value in values if uses[level[value]] > 1]:
+        _warn(
+            f"in column {column.name!r} the values {listed(shared)} share a label, such as {level[shared[0]]!r}; "
+            "they are read as different levels"
+        )
+        level.update({value: f"{level[value]} ({value})" for value in shared})
+    # One label, such as 99 "refused", does not make a continuous column discrete.
+    is_discrete = sum(value not in labels for value in values) <= MAX_FRACTIONAL_LEVELS
+    named = column.astype(object).map(level)
+    return named.astype(pd.CategoricalDtype(list(level.values()))) if is_discrete else named
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)
