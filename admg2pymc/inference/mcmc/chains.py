@@ -97,22 +97,16 @@ class Chains:
         schedules = [self.ladder[None]] * len(self)
         return self._advance(self._chains, schedules, draws, thin, len(self.ladder) if all_rungs else 1, keep)
 
-    def draw_parameters(self, draws: int, thin: int) -> Job[tuple[Trace, Draws]]:
-        """More draws, each with its weights and tables. The chains are on the first axis."""
-        per_task = max(1, int(_TASK_SECONDS * len(self) / (self.scan_seconds * thin)))
-        traces, parameters = [], []
-        for done in range(0, draws, per_task):
-            size = min(per_task, draws - done)
-            results = yield [
-                partial(_scan_keeping, self.kernel, own, self.ladder[None], size, thin)
-                for own in self._chains
-            ]
-            self._chains[:], trace, kept = zip(*results, strict=True)
-            traces.append(Trace(*map(np.stack, zip(*trace, strict=True))))
-            parameters.append(Draws(*map(np.stack, zip(*kept, strict=True))))
-            self.seconds += size * thin * self.scan_seconds
-        return joined(traces), Draws(
-            *(np.concatenate(parts, axis=1) for parts in zip(*parameters, strict=True))
+    def draw_parameters(self, most: int, thin: int) -> Job[tuple[Trace, Draws]]:
+        """One task's worth of draws, each with its weights and tables. The chains are on the first axis."""
+        size = min(most, max(1, int(_TASK_SECONDS * len(self) / (self.scan_seconds * thin))))
+        results = yield [
+            partial(_scan_keeping, self.kernel, own, self.ladder[None], size, thin) for own in self._chains
+        ]
+        self._chains[:], traces, kept = zip(*results, strict=True)
+        self.seconds += size * thin * self.scan_seconds
+        return Trace(*map(np.stack, zip(*traces, strict=True))), Draws(
+            *map(np.stack, zip(*kept, strict=True))
         )
 
     def _advance(

@@ -4,28 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.errors import SizeError, listed, option
-from admg2pymc.inference.mcmc.run import Quantity, Run, run_groups
+from admg2pymc.inference.mcmc.chains import joined
+from admg2pymc.inference.mcmc.kernel import Draws, build_kernel
+from admg2pymc.inference.mcmc.run import Quantity, Run, shares_of_budget
 from admg2pymc.inference.mcmc.start import unflatten_tables
+from admg2pymc.inference.mcmc.tempering import Trace
 from admg2pymc.inference.mcmc.warm_up import warm_up
 from admg2pymc.inference.settings import BUDGET_SECONDS, Sampling
-from admg2pymc.runtime.clock import overtime, seconds_left
-from admg2pymc.runtime.diagnostics import TIE_NATS, Diagnosis, diagnose, effective_draws
+from admg2pymc.runtime.clock import OutOfTime, overtime, seconds_left, tick
+from admg2pymc.runtime.diagnostics import Diagnosis, diagnose, effective_draws
 from admg2pymc.runtime.seeds import stream
-from admg2pymc.runtime.tasks import finish
+from admg2pymc.runtime.tasks import Job, finish, together
 
 DRAWS = 1000
 MAX_STORED_VALUES = 2 * 10**8
 _POSTERIOR = Quantity("posterior", lambda _: 1.0, warm_up, False, lambda trace, _: trace.loglik[..., 0])
-_CHEAP_SECONDS = (
-    0.05  # thinning that costs no more is always done, for the directions that no statistic shows
-)
+_FEWEST_CHECKED = 800  # draws of all chains; fewer could not pass the checks, however they were thinned
+_CHEAP_SECONDS = 0.02  # thinning that costs no more is always done, for directions that no statistic shows
+_POLISHING_SHARE = 0.1  # of the budget, up to which a run that has passed its checks goes on
 
 
 class Parameters(NamedTuple):
@@ -39,8 +41,14 @@ class Parameters(NamedTuple):
     temperatures: int  # 0 for exact draws
 
 
-def draw_parameters(plans: Sequence[Plan], sampling: Sampling) -> list[Parameters]:
-    """Run until the checks pass, and then keep `sampling.draws` draws, thinned to be nearly independent."""
+def draw_parameters(
+    plans: Sequence[Plan], sampling: Sampling, effective_share: float = 0.025
+) -> list[Parameters]:
+    """Draws spread evenly over a run that is doubled until they pass the checks.
+
+    Where it is cheap, the run goes on until `effective_share` of them count as independent, in the weights too,
+    which move slowly wherever the data leave them free. A run that is stopped early leaves all plans fewer draws.
+    """
     draws = sampling.draws or DRAWS
     for plan in plans:
         if (values := sampling.chains * draws * (plan.table_entries + sum(plan.sizes))) > MAX_STORED_VALUES:
@@ -48,31 +56,85 @@ def draw_parameters(plans: Sequence[Plan], sampling: Sampling) -> list[Parameter
                 f"the draws of {listed(plan.members)} would hold {values:,} values, past the limit of "
                 f"{MAX_STORED_VALUES:,}; lower {option('draws')}"
             )
-    settling = replace(sampling, draws=None, target_mcse=sampling.target_mcse or TIE_NATS)
-    (runs,) = run_groups([[plan for plan in plans if not plan.has_closed_form]], _POSTERIOR, settling)
-    sampled = {run.plan: _sampled(run, draws, 1 / len(runs), settling) for run in runs}
+    runs = [_KeptRun(plan, sampling) for plan in plans if not plan.has_closed_form]
+    budgets = shares_of_budget(runs) * min(BUDGET_SECONDS, max(seconds_left(), 0))
+    job = together(run.settle(budget, effective_share) for run, budget in zip(runs, budgets, strict=True))
+    try:
+        finish(job, sampling.executor, lambda: tick("posterior", min(run.progress for run in runs)))
+    except OutOfTime:
+        with overtime():
+            finish(together(run.cut_short() for run in runs if run.progress < 1), sampling.executor)
+    draws = min([draws, *(run.draws for run in runs)])
+    sampled = {run.plan: run.parameters(draws) for run in runs}
     return [sampled.get(plan) or _exact(plan, draws, sampling) for plan in plans]
 
 
-def _sampled(run: Run, draws: int, share: float, sampling: Sampling) -> Parameters:
-    plan, chains = run.plan, run.chains
-    seconds = draws * chains.scan_seconds
-    effective = min(np.nan_to_num(run.diagnosis.ess), effective_draws(run.trace.sum_squared_weights))
-    wanted = max(
-        run.sampling_seconds / chains.scan_seconds * len(chains) / max(effective, 1) / 2,
-        _CHEAP_SECONDS / seconds,
-    )
-    thin = math.ceil(max(1, min(wanted, share * min(BUDGET_SECONDS / 4, seconds_left() / 2) / seconds)))
-    with overtime():
-        trace, kept = finish(chains.draw_parameters(draws, thin), sampling.executor)
-    trips = (
-        int((trace.round_trips[:, -1] - trace.round_trips[:, 0]).sum()) if len(chains.ladder) > 1 else None
-    )
-    diagnosis = diagnose(trace.loglik[..., 0], trace.probability, trace.sum_squared_weights, trips, math.inf)
-    diagnosis = diagnosis._replace(problems=tuple(dict.fromkeys(diagnosis.problems + run.diagnosis.problems)))
-    tables = unflatten_tables(plan, kept.tables if plan.deterministic else np.exp(kept.tables))
-    weights = np.split(np.exp(kept.log_weights), np.cumsum(plan.sizes, dtype=int), axis=-1)[:-1]
-    return Parameters(plan, tables, weights, trace.loglik[..., 0], diagnosis, len(chains.ladder))
+class _KeptRun(Run):
+    """Holds a fixed number of draws with their parameters. To double the run, it drops every other one."""
+
+    def __init__(self, plan: Plan, sampling: Sampling) -> None:
+        super().__init__(build_kernel(plan), _POSTERIOR, sampling)
+        self.progress = 0.0
+        self._held = max(sampling.draws or DRAWS, math.ceil(_FEWEST_CHECKED / sampling.chains))
+        self._pieces: list[tuple[Trace, Draws]] = []
+        self._stopped: tuple[str, ...] = ()
+
+    def settle(self, budget: float, effective_share: float) -> Job[None]:
+        chains = self.chains
+        yield from warm_up(chains, self._sampling, budget)
+        if len(chains.ladder) == 1:
+            chains.kernel = chains.kernel.by_passes()
+        self._thin = math.ceil(_CHEAP_SECONDS / (self._held * chains.scan_seconds))
+        affordable = max(2, int((budget - chains.seconds) / (chains.scan_seconds * self._thin)))
+        yield from self._fill(max(self._sampling.draws or 0, min(self._held, affordable)))
+        while chains.seconds + self.sampling_seconds <= budget:
+            if not self._diagnosis().problems:
+                effective = min(map(effective_draws, (self.trace.loglik[..., 0], self._squares)))
+                enough = effective >= effective_share * len(chains) * self._held
+                if enough or 2 * self.sampling_seconds > _POLISHING_SHARE * budget:
+                    break
+            self._keep(np.arange(1 - self.draws % 2, self.draws, 2))
+            self._thin *= 2
+            yield from self._fill(self._held)
+        self.progress = 1.0
+
+    def cut_short(self) -> Job[None]:
+        self._stopped = (f"{option('max_time')} stopped the run",)
+        yield from self._fill(2)
+
+    def parameters(self, draws: int) -> Parameters:
+        plan = self.plan
+        self._keep(np.arange(1, draws + 1) * self.draws // draws - 1)
+        diagnosis, kept = self._diagnosis(), self._pieces[0][1]
+        tables = unflatten_tables(plan, kept.tables if plan.deterministic else np.exp(kept.tables))
+        weights = np.split(np.exp(kept.log_weights), np.cumsum(plan.sizes, dtype=int), axis=-1)[:-1]
+        diagnosis = diagnosis._replace(problems=self._stopped + diagnosis.problems)
+        return Parameters(
+            plan, tables, weights, self.trace.loglik[..., 0], diagnosis, len(self.chains.ladder)
+        )
+
+    @property
+    def _squares(self) -> np.ndarray:
+        return self.trace.sum_squared_weights
+
+    def _fill(self, draws: int) -> Job[None]:
+        while (held := sum(trace.loglik.shape[1] for trace, _ in self._pieces)) < draws:
+            self.progress = held / draws
+            self._pieces.append((yield from self.chains.draw_parameters(draws - held, self._thin)))
+        traces, kept = zip(*self._pieces, strict=True)
+        self.trace = joined(list(traces))
+        self._pieces = [
+            (self.trace, Draws(*(np.concatenate(parts, axis=1) for parts in zip(*kept, strict=True))))
+        ]
+
+    def _keep(self, positions: np.ndarray) -> None:
+        ((trace, kept),) = self._pieces
+        self.trace = Trace(*(part[:, positions] for part in trace))
+        self._pieces = [(self.trace, Draws(*(part[:, positions] for part in kept)))]
+
+    def _diagnosis(self) -> Diagnosis:
+        trips = int(self.round_trips[:, -1].sum()) if len(self.chains.ladder) > 1 else None
+        return diagnose(self.trace.loglik[..., 0], self.trace.probability, self._squares, trips, math.inf)
 
 
 def _exact(plan: Plan, draws: int, sampling: Sampling) -> Parameters:

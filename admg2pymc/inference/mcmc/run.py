@@ -165,7 +165,7 @@ def _meet_targets(groups: list[list[Run]], sampling: Sampling) -> Job[None]:
         return {run: max(value for other, value in pairs if other is run) for run, _ in pairs}
 
     budget = min(BUDGET_SECONDS, max(seconds_left(), 0) / len(groups)) if groups else 0
-    yield from together(run.begin(budget * share) for run, share in most_wanted(_shares).items())
+    yield from together(run.begin(budget * share) for run, share in most_wanted(shares_of_budget).items())
     while sampling.draws is None:
         extra = most_wanted(lambda runs: _affordable_extra(runs, sampling.target))
         if not any(extra.values()):
@@ -173,7 +173,7 @@ def _meet_targets(groups: list[list[Run]], sampling: Sampling) -> Job[None]:
         yield from together(run.grow(1 + more) for run, more in extra.items() if more > 0)
 
 
-def _shares(runs: list[Run]) -> np.ndarray:
+def shares_of_budget(runs: Sequence[Run]) -> np.ndarray:
     effort = np.sqrt([run.chains.scan_seconds for run in runs])
     return effort / effort.sum()
 
