@@ -2,22 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from admg2pymc.data import design
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import DataError, listed
 
 
-def check_columns(data: pd.DataFrame, nodes: tuple[str, ...], counts: Hashable | None, others: bool) -> None:
+class Design(NamedTuple):
+    """The columns that say how the rows came about, and what is lost of the weights in counting."""
+
+    counts: str | None = None
+    intervened: str | None = None
+    weights: str | None = None
+    total_weight: float = 0.0
+
+    @classmethod
+    def of(cls, *columns: Hashable | None) -> Design:
+        counts, intervened, weights = (None if name is None else str(name) for name in columns)
+        return cls(counts, intervened, weights)
+
+    @property
+    def columns(self) -> tuple[str | None, ...]:
+        return self.counts, self.intervened, self.weights
+
+    def filled_from(self, earlier: Design, present: Sequence[str] | None = None) -> Design:
+        """With the earlier columns where it names none; only those that are `present`, if that is given."""
+        usable = (name if present is None or name in present else None for name in earlier.columns)
+        pairs = zip(self.columns, usable, strict=True)
+        return Design.of(*(other if own is None else own for own, other in pairs))
+
+
+def counted(
+    data: pd.DataFrame | CountTable, nodes: Sequence[str] | None, roles: Design, missing: str
+) -> tuple[CountTable, Design]:
+    """A first table, and what `pooled` needs to add to it."""
+    table = tabulate(data, nodes, roles.counts, missing, roles.intervened, roles.weights)
+    if roles.weights is None or isinstance(data, CountTable):
+        return table, roles._replace(weights=None)
+    return table, roles._replace(total_weight=_weight_sums(data.rename(columns=str), table, roles)[0])
+
+
+def check_columns(data: pd.DataFrame, nodes: tuple[str, ...], roles: Design, others: bool) -> None:
     """Refuse new data that lacks a variable or, unless `others`, has one more."""
     if not isinstance(data, pd.DataFrame):
         raise DataError(f"data must be a pandas DataFrame, not {type(data).__name__}")
-    columns = {str(name) for name in data.columns if counts is None or str(name) != str(counts)}
-    faults = []
+    names = [str(name) for name in data.columns]
+    if absent := [name for name in roles.columns if name is not None and name not in names]:
+        raise DataError(f"the new data has no column {listed(absent)}")
+    if repeated := sorted({name for name in names if names.count(name) > 1} & {*nodes, *roles.columns}):
+        raise DataError(f"the new data has more than one column named {listed(repeated)}")
+    columns, faults = set(names).difference(roles.columns), []
     if absent := sorted(set(nodes) - columns):
         faults.append(f"lacks {listed(absent)}")
     if not others and (extra := sorted(columns - set(nodes))):
@@ -26,24 +67,55 @@ def check_columns(data: pd.DataFrame, nodes: tuple[str, ...], counts: Hashable |
         raise DataError(f"the new data must have the columns {listed(nodes)}, but it {' and '.join(faults)}")
 
 
-def pooled(table: CountTable, data: pd.DataFrame, counts: Hashable | None, missing: str) -> CountTable:
+def pooled(
+    table: CountTable, earlier: Design, data: pd.DataFrame, roles: Design, missing: str
+) -> tuple[CountTable, Design]:
     """The table with the rows of `data` added. There may be any number of them, even one."""
+    if (earlier.weights is None) != (roles.weights is None):
+        raise DataError(
+            f"only the {'new' if earlier.weights is None else 'first'} data has weights, so it is not known "
+            "how much its rows count beside the others; give both weights on one scale"
+        )
     data = data.rename(columns=str)
-    if counts is not None and str(counts) not in data:
-        raise DataError(f"the new data has no column {str(counts)!r}")
-    if repeated := sorted(set(data.columns[data.columns.duplicated()]) & {*table.variables, str(counts)}):
-        raise DataError(f"the new data has more than one column named {listed(repeated)}")
     columns: dict[str, object] = {
         name: pd.Categorical.from_codes(
             np.concatenate([table.column(name), _codes(data[name], name, labels)]), _index(labels)
         )
         for name, labels in table.levels.items()
     }
-    count_name = max(table.variables, key=len) + " count" if counts is None else str(counts)
-    weights = np.ones(len(data), np.int64) if counts is None else data[count_name].to_numpy()
-    columns[count_name] = np.concatenate([table.counts, weights])
-    rows = [*range(-len(table.counts), 0), *data.index]
-    return tabulate(pd.DataFrame(columns, index=_index(rows)), counts=count_name, missing=missing)
+    spare = max(table.variables, key=len)
+    names = roles.filled_from(Design(f"{spare} count", f"{spare} set"))
+    # A weighted cell enters as a whole number of rows that share its weight.
+    rows = np.ceil(table.counts).astype(np.int64)
+    old = [rows, _regime_texts(table), table.counts / rows * earlier.total_weight / table.n]
+    for name, own, first, default in zip(names.columns, roles.columns, old, (1, "", 1), strict=True):
+        if name is not None:
+            columns[name] = [*first, *([default] * len(data) if own is None else data[own])]
+    frame = pd.DataFrame(columns, index=_index([*range(-len(table.counts), 0), *data.index]))
+    both = tabulate(frame, None, names.counts, missing, names.intervened, names.weights)
+    if roles.weights is None:
+        return both, roles.filled_from(earlier)
+    total, squares = _weight_sums(data, table, roles)
+    # Kish's n is (sum w)^2 / sum w^2, so the first table's n gives back its sum of squares.
+    total, squares = total + earlier.total_weight, squares + earlier.total_weight**2 / table.n
+    if "f" in (both.counts.dtype.kind, table.counts.dtype.kind):
+        both = replace(both, counts=both.counts * (total**2 / squares / both.n))
+    return both, roles.filled_from(earlier)._replace(total_weight=total)
+
+
+def _weight_sums(data: pd.DataFrame, table: CountTable, roles: Design) -> tuple[float, float]:
+    """Of the complete rows' weights, and of their squares."""
+    assert roles.weights is not None
+    weights = design.read_weights(data[roles.weights], roles.weights)
+    counts = 1 if roles.counts is None else design.read_counts(data[roles.counts], roles.counts)
+    used = data[list(table.variables)].notna().all(axis=1).to_numpy() * counts
+    return float(used @ weights), float(used @ weights**2)
+
+
+def _regime_texts(table: CountTable) -> list[str]:
+    if table.intervened is None:
+        return [""] * len(table.counts)
+    return [",".join(np.compress(row, table.variables)) for row in table.intervened]
 
 
 def _codes(column: pd.Series, name: str, labels: tuple[Hashable, ...]) -> np.ndarray:

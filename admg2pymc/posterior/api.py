@@ -7,15 +7,17 @@ from concurrent.futures import Executor
 
 import pandas as pd
 
-from admg2pymc.data.frames import tabulate
+from admg2pymc.data.pooling import Design, counted
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import DataError
+from admg2pymc.errors import DataError, whole
 from admg2pymc.graph.admg import sorted_names
 from admg2pymc.knowledge.statements import Knowledge, as_knowledge
+from admg2pymc.posterior.evidences import MAX_JOINT_STATES
 from admg2pymc.posterior.inference import infer
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.result import GraphPosterior
 from admg2pymc.priors import LatentClass
+from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed, as_seed
 
 
@@ -25,6 +27,8 @@ def graph_posterior(
     nodes: Iterable[Hashable] | None = None,
     counts: Hashable | None = None,
     missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
     knowledge: Knowledge | None = None,
     prior: LatentClass | None = None,
     max_states: int = 4,
@@ -33,6 +37,7 @@ def graph_posterior(
     tune: int = 1000,
     chains: int = 4,
     target_mcse: float = 0.025,
+    max_time: float | None = None,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
@@ -50,18 +55,21 @@ def graph_posterior(
         data: One row per observation, or a table of counts. None gives the prior.
         nodes: The variables: needed without data, and otherwise a choice among its columns.
         counts: The column that says how often each row occurred.
-        missing: `"raise"`, or `"drop"` to leave out incomplete rows.
+        missing: `"raise"`, or `"drop"` to leave out incomplete rows. `"model"` is refused where there are any.
+        intervened: The column that names the variables that an experimenter set in each row, with commas.
+        weights: The column of survey weights. They are scaled to add up to Kish's effective n.
         knowledge: Hard constraints, which hold in every graph, and beliefs.
         prior: The prior over parameters; `LatentClass()` by default.
         max_states: Unless the prior fixes it, the number of states of the causes in a c-component is
-            equally likely to be anything from 2 to this, and is summed over.
+            equally likely to be anything from 2 to this (256 at most), and is summed over.
         method: `"enumerate"`, `"mcmc"`, or `"auto"` to enumerate where that is cheap.
         draws: Graphs kept from each chain.
         tune: The length of the search for modes before each round of sampling, in draws.
         chains: Independent chains.
         target_mcse: The largest error in an edge's probability that counts as converged. Up to four
             rounds, each longer than the last, are run to reach it.
-        random_seed: Makes the result repeatable, on any executor.
+        max_time: Seconds after which to return what there is, as not converged.
+        random_seed: Makes the result repeatable, on any executor, unless `max_time` stops the run.
         progressbar: Whether a long run shows its progress.
         executor: A `concurrent.futures.Executor` for the chains and the evidences.
 
@@ -69,13 +77,15 @@ def graph_posterior(
         ValueError: if the data or the knowledge cannot be used, or there are more than 40 variables.
     """
     options = Options(method, max_states, draws, tune, chains, target_mcse, as_seed(random_seed))
+    whole("max_states", max_states, 2, MAX_JOINT_STATES)
     knowledge, prior = as_knowledge(knowledge), LatentClass() if prior is None else prior
     chosen = None if nodes is None else sorted_names(nodes)
-    table = None if data is None else tabulate(data, chosen, counts, missing)
-    names = chosen if table is None else table.variables
-    if not names:
-        raise DataError("without data, name the variables with nodes=")
-    sample, converged = infer(names, table, knowledge, prior, options, progressbar, executor)
-    count_name = None if counts is None else str(counts)
+    design = Design.of(counts, intervened, weights)
+    with watching(max_time, progressbar):
+        table, design = (None, design) if data is None else counted(data, chosen, design, missing)
+        names = chosen if table is None else table.variables
+        if not names:
+            raise DataError("without data, name the variables with nodes=")
+        sample, converged = infer(names, table, knowledge, prior, options, executor)
     selected = table is not None and chosen is not None
-    return GraphPosterior(names, knowledge, prior, converged, sample, table, options, count_name, selected)
+    return GraphPosterior(names, knowledge, prior, converged, sample, table, options, design, selected)

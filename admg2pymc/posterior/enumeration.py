@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import suppress
 from functools import partial
 from itertools import combinations, islice, product, starmap
 
 import numpy as np
 
+from admg2pymc.errors import option
 from admg2pymc.graph.masks import (
     MaskGraph,
     Part,
@@ -18,10 +20,11 @@ from admg2pymc.posterior.evidences import SECOND, Estimate, Estimator
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import GraphSample, collect
 from admg2pymc.posterior.target import Target
+from admg2pymc.runtime.clock import OutOfTime, overtime
 from admg2pymc.runtime.tasks import run_tasks
 
 MAX_GRAPHS = 100_000
-_PARTS_PER_TASK = 25
+_PARTS_PER_TASK = 10
 _BUDGET, _POLISH = 60 * SECOND, 2 * SECOND
 
 
@@ -55,12 +58,25 @@ def weigh_graphs(
     graphs: list[MaskGraph], target: Target, target_mcse: float, executor: Executor | None
 ) -> tuple[GraphSample, list[str]]:
     """The graphs' probabilities after annealing the evidences that matter, and any faults in those."""
+    faults = []
     if target.estimator is not None:
-        _approximate_all(confounded_parts(graphs), target, executor)
+        with overtime():
+            _approximate_all(confounded_parts([target.start]), target, None)
+        with suppress(OutOfTime):
+            _approximate_all(confounded_parts(graphs), target, executor)
+        fitted = [g for g in graphs if all(part in target.estimates for part in g.parts() if part.causes)]
+        if unfitted := len(graphs) - len(fitted):
+            faults.append(
+                f"{option('max_time')} left out {unfitted:,} of the {len(graphs):,} graphs, all with hidden "
+                "causes, and no error counts that"
+            )
+        graphs = fitted
     sample, parts = collect(graphs, probabilities_of(graphs, target), None, target)
     refiner = Refiner(target, target_mcse, executor)
     sample = refiner.refine(sample, parts, {}, _BUDGET, _POLISH)
-    return sample, refiner.faults(sample, parts, {})
+    if refiner.stopped and not faults:
+        faults.append(f"{option('max_time')} stopped the annealing of the evidences")
+    return sample, faults + refiner.faults(sample, parts, {})
 
 
 def probabilities_of(graphs: list[MaskGraph], target: Target) -> np.ndarray:

@@ -9,6 +9,7 @@ from concurrent.futures import Executor
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import (
     ConvergenceWarning,
+    DataError,
     InputWarning,
     PriorError,
     SizeError,
@@ -26,7 +27,8 @@ from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import Target
 from admg2pymc.priors import LatentClass, check_members
-from admg2pymc.runtime.clock import watching
+from admg2pymc.runtime.clock import seconds_left
+from admg2pymc.runtime.tasks import check_executor
 
 MAX_VARIABLES = 40
 TESTED_VARIABLES = 11  # the most that converged in examples/benchmarks/posterior.py
@@ -40,7 +42,6 @@ def infer(
     knowledge: Knowledge,
     prior: LatentClass,
     options: Options,
-    progressbar: bool,
     executor: Executor | None,
 ) -> tuple[GraphSample, bool]:
     """The weighted graphs, and whether they converged."""
@@ -49,6 +50,12 @@ def infer(
             f"a posterior over graphs takes at most {MAX_VARIABLES} variables, not {len(nodes)}; "
             f"choose some with {option('nodes')}, or use discover"
         )
+    if table is not None and table.has_gaps:
+        raise DataError(
+            f"a posterior over graphs does not take {option('missing', 'model')}, and {table.incomplete:,.0f} "
+            f"rows are incomplete; use {option('missing', 'drop')}, leave out the incomplete columns, or use discover"
+        )
+    check_executor(executor)
     _check_prior(prior, nodes)
     estimator = (
         None
@@ -60,18 +67,20 @@ def infer(
     graphs = _graphs_to_enumerate(target, options.method)
     for caution in [] if table is None else _cautions(table, sampled=graphs is None):
         warnings.warn(caution, InputWarning, stacklevel=_USERS_CALL)
-    with watching(None, progressbar):
-        if graphs is None:
-            starts = [] if table is None else find_starts(table, knowledge, prior, options.random_seed)
-            sample, faults = sample_graphs(target, options, starts, executor)
-        else:
-            sample, faults = weigh_graphs(graphs, target, options.target_mcse, executor)
-    if faults := options.faults(sample) + faults:
-        advice = f"Raise {option('draws')} and {option('tune')}, add knowledge, or use fewer variables"
+    if graphs is None:
+        starts = [] if table is None else find_starts(table, knowledge, prior, options.random_seed)
+        sample, faults = sample_graphs(target, options, starts, executor)
+    else:
+        sample, faults = weigh_graphs(graphs, target, options.target_mcse, executor)
+    if faults := faults + options.faults(sample):
         message = f"the posterior over graphs has not converged: {'; '.join(faults)}"
-        warnings.warn(
-            message if graphs else f"{message}. {advice}", ConvergenceWarning, stacklevel=_USERS_CALL
-        )
+        if seconds_left() <= 0:
+            message += f". Raise {option('max_time')}"
+        elif not graphs:
+            message += (
+                f". Raise {option('draws')} and {option('tune')}, add knowledge, or use fewer variables"
+            )
+        warnings.warn(message, ConvergenceWarning, stacklevel=_USERS_CALL)
     return sample, not faults
 
 
@@ -98,8 +107,8 @@ def _check_prior(prior: LatentClass, nodes: Names) -> None:
         )
     check_members(prior, nodes)
     states = prior.states.values() if isinstance(prior.states, Mapping) else [prior.states or 0]
-    if max(states, default=0) > MAX_JOINT_STATES:
-        raise SizeError(f"a cause may have at most {MAX_JOINT_STATES} states here, not {max(states)}")
+    if (most := max([*states, prior.max_states or 0])) > MAX_JOINT_STATES:
+        raise SizeError(f"a cause may have at most {MAX_JOINT_STATES} states here, not {most}")
 
 
 def _check_required_causes(target: Target) -> None:

@@ -16,6 +16,7 @@ from admg2pymc.graph.masks import Part
 from admg2pymc.posterior.evidences import MAX_RUN, OVERHEAD, SECOND, Estimate, Estimator, Run, Term
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import LEAST_INFLATION, Target
+from admg2pymc.runtime.clock import OutOfTime
 from admg2pymc.runtime.tasks import run_tasks
 
 _PASS = 2 * SECOND
@@ -38,6 +39,7 @@ class Refiner:
 
     def __init__(self, target: Target, target_mcse: float, executor: Executor | None) -> None:
         self._target, self._mcse, self._executor = target, target_mcse, executor
+        self.stopped = False  # by the clock
 
     def refine(
         self,
@@ -73,12 +75,15 @@ class Refiner:
         self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float], aim: float, budget: float
     ) -> tuple[GraphSample, Mapping[Part, float]]:
         edges, log_evidence = sample.edges(), self._target.log_evidence
-        while budget > 0:
+        while budget > 0 and not self.stopped:
             jobs = self._doubtful(sample, parts, rare) or self._imprecise(sample, parts, edges, aim)
             if not jobs:
                 break
             former = {part: log_evidence(part) for part in (*parts, *rare)}
-            budget -= self._run(jobs, min(budget, _PASS))
+            try:
+                budget -= self._run(jobs, min(budget, _PASS))
+            except OutOfTime:
+                self.stopped = True
             sample = self._reweighted(sample, parts, [former[part] for part in parts])
             rare = {part: rare[part] * math.exp(min(log_evidence(part) - former[part], 50)) for part in rare}
         return sample, rare

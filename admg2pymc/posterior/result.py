@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from admg2pymc.data.frames import tabulate
-from admg2pymc.data.pooling import check_columns, pooled
+from admg2pymc.data.pooling import Design, check_columns, counted, pooled
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import GraphError, listed, whole, with_near_matches
 from admg2pymc.graph.admg import ADMG, Names
 from admg2pymc.graph.edges import CONFOUNDED, DIRECTED, Edge, as_edges
-from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.graph.masks import MaskGraph, masks_of
 from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.posterior.classes import top_classes
 from admg2pymc.posterior.inference import infer
@@ -26,6 +25,7 @@ from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.priors import LatentClass
 from admg2pymc.runtime.arviz_compat import inference_data
+from admg2pymc.runtime.clock import watching
 
 _EDGES_SHOWN = 12
 
@@ -50,12 +50,12 @@ class GraphPosterior:
     _sample: GraphSample
     _table: CountTable | None
     _options: Options
-    _counts: str | None  # the column of counts, which `update` looks for again
+    _design: Design  # the columns that `update` looks for again
     _selected: bool  # whether `nodes` picked the variables from among the columns
 
     @property
     def n(self) -> float:
-        """The number of observations."""
+        """The number of observations, or with weights their effective number."""
         return 0 if self._table is None else self._table.n
 
     @property
@@ -107,12 +107,13 @@ class GraphPosterior:
         return self._ranked(pairs, self._sample.ancestral()[:, ~np.eye(len(self.nodes), dtype=bool)])
 
     def top(self, k: int = 5) -> pd.DataFrame:
-        """The k most probable classes of graphs that are proven equivalent.
+        """The k most probable classes of graphs that are proven equivalent, under the data's regimes.
 
         `graph` is a class's most probable member, `probability` and `mcse` are the whole class's, and
         `members` holds all its graphs that were visited, most probable first.
         """
-        classes = top_classes(self._sample, self.nodes, whole("k", k, 1))
+        regimes = masks_of([()] if self._table is None else self._table.regimes, self.nodes)
+        classes = top_classes(self._sample, regimes, whole("k", k, 1))
         members = [tuple(self._sample.graph(i).named(self.nodes) for i in graphs) for graphs in classes]
         numbers = np.arange(len(self._sample.probabilities))
         probability, mcse = self._sample.estimate(np.column_stack([np.isin(numbers, c) for c in classes]))
@@ -131,28 +132,31 @@ class GraphPosterior:
         *,
         counts: Hashable | None = None,
         missing: str = "raise",
+        intervened: Hashable | None = None,
+        weights: Hashable | None = None,
+        max_time: float | None = None,
         progressbar: bool = True,
         executor: Executor | None = None,
     ) -> GraphPosterior:
         """A new posterior, equal to that of the pooled data under the same settings and seed.
 
-        `counts` is by default the column of counts that the first data had, if the new data has it too.
+        `counts`, `intervened` and `weights` are by default the first data's columns, if the new data has them too.
+        New weights must be on the scale of the first.
 
         Raises:
-            ValueError: if the new data has other columns, or a level that the first did not have or declare.
+            ValueError: if the new data has other columns, or a level that the first did not have or declare,
+                or if only one of the two has weights.
         """
-        if counts is None and self._counts in [str(name) for name in getattr(more_data, "columns", ())]:
-            counts = self._counts
-        check_columns(more_data, self.nodes, counts, others=self._selected)
-        if self._table is None:
-            table = tabulate(more_data, self.nodes, counts, missing)
-        else:
-            table = pooled(self._table, more_data, counts, missing)
-        sample, converged = infer(
-            self.nodes, table, self.knowledge, self.prior, self._options, progressbar, executor
-        )
-        count_name = self._counts if counts is None else str(counts)
-        return replace(self, converged=converged, _sample=sample, _table=table, _counts=count_name)
+        present = [str(name) for name in getattr(more_data, "columns", ())]
+        design = Design.of(counts, intervened, weights).filled_from(self._design, present)
+        check_columns(more_data, self.nodes, design, others=self._selected)
+        with watching(max_time, progressbar):
+            if self._table is None:
+                table, design = counted(more_data, self.nodes, design, missing)
+            else:
+                table, design = pooled(self._table, self._design, more_data, design, missing)
+            sample, converged = infer(self.nodes, table, self.knowledge, self.prior, self._options, executor)
+        return replace(self, converged=converged, _sample=sample, _table=table, _design=design)
 
     def __repr__(self) -> str:
         lines = [
@@ -167,11 +171,14 @@ class GraphPosterior:
 
     def _heading(self) -> str:
         how = "enumeration" if self.method == "enumerate" else "MCMC"
-        heading = f"Posterior over graphs on {len(self.nodes)} variables, n = {self.n:,}, by {how}"
+        heading = f"Posterior over graphs on {len(self.nodes)} variables, {self._size()}, by {how}"
         heading += "." if self.converged else ": NOT CONVERGED."
         if self.approximate_share >= 0.005:
             heading += f" {self.approximate_share:.0%} of it rests on Laplace's approximation."
         return f"{heading} The most probable edges:"
+
+    def _size(self) -> str:
+        return "n = 0" if self._table is None else self._table.size_in_words()
 
     def _edges(self) -> list[Edge]:
         """In the order of `GraphSample.edges`."""

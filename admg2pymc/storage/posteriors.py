@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from admg2pymc.data.pooling import Design
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.result import GraphPosterior
 from admg2pymc.posterior.sample import GraphSample
@@ -24,7 +25,10 @@ def encode_posterior(posterior: GraphPosterior) -> Record:
         "settings": {name: getattr(options, name) for name in _SETTINGS}
         | {"target_mcse": float(options.target_mcse)},
         "data": None if posterior._table is None else inputs.encode_data(posterior._table),
-        "counts_column": posterior._counts,
+        "counts_column": posterior._design.counts,
+        "intervened_column": posterior._design.intervened,
+        "weights_column": posterior._design.weights,
+        "total_weight": posterior._design.total_weight,
         "other_columns": posterior._selected,
         "graphs": {name: encode_array(getattr(sample, name)) for name in _GRAPH_ARRAYS},
         "chains": None if sample.trace is None else encode_array(sample.trace),
@@ -39,7 +43,12 @@ def decode_posterior(record: Record) -> GraphPosterior:
         knowledge=decode_knowledge(record["knowledge"]),
         _options=Options(**record["settings"], random_seed=record["random_seed"]),
         _table=None if record["data"] is None else inputs.decode_data(record["data"]),
-        _counts=record["counts_column"],
+        _design=Design(
+            record["counts_column"],
+            record.get("intervened_column"),
+            record.get("weights_column"),
+            record.get("total_weight", 0.0),
+        ),
         _selected=record["other_columns"],
         _sample=GraphSample(
             trace=None if record["chains"] is None else decode_array(record["chains"]),

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import networkx as nx
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import gammaln, logsumexp
 
 import admg2pymc as ap
 
@@ -33,7 +33,7 @@ def default_prior(nodes):
     return dict(prior)
 
 
-def log_evidence(data, graph, states, table_concentration=0.5):
+def log_evidence(data, graph, states, table_concentration=0.5, regimes=None):
     """Of categorical rows, summed over every assignment of `states` hidden states to every row."""
     causes = sorted(map(sorted, graph.confounded))
     hidden = np.indices((states,) * (len(causes) * len(data)))
@@ -45,7 +45,9 @@ def log_evidence(data, graph, states, table_concentration=0.5):
     for name in graph.nodes:
         given = [codes[parent] for parent in graph.parents(name)]
         given += [values for values, cause in zip(hidden, causes, strict=True) if name in cause]
-        total += _polya(codes[name], given, len(data[name].cat.categories), table_concentration)
+        free = [regime != name for regime in regimes or [""] * len(data)]
+        given, levels = [column[free] for column in given], len(data[name].cat.categories)
+        total += _polya(codes[name][free], given, levels, table_concentration)
     return float(logsumexp(total))
 
 
@@ -61,10 +63,16 @@ def _polya(values, given, levels, concentration):
     return total
 
 
-def posterior(data, states):
+def dirichlet_evidence(counts):
+    """Of (rows, levels) counts, at a concentration of 1/2."""
+    row = counts.shape[1] / 2
+    return (gammaln(counts + 0.5) - gammaln(0.5)).sum() - (gammaln(counts.sum(1) + row) - gammaln(row)).sum()
+
+
+def posterior(data, states, regimes=None):
     """Every graph with its probability, when each number in `states` is equally likely."""
     weights = {
-        graph: chance * np.mean([math.exp(log_evidence(data, graph, k)) for k in states])
+        graph: chance * np.mean([math.exp(log_evidence(data, graph, k, regimes=regimes)) for k in states])
         for graph, chance in default_prior(sorted(data.columns)).items()
     }
     total = sum(weights.values())

@@ -10,7 +10,6 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import gammaln
 
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
@@ -142,10 +141,7 @@ def test_a_family_has_its_closed_form_however_wide_its_table():
     estimator = evidences.Estimator(tabulate(data), ap.LatentClass(), 4, 0)
     for parents in (0, 0b10, 0b110, 0b1110, 0b11110):
         rows = data.groupby([np.zeros(300), *data.columns[1 : parents.bit_length()]], observed=True).A
-        counts = rows.value_counts().unstack().to_numpy()
-        exact = (gammaln(counts + 0.5) - gammaln(0.5)).sum() - (
-            gammaln(counts.sum(1) + 10) - gammaln(10)
-        ).sum()
+        exact = posterior_exact.dirichlet_evidence(rows.value_counts().unstack().to_numpy())
         assert estimator.family(0, parents) == pytest.approx(exact)
 
 

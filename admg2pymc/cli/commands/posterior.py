@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> Output:
     sections = [
         edge_table(edges[edges["probability"] >= _LEAST_PROBABILITY_SHOWN], 3),
         table(top[["graph", "probability", "mcse"]].rename(columns={"graph": "graph, or an equivalent"}), 3),
-        f"n = {result.n:,}, {status(result)}; seed {seed}; edges from {_LEAST_PROBABILITY_SHOWN} up",
+        f"{result._size()}, {status(result)}; seed {seed}; edges from {_LEAST_PROBABILITY_SHOWN} up",
     ]
     values = attributes(result, "nodes", "n", "converged", "method", "prior")
     return Output("\n\n".join(sections), values | {"random_seed": seed, "edges": edges, "top": top})

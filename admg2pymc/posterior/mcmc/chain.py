@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from time import time
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from admg2pymc.posterior.mcmc.masks import Graph
 from admg2pymc.posterior.mcmc.transplants import local_proposals, stacked, with_transplants
 from admg2pymc.posterior.mcmc.walker import Catalogue, Walker, graph_of, key_of
 from admg2pymc.posterior.target import Target
+from admg2pymc.runtime.clock import OutOfTime, tick, watching
 
 _COOLING_STAGES = 20
 _HOT_N = 10  # cooling starts as if there were this many observations
@@ -38,13 +40,23 @@ class Chain:
         self._local = self._proposals = self._anywhere = local_proposals(self._here())
 
     def act(
-        self, target: Target, catalogue: Catalogue, action: Callable[[Chain], Any]
+        self,
+        target: Target,
+        catalogue: Catalogue,
+        action: Callable[[Chain], Any],
+        activity: str,
+        deadline: float,
     ) -> tuple[Chain, Any, dict[Part, Estimate], dict[int, float]]:
-        """Act, perhaps on a worker. Returns the chain, the result, new estimates and the inflows."""
-        self._target = target
+        """Act, perhaps on a worker. Returns the chain, the result or `OutOfTime`, new estimates and the inflows."""
+        self._target, self._activity = target, activity
         self._found: dict[Part, Estimate] = {}
         self._walker.open(target.estimator.families if target.estimator else None, catalogue)
-        result = action(self)
+        try:
+            with watching(max(deadline - time(), 1e-9), progressbar=False):
+                tick()
+                result = action(self)
+        except OutOfTime as stop:
+            result = stop
         del self._target
         return self, result, self._found, self._walker.inflows()
 
@@ -105,6 +117,7 @@ class Chain:
         """Or, unless `settled`, an upper bound: the same whatever other chains have computed meanwhile."""
         if not part.causes:
             return self._target.log_evidence(part)
+        tick(self._activity)
         estimate = self._target.estimate(part, settled)
         if settled or part not in self._found:
             self._found[part] = estimate

@@ -98,7 +98,7 @@ def survey(
             scores[row, variable] = edges_log_prior(prior, variable, graph.parents[variable])
             if variable == lowest(members):
                 keys[row, variable] = key_of(graph, members, members != 0)
-                if len(families.counts):
+                if families.counts.shape[1]:
                     scores[row, variable] += _evidence(graph, members, families, library)
         for place in range(count_causes(graph.causes)):
             odds = cause_log_odds(prior, graph.causes[place])
@@ -140,7 +140,7 @@ def _step(
     log_ratio += prior_change
     old_key, old_cached, _ = _inspect(old, touched, library)
     new_key, new_cached, grade = _inspect(new, touched, library)
-    if old_key == new_key or not len(families.counts):
+    if old_key == new_key or not families.counts.shape[1]:
         if _accepts(walk.counter, log_ratio):
             _copy(new, old)
         return True
@@ -299,5 +299,5 @@ def _surrogate_evidence(graph: Graph, variables: int, families: Families) -> tup
             cells *= families.sizes[variable] if involved >> variable & 1 else 1
         for place in range(count_causes(graph.causes)):
             states *= 3 if graph.causes[place] & members and is_outermost(graph.causes, place) else 1
-        cost = max(cost, min(cells, len(families.counts)) * states / _CHEAP_CELLS)
+        cost = max(cost, min(cells, families.counts.shape[1]) * states / _CHEAP_CELLS)
     return total, cost

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from functools import partial
+from time import time
 from typing import Any
 
 import numpy as np
 
+from admg2pymc.errors import option
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.mcmc.chain import Chain
@@ -20,7 +22,7 @@ from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import GraphSample, collect
 from admg2pymc.posterior.target import Target
-from admg2pymc.runtime.clock import tick
+from admg2pymc.runtime.clock import OutOfTime, overtime, seconds_left
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.runtime.tasks import run_tasks
 
@@ -34,6 +36,7 @@ _PILOTS, _PILOT_SHARE, _SURVEY_SHARE = 6, 8, 2
 _SLICES, _STRETCHES = 8, 20  # of a survey, and of a sample
 _WARM_STAGES = 6
 _RESTARTS = 2
+_HASTY_DRAWS = 200
 _LEVEL_N = 1000  # with about this many observations, small steps still cross between modes
 _STEPS_PER_TASK = 100_000
 _STEPS_TO_UNDO = 50  # per variable: about how long a chain takes to propose one particular move
@@ -50,8 +53,24 @@ def sample_graphs(
 
     `starts` are graphs that every chain tries once.
     """
-    chains, size = _Chains(target, options, executor), len(target.nodes)
-    refiner = Refiner(target, options.target_mcse, executor)
+    chains = _Chains(target, options, executor)
+    rounds = []
+    try:
+        rounds.extend(_rounds(chains, target, options, starts, executor))
+    except OutOfTime:
+        if not rounds:
+            with overtime():
+                sample = chains.sample_in_haste(min(options.draws, _HASTY_DRAWS), _thin(len(target.nodes)))
+            return sample, [
+                f"{option('max_time')} held the chains to the hidden causes that they had met, and no error counts that"
+            ]
+    return rounds[-1]
+
+
+def _rounds(
+    chains: _Chains, target: Target, options: Options, starts: list[MaskGraph], executor: Executor | None
+) -> Iterator[tuple[GraphSample, list[str]]]:
+    refiner, size = Refiner(target, options.target_mcse, executor), len(target.nodes)
     thin, restless = _thin(size), True
     for number in range(_ROUNDS):
         budget = _BUDGET * 2**number
@@ -71,12 +90,14 @@ def sample_graphs(
         faults = refiner.check(sample, parts, rare, budget)
         if violations := len(target.excesses()):
             faults.append(f"{violations} evidences exceeded the upper bound on which the chains reject moves")
+        if refiner.stopped:
+            faults.append(f"{option('max_time')} stopped the check of the evidences")
+        yield sample, faults
         if not (faults or options.faults(sample)) or options.too_short:
             break
         # Where the chains did their part, the next round gives its greater budget to the evidences alone.
         if restless := sample.chain_error(sample.edges()).max() > _CHAIN_AIM * options.target_mcse:
             thin *= 2
-    return sample, faults
 
 
 def _thin(size: int) -> int:
@@ -93,21 +114,21 @@ class _Chains:
         self._chains = [Chain(target, seed) for seed in seeds.tolist()]
         size = len(target.nodes)
         self._trial_rate = _EVERYTHING if size < FEW_VARIABLES else _COSTLY_STEPS * max(size, 8) / _thin(size)
+        self._activity = ""
         self._inflows: Counter[int] = Counter()
         self._work_per_draw = 0.0  # work on new evidences for each draw, at the usual trial_rate
 
     def search(self, steps: int, starts: list[MaskGraph]) -> None:
         """Cool to a DAG, grow causes on it, try larger ones, and cool again through all that were found."""
         size, estimator = len(self._target.nodes), self._target.estimator
-        tick("Searching for modes", None)
+        self._activity = "Searching for modes"
         self._each(Chain.restart, steps // 4, False)
         if estimator is None:
             return
         for beta in np.geomspace(min(1, _LEVEL_N / estimator.table.n), 1, _WARM_STAGES).tolist():
-            tick("Searching for modes", None)
             self._each(Chain.wander, steps // (4 * _WARM_STAGES), beta, self._trial_rate)
         for variable in range(size):
-            tick("Trying larger causes", variable / size)
+            self._activity = f"Trying larger causes, {variable + 1} of {size}"
             self._each(Chain.kick, variable, steps // (8 * size), self._trial_rate)
         for start in starts:
             self._each(Chain.leap, [start], steps // 32, self._trial_rate)
@@ -130,7 +151,6 @@ class _Chains:
         stretches: list[list[Graph]] = []
         spent = [self._target.fitting_work()]
         while len(stretches) < _SLICES and spent[-1] - spent[0] < budget:
-            tick("Tuning", len(stretches) / _SLICES)
             stretches.append(
                 self._each(Chain.sample, draws // _SLICES, thin, self._trial_rate * _MOST_IN_SURVEY, True)
             )
@@ -147,13 +167,20 @@ class _Chains:
         )
         per_task = max(1, min(_STEPS_PER_TASK // thin, draws // _STRETCHES))
         for done in range(0, draws, per_task):
-            tick(description, done / draws)
+            self._activity = f"{description}: {done / draws:.0%}"
             arguments = min(per_task, draws - done), thin, trial_rate, False
             stretches.append(self._each(Chain.sample, *arguments, cached=cached))
         return self._drawn(stretches, thin)
 
+    def sample_in_haste(self, draws: int, thin: int) -> GraphSample:
+        """Draws among the components that have been met, from wherever the chains were stopped."""
+        self._activity = "Sampling"
+        self._each(Chain.restart, draws * thin // 2, True)
+        self._begin("Sampling")
+        return self._drawn([self._each(Chain.sample, draws, thin, 0.0, False)], thin)[0]
+
     def _begin(self, description: str) -> None:
-        tick(description, None)
+        self._activity = description
         self._each(Chain.adapt, stacked(graphs for chain in self._chains for graphs in chain.seen))
         self._inflows.clear()
 
@@ -180,16 +207,22 @@ class _Chains:
             np.arange(len(estimates)) < (len(estimates) if cached is None else cached),
             np.array([e.log_evidence if e.settled else e.most + slack for e in estimates.values()], float),
         )
+        action, deadline = partial(_call, method, arguments), time() + seconds_left()
         tasks = [
-            partial(chain.act, self._target, catalogue, partial(_call, method, arguments))
-            for chain in self._chains
+            partial(c.act, self._target, catalogue, action, self._activity, deadline) for c in self._chains
         ]
-        chains, results, found, inflows = zip(*run_tasks(tasks, self._executor), strict=True)
+        # The chains watch the deadline themselves, so that none is still running when it is used again.
+        with overtime():
+            chains, results, found, inflows = zip(
+                *run_tasks(tasks, self._executor, self._activity), strict=True
+            )
         self._chains = list(chains)
         for new, inflow in zip(found, inflows, strict=True):
             self._inflows.update(inflow)
             for part, estimate in new.items():
                 self._target.adopt(part, estimate)
+        if any(isinstance(result, OutOfTime) for result in results):
+            raise OutOfTime
         return list(results)
 
 

@@ -10,6 +10,7 @@ from admg2pymc.errors import SizeError
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.priors import LatentClass
+from admg2pymc.runtime.clock import seconds_left
 
 _LEAST_VARIABLES = 4  # below this, small steps reach every graph
 
@@ -22,6 +23,6 @@ def find_starts(table: CountTable, knowledge: Knowledge, prior: LatentClass, see
             found = discover(table, knowledge=knowledge, prior=prior, random_seed=seed, progressbar=False)
     except SizeError:  # its tables are dense, where the chains' are not
         return []
-    if not found.complete:  # it takes Ctrl-C as a request for its best graph so far
+    if not found.complete and seconds_left() > 0:  # it takes Ctrl-C as a request for its best graph so far
         raise KeyboardInterrupt
     return [MaskGraph.of(found.graph)]

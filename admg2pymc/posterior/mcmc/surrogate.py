@@ -32,7 +32,8 @@ class Families(NamedTuple):
 
     columns: np.ndarray  # (variables, cells)
     sizes: np.ndarray
-    counts: np.ndarray  # (cells,)
+    counts: np.ndarray  # (rows, cells)
+    row_of: np.ndarray  # (variables,): the counts that leave out the cells where it was set
     concentrations: np.ndarray
     idle_pair: float  # about the most that an idle cause of two costs: it can do nothing in many ways
     context: np.ndarray  # (variables,): what `surrogate` has so far let each depend on
@@ -48,7 +49,7 @@ def families_of(cells: Cells, concentrations: Sequence[float]) -> Families:
         _IDLE_PAIR * math.log1p(cells.counts.sum()),
     )
     context, members = np.zeros((2, len(cells.sizes)), np.int64)
-    data = cells.columns, cells.sizes, cells.counts, np.array(concentrations, float)
+    data = cells.columns, cells.sizes, *cells.counts_with_factor(), np.array(concentrations, float)
     return Families(
         *data, idle_pair, context, members, cells.tally(), np.zeros(slots, np.int64), np.zeros(slots)
     )
@@ -137,6 +138,7 @@ def _count_family(families: Families, child: int, parents: int) -> float:
         parents &= parents - 1
     families.members[length] = child
     size = index_cells(columns, sizes, families.members, length + 1, families.tally)
+    counts = families.counts[families.row_of[child]]
     return -cost_with(
-        columns, sizes, -1, size, sizes[child], families.counts, 1, families.concentrations, families.tally
+        columns, sizes, -1, size, sizes[child], counts, 1, families.concentrations, families.tally
     )
