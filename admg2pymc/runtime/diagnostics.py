@@ -61,7 +61,7 @@ def diagnose(
         problems.append(f"the ladder saw {round_trips} round trips, fewer than {MIN_ROUND_TRIPS}")
     if sum_squared_weights is not None and (side := rank_rhat(sum_squared_weights)) > MAX_SIDE_RHAT:
         problems.append(f"the chains sit in different modes (R-hat {side:.2f} on the squared weights)")
-    if not problems and (side := _worst_rhat(probability)) > MAX_SIDE_RHAT:
+    if not problems and (side := worst_rhat(probability)) > MAX_SIDE_RHAT:
         problems.append(f"the chains disagree on a cell's probability (R-hat {side:.2f})")
     return Diagnosis(float(series.mean()), mcse, rhat, ess, tuple(problems))
 
@@ -110,7 +110,7 @@ def rank_rhat(series: np.ndarray, most_draws: int = _RANKED_SIDE_DRAWS) -> float
         return float(np.nan_to_num(arviz_compat.rhat(thinned), nan=np.inf, posinf=np.inf))
 
 
-def _worst_rhat(probability: np.ndarray) -> float:
+def worst_rhat(probability: np.ndarray) -> float:
     """ArviZ's R-hat of the few cells whose chain means lie furthest apart."""
     between = probability.mean(axis=1).std(axis=0) / np.maximum(probability.std(axis=(0, 1)), 1e-300)
     return max((rank_rhat(probability[..., cell]) for cell in np.argsort(between)[-3:]), default=1.0)

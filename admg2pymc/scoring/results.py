@@ -44,7 +44,7 @@ class ByMembers(Mapping[Names, Value]):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _ComponentResult:
+class ComponentResult:
     mcse: float
     sampler: str  # "compiled", "pymc", or "exact" for a closed form
     states: Mapping[Names, int]  # of each latent
@@ -65,7 +65,7 @@ class _ComponentResult:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ComponentScore(_ComponentResult):
+class ComponentScore(ComponentResult):
     """The WBIC of one c-component."""
 
     wbic: float
@@ -73,7 +73,7 @@ class ComponentScore(_ComponentResult):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ComponentEvidence(_ComponentResult):
+class ComponentEvidence(ComponentResult):
     """The evidence of one c-component."""
 
     log_evidence: float
@@ -81,11 +81,11 @@ class ComponentEvidence(_ComponentResult):
     learning_coefficient: float
 
 
-Part = TypeVar("Part", bound=_ComponentResult)
+Part = TypeVar("Part", bound=ComponentResult)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class _GraphResult(Generic[Part]):
+class GraphResult(Generic[Part]):
     graph: ADMG
     prior: Prior
     components: ByMembers[Part]
@@ -138,7 +138,7 @@ class _GraphResult(Generic[Part]):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Score(_GraphResult[ComponentScore]):
+class Score(GraphResult[ComponentScore]):
     """A graph's WBIC: the sum over its `components`, in nats. Lower is better."""
 
     assume: tuple[str, ...] = ()
@@ -167,7 +167,7 @@ class Score(_GraphResult[ComponentScore]):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Evidence(_GraphResult[ComponentEvidence]):
+class Evidence(GraphResult[ComponentEvidence]):
     """A graph's log marginal likelihood: the sum over its `components`. Higher is better."""
 
     @property
@@ -192,7 +192,7 @@ class Evidence(_GraphResult[ComponentEvidence]):
         return f"<Evidence: {self._headline('log_evidence')}>"
 
 
-def warn_if_unsettled(result: Score | Evidence, sampling: Sampling) -> None:
+def warn_if_unsettled(result: GraphResult[Any], sampling: Sampling) -> None:
     """Say what failed and what to change."""
     for members, part in result.components.items():
         if part.problems:

@@ -7,7 +7,15 @@ from typing import Any
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.admg import Names
 from admg2pymc.scoring.fitted import CellFit
-from admg2pymc.scoring.results import ByMembers, ComponentEvidence, ComponentScore, Evidence, Score
+from admg2pymc.scoring.results import (
+    ByMembers,
+    ComponentEvidence,
+    ComponentResult,
+    ComponentScore,
+    Evidence,
+    GraphResult,
+    Score,
+)
 from admg2pymc.storage import inputs
 from admg2pymc.storage.traces import decode_trace, encode_trace
 from admg2pymc.storage.values import Kind, Record, decode_array, encode_array, encode_number
@@ -17,17 +25,17 @@ _EVIDENCE_NUMBERS = ("log_evidence", "log_support", "learning_coefficient")
 
 def encode_score(score: Score) -> Record:
     components = [
-        {"wbic": encode_number(part.wbic), "fit": _encode_fit(part._fit)} | _encode_run(members, part)
+        {"wbic": encode_number(part.wbic), "fit": _encode_fit(part._fit)} | encode_run(members, part)
         for members, part in score.components.items()
     ]
-    return _encode_inputs(score) | {"edited": score._edited, "assume": score.assume, "components": components}
+    return encode_inputs(score) | {"edited": score._edited, "assume": score.assume, "components": components}
 
 
 def decode_score(record: Record) -> Score:
-    given = _decode_inputs(record)
+    given = decode_inputs(record)
     components = {
         tuple(part["members"]): ComponentScore(
-            wbic=float(part["wbic"]), _fit=_decode_fit(part["fit"], given["_data"]), **_decode_run(part)
+            wbic=float(part["wbic"]), _fit=_decode_fit(part["fit"], given["_data"]), **decode_run(part)
         )
         for part in record["components"]
     }
@@ -41,25 +49,25 @@ def decode_score(record: Record) -> Score:
 
 def encode_evidence(evidence: Evidence) -> Record:
     components = [
-        {name: encode_number(getattr(part, name)) for name in _EVIDENCE_NUMBERS} | _encode_run(members, part)
+        {name: encode_number(getattr(part, name)) for name in _EVIDENCE_NUMBERS} | encode_run(members, part)
         for members, part in evidence.components.items()
     ]
-    return _encode_inputs(evidence) | {"components": components}
+    return encode_inputs(evidence) | {"components": components}
 
 
 def decode_evidence(record: Record) -> Evidence:
     components = {
-        tuple(part["members"]): ComponentEvidence(**_decode_run(part), **_decode_numbers(part))
+        tuple(part["members"]): ComponentEvidence(**decode_run(part), **_decode_numbers(part))
         for part in record["components"]
     }
-    return Evidence(components=ByMembers(components), **_decode_inputs(record))
+    return Evidence(components=ByMembers(components), **decode_inputs(record))
 
 
 def _decode_numbers(part: Record) -> dict[str, Any]:
     return {name: float(part[name]) for name in _EVIDENCE_NUMBERS}
 
 
-def _encode_inputs(result: Score | Evidence) -> Record:
+def encode_inputs(result: GraphResult[Any]) -> Record:
     return {
         "graph": inputs.encode_graph(result.graph),
         "prior": inputs.encode_prior(result.prior),
@@ -68,7 +76,7 @@ def _encode_inputs(result: Score | Evidence) -> Record:
     }
 
 
-def _decode_inputs(record: Record) -> dict[str, Any]:
+def decode_inputs(record: Record) -> dict[str, Any]:
     return {
         "graph": inputs.decode_graph(record["graph"]),
         "prior": inputs.decode_prior(record["prior"]),
@@ -77,7 +85,7 @@ def _decode_inputs(record: Record) -> dict[str, Any]:
     }
 
 
-def _encode_run(members: Names, part: ComponentScore | ComponentEvidence) -> Record:
+def encode_run(members: Names, part: ComponentResult) -> Record:
     return {
         "members": members,
         "mcse": encode_number(part.mcse),
@@ -91,7 +99,7 @@ def _encode_run(members: Names, part: ComponentScore | ComponentEvidence) -> Rec
     }
 
 
-def _decode_run(record: Record) -> dict[str, Any]:
+def decode_run(record: Record) -> dict[str, Any]:
     return {
         "mcse": float(record["mcse"]),
         "rhat": float(record["rhat"]),
