@@ -27,6 +27,7 @@ from admg2pymc.runtime.seeds import stream
 
 _THOROUGH = em.Schedule(em.LIKELIHOOD, starts=40, tolerance=1e-5, cycles=2000)
 _FEWEST_STARTS, _AGREEING_STARTS, _SAME_FIT_NATS = 6, 3, 0.05
+_ROUGH = em.Schedule(em.LIKELIHOOD, starts=7, tolerance=0.005, cycles=200)
 _QUICK = em.Schedule(em.LIKELIHOOD, starts=2, tolerance=0.02, cycles=100)
 _QUICK_JOINT_STATES, _FEWEST_STATES, _NEAR_BOUND_NATS = 64, 3, 1.0
 _RUNG = em.Schedule(em.LIKELIHOOD, starts=6, tolerance=2e-4, cycles=1000)
@@ -139,6 +140,14 @@ def best_fit(plan: Plan, rng: np.random.Generator) -> tuple[float, bool]:
         return Conjugate.of_plan(plan).max_loglik(), True
     best = em.maximise(lay_out(plan), _THOROUGH, rng, _agree)
     return best.height, _agree(best.heights)
+
+
+def rough_fit(plan: Plan, rng: np.random.Generator) -> tuple[float, float]:
+    """The log-likelihood that a few short runs of EM reach, and as much more as they differ among themselves."""
+    best = em.maximise(
+        lay_out(plan), _ROUGH, rng, lambda fits: len(fits) > 2 and np.ptp(fits) < _NEAR_BOUND_NATS
+    )
+    return best.height, 2 * best.height - float(np.median(best.heights))
 
 
 def _agree(fits: list[float]) -> bool:

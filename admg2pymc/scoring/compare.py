@@ -6,7 +6,8 @@ import math
 import warnings
 from collections.abc import Hashable, Mapping
 from concurrent.futures import Executor
-from typing import Any, NamedTuple
+from itertools import combinations
+from typing import Any
 
 import pandas as pd
 
@@ -23,29 +24,22 @@ from admg2pymc.errors import (
     option,
 )
 from admg2pymc.graph.admg import ADMG, as_graph, split
-from admg2pymc.graph.equivalence import equivalent
 from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.priors import Canonical, Prior, as_prior, is_unrestricted
-from admg2pymc.runtime.clock import watching
-from admg2pymc.runtime.diagnostics import TIE_NATS
+from admg2pymc.priors import Canonical, LatentClass, Prior, as_prior, is_custom
+from admg2pymc.runtime.clock import OutOfTime, overtime, seconds_left, watching
 from admg2pymc.runtime.seeds import RandomSeed
-from admg2pymc.scoring.bic import Fit, bic, maximum_likelihood
+from admg2pymc.scoring.bic import bic, models_for_bic
 from admg2pymc.scoring.evidence import evidence_of_graphs, for_evidence
-from admg2pymc.scoring.results import ComponentEvidence, ComponentScore, Evidence, Score, warn_if_unsettled
+from admg2pymc.scoring.ranking import Entry, rank
+from admg2pymc.scoring.results import Evidence, Score, warn_if_unsettled
 from admg2pymc.scoring.score import score_graphs
+from admg2pymc.scoring.witness import Saturated, Witness
 
 CRITERIA = ("wbic", "evidence", "bic")
 SATURATED = "saturated"
-
-
-class _Entry(NamedTuple):
-    score: float
-    mcse: float = 0.0
-    converged: bool = True
-    graph: ADMG | None = None  # set only where the model is the graph's own, so that equivalence carries over
-    prior: Prior | None = None
-    parts: frozenset[ComponentScore | ComponentEvidence] = frozenset()
+_VERDICTS_SHARE = 0.1  # of max_time, kept back from the scores
+_UNSCORED = Entry(math.nan, math.nan, False)
 
 
 def compare(
@@ -56,6 +50,8 @@ def compare(
     saturated: bool = False,
     counts: Hashable | None = None,
     missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
     prior: Prior | None = None,
     sampler: str = "auto",
     draws: int | None = None,
@@ -63,6 +59,7 @@ def compare(
     chains: int = 4,
     temperatures: int | None = None,
     target_mcse: float | None = None,
+    max_time: float | None = None,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
@@ -71,12 +68,18 @@ def compare(
 
     Args:
         criterion: "wbic", "evidence" (its negative, so that lower is better here too) or "bic".
-        saturated: Adds a rival with no constraints. A graph that loses to it does not fit.
+        saturated: Adds a rival with no constraints. A graph that is worse than it does not fit.
+        max_time: Seconds for the whole call. What is unfinished by then is "unresolved".
 
     Returns:
-        A frame indexed by name, best first, with `score`, `mcse`, `delta`, `converged` and `verdict`. That is
-        "best", "tied", "worse", or "unresolved" where this row or the leader did not converge. A tie is a gap
-        under 3 nats plus twice its error, or a proven equivalence. It means "not refuted", never "confirmed".
+        A frame indexed by name, lowest score first, with `score`, `mcse`, `delta`, `converged`, `verdict`, `n` and
+        the `reason` for the verdict. "best" is the lowest score. "worse" takes a gap of 3 nats plus twice its
+        error, and a second witness that no prior moves: a worse fit, or more parameters than the fit repays.
+        "tied" means "not refuted", never "confirmed". From "unresolved" nothing follows.
+
+    Warns:
+        ConvergenceWarning: if a check fails, or time runs out.
+        InputWarning: if the table is too sparse for the criterion, or the scores contradict the fits.
 
     Raises:
         ValueError: if the graphs are over different variables, or the scores are of different data.
@@ -86,38 +89,36 @@ def compare(
     )
     _check_request(graphs, criterion, saturated)
     results = {name: given for name, given in graphs.items() if isinstance(given, Score | Evidence)}
-    rivals = {
-        name: as_graph(given) for name, given in graphs.items() if not isinstance(given, Score | Evidence)
-    }
+    rivals = {name: as_graph(given) for name, given in graphs.items() if name not in results}
     variables = _shared_variables(rivals | {name: result.graph for name, result in results.items()})
-    table = _shared_table(
-        results, None if data is None and not rivals else tabulate(data, variables, counts, missing)
-    )
     prior = as_prior(prior)
     if rivals:
         check_cause_keys(prior, (component for graph in rivals.values() for component in split(graph)))
 
-    entries: dict[Hashable, _Entry] = {SATURATED: _saturated(table, criterion)} if saturated else {}
-    if criterion == "bic":
-        with watching(None, progressbar):
-            entries |= {name: _bic(graph, table, prior, sampling.seed) for name, graph in rivals.items()}
-    else:
-        sampling = for_evidence(sampling) if criterion == "evidence" else sampling
-        run = evidence_of_graphs if criterion == "evidence" else score_graphs
-        with watching(None, progressbar):
-            fresh = run(list(rivals.values()), table, prior, sampling) if rivals else []
-        for result in fresh:
-            warn_if_unsettled(result, sampling)
-        results |= dict(zip(rivals, fresh, strict=True))
-        entries |= {name: _entry(result) for name, result in results.items()}
-    if criterion == "evidence" and any(isinstance(result.prior, Canonical) for result in results.values()):
-        warnings.warn(
-            "under Canonical the evidence includes log_support, which charges for confounding as such and differs "
-            f"between equivalent graphs; prefer {option('criterion', 'wbic')} or {option('prior', 'LatentClass')}",
-            InputWarning,
-            stacklevel=2,
+    with watching(max_time, progressbar):
+        reserve = _VERDICTS_SHARE * seconds_left()
+        given = data is not None or rivals
+        table = _shared_table(
+            results, tabulate(data, variables, counts, missing, intervened, weights) if given else None
         )
-    return _ranking(entries)
+        # The fits take no seed from the call, so finished scores get the same verdicts every time.
+        witness = Witness(table, sampling.seed if criterion == "bic" else 0, thorough=criterion == "bic")
+        entries = {name: _entry(result, witness) for name, result in results.items()}
+        with watching(max_time and (1 - _VERDICTS_SHARE) * max_time):
+            if saturated:
+                entries[SATURATED] = _saturated(witness, criterion, prior, sampling)
+            entries |= _scored(rivals, witness, criterion, prior, sampling)
+        if criterion == "evidence" and any(isinstance(entry.prior, Canonical) for entry in entries.values()):
+            warnings.warn(
+                "under Canonical the evidence includes log_support, which charges for confounding as such and "
+                f"differs between equivalent graphs; prefer {option('criterion', 'wbic')} or "
+                f"{option('prior', 'LatentClass')}",
+                InputWarning,
+                stacklevel=2,
+            )
+        seconds = max(seconds_left(), reserve, 1e-9)
+        with overtime(), watching(seconds):
+            return rank(entries, witness, criterion)
 
 
 def _check_request(graphs: Mapping[Hashable, object], criterion: str, saturated: bool) -> None:
@@ -154,60 +155,95 @@ def _shared_table(results: Mapping[Hashable, Score | Evidence], table: CountTabl
     for name, other in others:
         if other.fingerprint() != first.fingerprint():
             raise DataError(
-                f"scores of different data cannot be compared: {name} (n = {other.n:,}) and {first_name} "
-                f"(n = {first.n:,}) differ in their rows or levels"
+                f"scores of different data cannot be compared: {name} ({other.size_in_words()}) and {first_name} "
+                f"({first.size_in_words()}) differ in their {_difference(first, other)}"
             )
     return first
 
 
-def _entry(result: Score | Evidence) -> _Entry:
-    edited = isinstance(result, Score) and result._edited
+def _difference(one: CountTable, other: CountTable) -> str:
+    if one.regimes != other.regimes:
+        return f"regimes ({option('intervened')})"
+    if one.has_gaps != other.has_gaps:
+        return f"incomplete rows ({option('missing')})"
+    return f"weights ({option('weights')})" if one.counts.dtype != other.counts.dtype else "rows or levels"
+
+
+def _scored(
+    graphs: Mapping[Any, ADMG], witness: Witness, criterion: str, prior: Prior, sampling: Sampling
+) -> dict[Hashable, Entry]:
+    if criterion == "bic" or not graphs:
+        return {name: _bic(graph, witness, prior) for name, graph in graphs.items()}
+    sampling = for_evidence(sampling) if criterion == "evidence" else sampling
+    run = evidence_of_graphs if criterion == "evidence" else score_graphs
+    try:
+        fresh = run(list(graphs.values()), witness.table, prior, sampling)
+    except OutOfTime:
+        return dict.fromkeys(graphs, _unscored("the graphs"))
+    for result in fresh:
+        warn_if_unsettled(result, sampling)
+    return {name: _entry(result, witness) for name, result in zip(graphs, fresh, strict=True)}
+
+
+def _unscored(what: object) -> Entry:
+    warnings.warn(f"{option('max_time')} ran out before {what} had a score", ConvergenceWarning, stacklevel=4)
+    return _UNSCORED
+
+
+def _entry(result: Score | Evidence, witness: Witness) -> Entry:
+    parts, prior = result.components.values(), result.prior
+    states = {cause: size for part in parts for cause, size in part.states.items()}
+    assume = result.assume if isinstance(result, Score) else ()
+    models = witness.of_graph(result.graph, states if isinstance(prior, LatentClass) else None, assume)
+    few_states = isinstance(prior, Canonical) and any(
+        states.get(cause, enough) < enough for model in models for cause, enough in model.plan.states.items()
+    )
+    custom = few_states or is_custom(prior) or (isinstance(result, Score) and result._edited)
     value = result.wbic if isinstance(result, Score) else -result.log_evidence
-    graph = result.graph if is_unrestricted(result.prior) and not edited else None
-    return _Entry(
-        value, result.mcse, result.converged, graph, result.prior, frozenset(result.components.values())
+    return Entry(
+        value, result.mcse, result.converged, models, result.graph, prior, assume, custom, frozenset(parts)
     )
 
 
-def _bic(graph: ADMG, table: CountTable, prior: Prior, seed: int) -> _Entry:
-    fit = maximum_likelihood(graph, table, prior, seed)
-    if not fit.converged:
+def _bic(graph: ADMG, witness: Witness, prior: Prior) -> Entry:
+    try:
+        models = models_for_bic(graph, prior, witness)
+        value = bic(models, witness.table.n)
+    except OutOfTime:
+        return _unscored(graph)
+    if not (converged := all(model.fit.converged for model in models)):
         message = (
             f"EM's starts did not agree on the best fit of {graph}, so its BIC may be too high; use WBIC"
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return _Entry(bic(fit, table.n), 0.0, fit.converged, graph if is_unrestricted(prior) else None, prior)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    return Entry(value, 0.0, converged, models, graph, prior)
 
 
-def _saturated(table: CountTable, criterion: str) -> _Entry:
-    model = Conjugate.saturated(table)
+def _saturated(witness: Witness, criterion: str, prior: Prior, sampling: Sampling) -> Entry:
+    """One Dirichlet over the cells of each regime. With gaps that has no closed form, so a complete DAG stands in."""
+    table = witness.table
+    if table.has_gaps:
+        if table.intervened is not None:
+            raise InputError(
+                f"{option('saturated')} cannot take both experiments and incomplete rows; use "
+                f"{option('missing', 'drop')}, or leave the saturated rival out"
+            )
+        complete = {SATURATED: ADMG(combinations(table.variables, 2), nodes=table.variables)}
+        return _scored(complete, witness, criterion, type(prior)(), sampling)[SATURATED]
+    model = Saturated(witness)
+    tables = [_any_distribution(own, targets) for targets, own in model.regimes()]
     if criterion == "bic":
-        return _Entry(bic(Fit(model.max_loglik(), int(model.levels) - 1, True), table.n))
-    return _Entry(
-        -(model.log_evidence() if criterion == "evidence" else model.mean_loglik(1 / math.log(table.n)))
-    )
+        value = bic([model], table.n)
+    elif criterion == "evidence":
+        value = -math.fsum(own.log_evidence() for own in tables)
+    else:
+        value = -math.fsum(own.mean_loglik(1 / math.log(table.n)) for own in tables)
+    return Entry(value, models=frozenset([model]))
 
 
-def _ranking(entries: Mapping[Hashable, _Entry]) -> pd.DataFrame:
-    names = sorted(entries, key=lambda name: (entries[name].score, str(name)))
-    leader = entries[names[0]]
-    rows = [
-        (entry.score, entry.mcse, entry.score - leader.score, entry.converged, _verdict(entry, leader))
-        for entry in (entries[name] for name in names)
-    ]
-    index = pd.Index(names, tupleize_cols=False)
-    return pd.DataFrame(rows, index=index, columns=["score", "mcse", "delta", "converged", "verdict"])
-
-
-def _verdict(entry: _Entry, leader: _Entry) -> str:
-    if not (entry.converged and leader.converged):
-        return "unresolved"
-    if entry is leader:
-        return "best"
-    # A component that both have is one run, whose error cancels.
-    error = math.hypot(*sorted(part.mcse for part in entry.parts ^ leader.parts))
-    if entry.score - leader.score < TIE_NATS + 2 * error:
-        return "tied"
-    if entry.graph is None or leader.graph is None or entry.prior != leader.prior:
-        return "worse"
-    return "tied" if equivalent(entry.graph, leader.graph) else "worse"
+def _any_distribution(regime: CountTable, targets: tuple[str, ...]) -> Conjugate:
+    """Of the other variables, given those that were set."""
+    free = {name: labels for name, labels in regime.levels.items() if name not in targets}
+    places = [regime.variables.index(name) for name in free]
+    pooled = Conjugate.saturated(CountTable(free, regime.codes[:, places], regime.counts))
+    return pooled._replace(row_of=regime.groups(targets))

@@ -20,8 +20,12 @@ def run(arguments: Namespace) -> Output:
     ranking = ap.compare(graphs, data, saturated=arguments.saturated, **keywords)
     ranking = ranking.rename_axis("name").reset_index()
     criterion, seed = arguments.criterion or "wbic", keywords["random_seed"]
+    rows = table(ranking.drop(columns=["n", "reason"])).splitlines()
+    text = "\n".join(f"{row}  {why}" for row, why in zip(rows, ["reason", *ranking["reason"]], strict=True))
+    n = ranking["n"].iloc[0].item()
+    size = f"n = {n:,}" if isinstance(n, int) else f"effective n = {n:,.1f}"
     return Output(
-        f"{table(ranking)}\n\n{criterion} in nats, lower is better; seed {seed}",
+        f"{text}\n\n{criterion} in nats, lower is better; {size}; seed {seed}",
         {
             "criterion": criterion,
             "prior": keywords["prior"],

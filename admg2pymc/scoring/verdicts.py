@@ -1,0 +1,109 @@
+"""The second witness that `worse` needs: whether the best fits and the parameters bear out a gap in the scores.
+
+One graph fits worse than another if it falls short by 3 nats, plus one for each parameter that it saves. It spends
+more parameters if it has more, and the other does not fit worse. Two graphs cannot each be worse than the other, so
+no prior and no criterion can reverse the verdict.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Set
+from enum import Enum, auto
+
+from admg2pymc.errors import SizeError
+from admg2pymc.runtime.diagnostics import TIE_NATS
+from admg2pymc.scoring.witness import Model
+
+_SAME_FIT_NATS = 0.1
+
+
+class Finding(Enum):
+    """Of the graph that is behind."""
+
+    FITS_WORSE = auto()
+    SPENDS_MORE = auto()
+    ALIKE = auto()
+    FITS_BETTER = auto()  # with more parameters
+    DOMINATES = auto()  # it fits better with no more parameters
+    SPARSE = auto()  # the score is outside its range, and the fits do not settle the matter
+    UNKNOWN = auto()  # a best fit is out of reach
+
+    @property
+    def is_worse(self) -> bool:
+        return self in (Finding.FITS_WORSE, Finding.SPENDS_MORE)
+
+
+def is_behind(gap: float, error: float) -> bool:
+    """Whether a difference of scores is more than a tie."""
+    return gap >= TIE_NATS + 2 * error
+
+
+def weigh(
+    own: Set[Model],
+    other: Set[Model],
+    n: float,
+    *,
+    asymptotic: bool = True,
+    odds: float = 0.0,
+    quick: bool = False,
+) -> Finding:
+    """What the fits and parameters say of `own`, whose score is behind `other`'s.
+
+    Args:
+        asymptotic: The score only approximates the evidence, and needs many observations to a parameter.
+        odds: The log odds that the user's beliefs give `other`. They count as fit does.
+        quick: `own` gets the closed-form bound on its fit. If it is worse even so, it is worse.
+    """
+    own, other = own - other, other - own
+    try:
+        extra, sparse = parameters(own) - parameters(other), bool(sparse_models(own, other))
+        short = odds + _loglik(other) - (math.fsum(m.bound for m in own) if quick else _generous(own))
+        if short >= _margin(own, other, sparse):
+            return Finding.FITS_WORSE
+        repays = -short >= _margin(other, own, False)
+        charged = is_behind(short + extra * math.log(n) / 2, 0.0)
+        if extra > 0 and charged and not repays and not (sparse and asymptotic):
+            return Finding.SPENDS_MORE
+        if quick or not all(model.fit.converged for model in own | other):
+            return Finding.UNKNOWN
+        if extra == 0 and abs(shortfall(own, other)) < _SAME_FIT_NATS:
+            return Finding.ALIKE
+        if sparse and asymptotic:
+            return Finding.SPARSE
+        if _loglik(own) - _generous(other) - odds >= _margin(other, own, sparse):
+            return Finding.FITS_BETTER if extra > 0 else Finding.DOMINATES
+    except SizeError:
+        return Finding.UNKNOWN
+    return Finding.ALIKE
+
+
+def sparse_models(own: Set[Model], other: Set[Model]) -> list[Model]:
+    """Those that only one of the graphs has, since the errors of the others cancel."""
+    return sorted((model for model in own ^ other if model.is_sparse), key=lambda model: model.block)
+
+
+def parameters(models: Set[Model]) -> int:
+    return sum(model.parameters for model in models)
+
+
+def shortfall(own: Set[Model], other: Set[Model]) -> float:
+    """The nats by which `own`'s best fit is below `other`'s."""
+    return _loglik(other - own) - _loglik(own - other)
+
+
+def _loglik(models: Set[Model]) -> float:
+    return math.fsum(model.fit.loglik for model in models)
+
+
+def _generous(models: Set[Model]) -> float:
+    return math.fsum(model.fit.upper + model.fit.excused for model in models)
+
+
+def _margin(own: Set[Model], other: Set[Model], sparse: bool) -> float:
+    """A needless parameter gains half a nat on average, and k of them gain 3 + k in under 1% of samples.
+
+    On a sparse table the gains of two graphs are mostly noise, so two standard deviations of that are added.
+    """
+    noise = 2 * math.sqrt(math.fsum(model.exposed for model in other)) if sparse else 0.0
+    return TIE_NATS + max(parameters(other) - parameters(own), 0) + noise

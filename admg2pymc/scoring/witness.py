@@ -1,0 +1,214 @@
+"""What no prior moves: the best fit of each block of a graph, and its number of parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from admg2pymc.compiler.assumptions import Restrictions, restrictions_of
+from admg2pymc.compiler.gaps import blocks, districts
+from admg2pymc.compiler.plan import Plan
+from admg2pymc.compiler.planner import describe
+from admg2pymc.data.table import MISSING, CountTable, number_rows
+from admg2pymc.graph.admg import ADMG, Component, Names
+from admg2pymc.graph.dimension import dimension
+from admg2pymc.graph.masks import MaskGraph, mask_of, masks_of
+from admg2pymc.inference.best_fit import BestFit, best_fit, maximum_likelihood_of, rough_fit
+from admg2pymc.inference.fit_bounds import markov_bound
+from admg2pymc.priors import Canonical, LatentClass
+from admg2pymc.runtime.seeds import stream
+from admg2pymc.scoring.rank import free_parameters, jacobian_rank
+
+States = Mapping[Names, int]
+
+_QUICK_RANK = 120  # parameters, up to which the Jacobian's rank takes a moment
+_FEW_THIN_PARAMETERS = 8
+_EXACT_NATS = 0.01
+
+
+class Fit(NamedTuple):
+    loglik: float  # that a model reaches
+    upper: float  # that none is taken to exceed
+    excused: float = 0.0  # nats that chance could have cost, by breaking inequalities that hold
+    converged: bool = True
+
+
+class Model:
+    """A block's model on a table. Its causes are unrestricted, unless they have `states`."""
+
+    def __init__(
+        self,
+        block: Component,
+        data: Witness,
+        states: States | None = None,
+        assumed: Restrictions | None = None,
+    ) -> None:
+        self.block, self._data, self._states, self._assumed = block, data, states, assumed
+
+    @cached_property
+    def plan(self) -> Plan:
+        table = self._data.table
+        varying = {name for name in self.block.members if len(table.levels[name]) > 1}
+        plan = describe(self.block, table, LatentClass() if self._states else Canonical(), varying)
+        return plan.with_states(self._states or {})
+
+    @cached_property
+    def bound(self) -> float:
+        """No fit is higher. It comes in closed form, and knows of no inequality."""
+        return markov_bound(self.plan)
+
+    @cached_property
+    def fit(self) -> Fit:
+        if not self._states:
+            best = maximum_likelihood_of(self.block, self._data.table, self._assumed, self._data.seed)
+            upper = best.loglik if best.converged else best.upper
+            return Fit(best.loglik, upper, self._excused(best), best.converged)
+        rng = stream(self._data.seed, "bic", self.block.members)
+        if self._data.thorough:
+            loglik, converged = best_fit(self.plan, rng)
+            return Fit(loglik, loglik if converged else self.bound, converged=converged)
+        loglik, upper = rough_fit(self.plan, rng)
+        return Fit(loglik, min(upper, max(self.bound, loglik)))
+
+    def _excused(self, best: BestFit) -> float:
+        """A nat for each inequality past the first that binds. Each bends the fit in two contexts or more."""
+        if not (self.block.causes or self._assumed):
+            return 0.0
+        data, members = best.plan.data, self.block.members
+        given = [
+            np.where(data.is_set(name) | (name not in members), data.column(name), MISSING)
+            for name in data.variables
+        ]
+        context = number_rows(given, len(data.counts))
+        frequency = data.counts / np.bincount(context, data.counts)[context]
+        with np.errstate(divide="ignore"):
+            lost = np.bincount(context, data.counts * np.log(frequency / best.probability))
+        return max(min((lost > _EXACT_NATS).sum() / 2 - 1, self.bound - best.loglik), 0.0)
+
+    def dimension(self) -> int:
+        """With every declared level, as BIC counts it."""
+        table = self._data.table
+        return (
+            jacobian_rank(self.plan)
+            if self._states
+            else self._unrestricted(self.block, table.sizes(table.variables))
+        )
+
+    @cached_property
+    def parameters(self) -> int:
+        """The dimension, less the levels that never occur. For many latent classes it is a plain count."""
+        if not self._states:
+            return self._unrestricted(self.block, self._data.sizes)
+        count = free_parameters(self.plan)
+        return (
+            jacobian_rank(self.plan)
+            if count <= _QUICK_RANK
+            else min(count, self._data.cells(self.block.variables))
+        )
+
+    def _unrestricted(self, block: Component, sizes: Sequence[int]) -> int:
+        nodes, parents = self._data.table.variables, dict(zip(block.members, block.parents, strict=True))
+        graph = MaskGraph(
+            masks_of((parents.get(name, ()) for name in nodes), nodes), masks_of(block.causes, nodes)
+        )
+        varying, (members,) = (
+            mask_of(v for v, size in enumerate(sizes) if size > 1),
+            masks_of([parents], nodes),
+        )
+        return dimension(graph.induced(varying), members & varying, sizes, self._data.regimes)
+
+    def _tables(self) -> Iterator[tuple[Sequence[str], float]]:
+        """The observed parents of each table, and the parameters in one of its rows."""
+        if self._states:
+            for table in self.plan.tables:
+                yield table.parents, math.prod(table.latent_sizes) * (self._data.cells([table.name]) - 1)
+            return
+        for district in districts(self.block):
+            outside = sorted(set(district.variables) - set(district.members))
+            yield outside, self._unrestricted(district, self._data.sizes) / self._data.cells(outside)
+
+    @cached_property
+    def _exposure(self) -> tuple[float, float]:
+        """The parameters in the rows that occur, and in those with fewer tempered observations than parameters."""
+        table, exposed, thin = self._data.table, 0.0, 0.0
+        for parents, parameters in self._tables():
+            tempered = np.bincount(table.groups(parents), table.counts) / math.log(table.n)
+            exposed, thin = (
+                exposed + parameters * len(tempered),
+                thin + parameters * (tempered < parameters).sum(),
+            )
+        return exposed, thin
+
+    @property
+    def exposed(self) -> float:
+        return self._exposure[0]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether most parameters have under log n observations, so that WBIC's tempered posterior is the prior."""
+        exposed, thin = self._exposure
+        return thin > max(exposed / 2, _FEW_THIN_PARAMETERS)
+
+
+class Saturated(Model):
+    """In each regime, any distribution of the other variables given those that were set. Rows must be complete."""
+
+    def __init__(self, data: Witness) -> None:
+        nodes = data.table.variables
+        super().__init__(Component(nodes, ((),) * len(nodes), (nodes,)), data)
+
+    def regimes(self) -> Iterator[tuple[Names, CountTable]]:
+        table = self._data.table
+        for targets in table.regimes:
+            rows = np.all([table.is_set(name) == (name in targets) for name in table.variables], axis=0)
+            yield targets, table.select(rows)
+
+    @cached_property
+    def bound(self) -> float:
+        logliks = []
+        for targets, own in self.regimes():
+            row = own.groups(targets)
+            logliks.append(own.counts @ np.log(own.counts / np.bincount(row, own.counts)[row]))
+        return math.fsum(logliks)
+
+    @cached_property
+    def fit(self) -> Fit:
+        return Fit(self.bound, self.bound)
+
+    def _unrestricted(self, block: Component, sizes: Sequence[int]) -> int:
+        size = dict(zip(block.members, sizes, strict=True))
+        return sum(
+            math.prod(sizes) - math.prod(size[v] for v in targets) for targets in self._data.table.regimes
+        )
+
+
+class Witness:
+    """Hands out the models of graphs on one table. Graphs that share a block share its model, and so its fit."""
+
+    def __init__(self, table: CountTable, seed: int, thorough: bool = False) -> None:
+        self.table, self.seed, self.thorough = table, seed, thorough
+        self.regimes = masks_of(table.regimes, table.variables)
+        self.sizes = [len(np.unique(column[column != MISSING])) for column in table.codes.T]
+        self._models: dict[tuple[object, ...], Model] = {}
+
+    def cells(self, variables: Sequence[str]) -> int:
+        return math.prod(self.sizes[self.table.variables.index(name)] for name in variables)
+
+    def of_graph(
+        self, graph: ADMG, states: States | None = None, assume: Sequence[str] = ()
+    ) -> frozenset[Model]:
+        restrictions = restrictions_of(assume, graph, self.table.levels)
+        return frozenset(self.of_block(block, states, restrictions) for block in blocks(graph, self.table))
+
+    def of_block(
+        self, block: Component, states: States | None = None, restrictions: Restrictions | None = None
+    ) -> Model:
+        own_states = {cause: states[cause] for cause in block.causes if states and cause in states}
+        assumed = {name: own for name, own in (restrictions or {}).items() if name in block.members}
+        allowed = ((name, *(array.tobytes() for array in own)) for name, own in sorted(assumed.items()))
+        key = block, *own_states.items(), *allowed
+        return self._models.setdefault(key, Model(block, self, own_states, assumed))
