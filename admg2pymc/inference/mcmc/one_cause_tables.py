@@ -13,10 +13,11 @@ from admg2pymc.inference.mcmc.one_cause_layout import OneCause, OneCauseScratch
 from admg2pymc.inference.mcmc.restrictions import in_order
 from admg2pymc.inference.mcmc.target import ROUNDING, Rung, cell_gain
 from admg2pymc.runtime.jit import inlined, step
-from admg2pymc.runtime.variates import accepts, below
+from admg2pymc.runtime.variates import accepts, below, exponential
 
 # States this close in the order of weight trade entries, since the trade then moves little mass.
 _NEIGHBOURS = 3
+_THIRD = 1 / 3
 
 
 @inlined
@@ -80,9 +81,48 @@ def _settle(work: OneCauseScratch, state: int, context: int, cell: int) -> None:
 def _keeps_change(
     model: OneCause, work: OneCauseScratch, tables: np.ndarray, rung: Rung, entry: int, u: int, rng: Generator
 ) -> bool:
-    """Test a change already made to one entry of state u or, for entry = len(tables), to any."""
+    """Test a change already made to one entry of state u or, for entry = len(tables), to any.
+
+    Bounds on the gain settle most tests without a logarithm. With y = (new - old) / (new + old),
+    log(new / old) = 2 (y + y^3 / 3 + y^5 / 5 + ...), whose tail is under a geometric series.
+    """
     if not _in_order(model, tables, entry, u):
         return False
+    needed, first, stop = -exponential(rng), model.reader_start[entry], model.reader_start[entry + 1]
+    if rung.beta == 0:
+        return _keeps_exactly(model, work, tables, rung, entry, u, needed)
+    weight, mass, last = work.weights[u], work.probability, np.uint32(len(model.counts) - 1)
+    series = rising_tail = falling_tail = rising = falling = 0.0
+    least = np.inf
+    for reader in range(np.uint32(first), np.uint32(stop)):
+        context = model.readers[reader]
+        old, new = work.cell_of[u, context], walk(model, tables, u, context)
+        work.moved[context, 0] = new
+        moving = weight * (new != old)
+        down, up = moving / (2 * mass[old] - moving), moving / (2 * mass[new] + moving)
+        loss, win = model.counts[min(old, last)] * down, model.counts[min(new, last)] * up
+        down, up = down * down, up * up
+        series += win * (1 + up * _THIRD) - loss * (1 + down * _THIRD)
+        rising_tail, falling_tail = rising_tail + win * up * up, falling_tail + loss * down * down
+        rising, falling, least = max(rising, up), max(falling, down), min(least, mass[old] - moving)
+    margin = 2 * rung.beta * series - needed
+    if margin * (1 - rising) + 0.4 * rung.beta * rising_tail < 0:
+        return False
+    if not (least >= ROUNDING and margin * (1 - falling) > 0.4 * rung.beta * falling_tail):
+        return _keeps_exactly(model, work, tables, rung, entry, u, needed)
+    for reader in range(np.uint32(first), np.uint32(stop)):
+        context = model.readers[reader]
+        old, new = work.cell_of[u, context], work.moved[context, 0]
+        mass[old] -= weight * (new != old)
+        mass[new] += weight * (new != old)
+        _settle(work, u, context, new)
+    return True
+
+
+@step
+def _keeps_exactly(
+    model: OneCause, work: OneCauseScratch, tables: np.ndarray, rung: Rung, entry: int, u: int, needed: float
+) -> bool:
     moves, gain = 0, 0.0
     for reader in range(model.reader_start[entry], model.reader_start[entry + 1]):
         context = model.readers[reader]
@@ -92,7 +132,7 @@ def _keeps_change(
             for slot, cell in enumerate((old, new)):
                 gain += _gain(model, work, rung, moves, slot, cell, u, u)
             moves += 1
-    if not accepts(rng, gain):
+    if not gain >= needed:
         return False
     for move in range(moves):
         context, new = work.moved[move, 0], work.moved[move, 1]
@@ -154,6 +194,7 @@ def change_entries(
     model: OneCause, work: OneCauseScratch, tables: np.ndarray, rung: Rung, states: np.ndarray, rng: Generator
 ) -> None:
     """Propose a uniform value for every entry of each state."""
+    work.probability[-1] = np.inf  # so that the unobserved cells gain nothing
     for u in states:
         for entry in range(len(tables)):
             old, new = tables[entry, u], _any_value(model, entry, rng)
@@ -168,6 +209,7 @@ def redraw_state(
     model: OneCause, work: OneCauseScratch, tables: np.ndarray, rung: Rung, u: int, rng: Generator
 ) -> None:
     """Propose all of a state's entries afresh, which a light state nearly always accepts."""
+    work.probability[-1] = np.inf
     for entry in range(len(tables)):
         work.saved[entry] = tables[entry, u]
         tables[entry, u] = _any_value(model, entry, rng)
