@@ -6,6 +6,7 @@ import sys
 import pytest
 
 HEADINGS = {
+    "benchmarks.budget": "to a counted second",
     "benchmarks.discovery": "well-connected",
     "benchmarks.discovery_growth": "peak GB",
     "benchmarks.discovery_small": "default scores",

@@ -114,7 +114,7 @@ def _sweep_operations(plan: Plan, model: Model) -> float:
     cells = len(plan.data.counts)
     if isinstance(model, one_cause_layout.OneCause):
         contexts = int(model.context_of.max()) + 1
-        tables = 12 * len(model.readers) + 12 * len(model.limits.lowest)
+        tables = 7 * len(model.readers) + 20 * len(model.limits.lowest)
         weights = 60 + 8 * contexts
         if not model.sleepy:
             return 150 + model.states * (tables + weights) + 60 * cells
@@ -125,4 +125,7 @@ def _sweep_operations(plan: Plan, model: Model) -> float:
     cells = len(model.factors.counts)
     elimination = len(model.factors.operations) * (2 + 0.2 * cells) + 0.15 * model.factors.contracted_terms
     factor_cells = int(model.factors.block_start[-1]) * cells
-    return 300 + elimination + 5 * factor_cells + (20 if plan.deterministic else 90) * plan.table_entries
+    if not plan.deterministic:
+        return 300 + elimination + 3.5 * factor_cells + 90 * plan.table_entries
+    summing = 1.5 if len(model.factors.sums) else 1.0
+    return 300 + elimination + summing * (5 * factor_cells + 20 * plan.table_entries)

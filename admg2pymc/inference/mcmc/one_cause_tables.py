@@ -17,7 +17,6 @@ from admg2pymc.runtime.variates import accepts, below, exponential
 
 # States this close in the order of weight trade entries, since the trade then moves little mass.
 _NEIGHBOURS = 3
-_THIRD = 1 / 3
 
 
 @inlined
@@ -92,6 +91,7 @@ def _keeps_change(
     if rung.beta == 0:
         return _keeps_exactly(model, work, tables, rung, entry, u, needed)
     weight, mass, last = work.weights[u], work.probability, np.uint32(len(model.counts) - 1)
+    mass[last + 1] = np.inf  # so that the unobserved cells gain nothing
     series = rising_tail = falling_tail = rising = falling = 0.0
     least = np.inf
     for reader in range(np.uint32(first), np.uint32(stop)):
@@ -102,13 +102,13 @@ def _keeps_change(
         down, up = moving / (2 * mass[old] - moving), moving / (2 * mass[new] + moving)
         loss, win = model.counts[min(old, last)] * down, model.counts[min(new, last)] * up
         down, up = down * down, up * up
-        series += win * (1 + up * _THIRD) - loss * (1 + down * _THIRD)
+        series += win * (3 + up) - loss * (3 + down)
         rising_tail, falling_tail = rising_tail + win * up * up, falling_tail + loss * down * down
         rising, falling, least = max(rising, up), max(falling, down), min(least, mass[old] - moving)
-    margin = 2 * rung.beta * series - needed
-    if margin * (1 - rising) + 0.4 * rung.beta * rising_tail < 0:
+    margin = 2 / 3 * rung.beta * series - needed
+    if margin * (1 - rising) + 2 / 5 * rung.beta * rising_tail < 0:
         return False
-    if not (least >= ROUNDING and margin * (1 - falling) > 0.4 * rung.beta * falling_tail):
+    if not (least >= ROUNDING and margin * (1 - falling) > 2 / 5 * rung.beta * falling_tail):
         return _keeps_exactly(model, work, tables, rung, entry, u, needed)
     for reader in range(np.uint32(first), np.uint32(stop)):
         context = model.readers[reader]
@@ -194,7 +194,6 @@ def change_entries(
     model: OneCause, work: OneCauseScratch, tables: np.ndarray, rung: Rung, states: np.ndarray, rng: Generator
 ) -> None:
     """Propose a uniform value for every entry of each state."""
-    work.probability[-1] = np.inf  # so that the unobserved cells gain nothing
     for u in states:
         for entry in range(len(tables)):
             old, new = tables[entry, u], _any_value(model, entry, rng)
@@ -209,7 +208,6 @@ def redraw_state(
     model: OneCause, work: OneCauseScratch, tables: np.ndarray, rung: Rung, u: int, rng: Generator
 ) -> None:
     """Propose all of a state's entries afresh, which a light state nearly always accepts."""
-    work.probability[-1] = np.inf
     for entry in range(len(tables)):
         work.saved[entry] = tables[entry, u]
         tables[entry, u] = _any_value(model, entry, rng)
