@@ -19,28 +19,39 @@ validation:
   anchors: warn
 nav:
   - Tutorial: index.md
+  - From a raw table to a fit: workflow.md
   - Scoring:
       - results.md
       - examples.md
       - traces.md
       - priors.md
       - custom-priors.md
+  - One graph:
+      - checking.md
+      - fitting.md
+      - effects.md
   - Searching:
       - discovery.md
       - knowledge.md
       - posterior.md
-      - dask.md
   - Tools:
+      - designs.md
       - formats.md
       - command-line.md
       - saving.md
+      - dask.md
   - Evidence:
       - method.md
       - limits.md
       - benchmarks/scoring.md
+      - benchmarks/verdicts.md
+      - benchmarks/checks.md
+      - benchmarks/fits.md
+      - benchmarks/effects.md
       - benchmarks/discovery.md
       - benchmarks/posterior.md
       - paper.md
   - Reference:
+      - glossary.md
       - api.md
       - architecture.md
