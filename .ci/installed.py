@@ -34,7 +34,9 @@ command = [
 assert json.loads(subprocess.check_output(command))["wbic"] == score.wbic
 
 ap.save(score, "score.json")
-assert len(az.summary(ap.load("score.json").components["X", "Y"].idata, var_names=["loglik"])) == 1
+trace = ap.load("score.json").components["X", "Y"].idata
+trace.to_netcdf("trace.nc")
+assert len(az.summary(az.from_netcdf("trace.nc"), var_names=["loglik"])) == 1
 assert ap.ADMG.parse(score.graph.to_text("dot")) == score.graph
 assert len(ap.compile(GRAPH, data, counts="count")["X", "Y"].free_RVs) == 3
 ap.plots.fitted(score).figure.savefig("fitted.png")

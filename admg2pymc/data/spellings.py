@@ -11,7 +11,7 @@ from numbers import Number
 from admg2pymc.errors import InputWarning
 
 # A comma before three digits could group thousands, unless a zero leads.
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|0,\d+|\d+,(?!\d{3}$)\d+)(e[+-]?\d+)?", re.I | re.ASCII)
+NUMBER = re.compile(r"[+-]?(\d++\.?\d*|\.\d+|0,\d+|\d+,(?!\d{3}$)\d+)(e[+-]?\d+)?", re.I | re.ASCII)
 # What R, pandas, SQL, Stata, Weka, Tetrad and spreadsheets write for a missing value.
 NA_LIKE = re.compile(
     r"n/?a|n\.a\.|<na>|nan|null|\\N|[.?*\u2013\u2014]|--|#(n/a|nv|null!|div/0!|value!|ref!|num!|name\?)", re.I

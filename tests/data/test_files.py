@@ -282,3 +282,18 @@ def test_values_that_share_a_label_matter_only_in_a_column_in_use(read, recwarn)
         assert tabulate(read(content, "data.dta", variables=["job"])).levels == {
             "job": ("nurse", "rest (2)", "rest (3)")
         }
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("dose, mg;age, years\n0,5;1,5\n2,5;3\n", {"dose, mg": [0.5, 2.5], "age, years": [1.5, 3]}),
+        ("bin\tY\n(0, 5]\tno\n(5, 9]\tno\n", {"bin": ["(0, 5]", "(5, 9]"], "Y": ["no", "no"]}),
+        ("my age,Y\ndon't know,can't say\n", {"my age": ["don't know"], "Y": ["can't say"]}),
+        ('  X   Y\n"a, b"  1\n  c  10\n', {"X": ["a, b", "c"], "Y": [1, 10]}),
+        ("X,Y\na\nb,1\n", {"X": ["a", "b"], "Y": [None, 1]}),
+        ("age group\nvery old\nvery young\n", {"age group": ["very old", "very young"]}),
+    ],
+)
+def test_a_separator_inside_names_and_levels_is_not_taken_for_the_files(read, text, columns):
+    assert read(text, variables=list(columns)).to_dict("list") == columns

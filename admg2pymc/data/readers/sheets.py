@@ -9,24 +9,24 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+from itertools import compress, zip_longest
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from clevercsv import Detector
 
 from admg2pymc.data.readers.cells import Cells
 from admg2pymc.data.spellings import NUMBER
 from admg2pymc.errors import DataError, InputWarning, listed, option
 
-_SEPARATORS = (",", ";", "\t", "|", " ")
+_SEPARATORS = set(",;\t|")  # and a space, which is common in names too
 _SAMPLE_ROWS = 200
 _AS_WRITTEN = {"dtype": object, "na_filter": False, "skipinitialspace": True, "skip_blank_lines": False}
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _MASK = "\0"  # stands for a quoted cell; no file that is read holds it
 _TOO_LONG = "row {} has more cells than the header; a cell that holds the separator needs quotes"
 _STRAY_QUOTE = "row {} has a quote that joins it to the rows below; if it is a stray, delete it"
-
-Rows = dict[int, list[str]]  # the first rows that are not blank, by their number
 
 
 def read_delimited(
@@ -36,10 +36,11 @@ def read_delimited(
         raise DataError(f"the separator must be one character, not {sep!r}")
     text = "".join(_text(path, encoding).split("\n", skip_rows)[skip_rows:])
     opening = "\n".join(text.split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS])
-    samples = {each: _sample(_split(opening, each), skip_rows) for each in ([sep] if sep else _SEPARATORS)}
-    sep = max(samples, key=lambda each: _fit(samples[each], wanted, each))
-    header_row = _header_row(samples[sep], wanted)
-    width = max(map(len, _split(opening, sep)))
+    masked = _QUOTED.sub(_MASK, opening)
+    sep = sep or _separator(masked, wanted)
+    rows = _split(opening, sep)
+    header_row, header = _header(rows, wanted, skip_rows)
+    width = max(map(len, rows))
     try:
         grid = pd.read_csv(io.BytesIO(text.encode()), sep=sep, names=range(width), **_AS_WRITTEN)
     except pd.errors.ParserError:
@@ -48,10 +49,9 @@ def read_delimited(
     if len(grid) < text.count("\n") + (not text.endswith("\n")):  # a cell spans lines
         _check_rows(text, sep, width, skip_rows)
     grid.index += skip_rows + 1
-    masked = pd.DataFrame(_split(_QUOTED.sub(_MASK, opening), sep)[header_row - skip_rows :]).fillna("")
-    bare_numbers = masked.map(lambda cell: bool(NUMBER.fullmatch(cell.strip())))
-    quoted = masked.map(lambda cell: _MASK in cell).any() & ~bare_numbers.any()
-    return _named(grid.loc[header_row + 1 :], samples[sep][header_row], quoted)
+    columns = zip_longest(*_split(masked, sep)[header_row - skip_rows :], fillvalue="")
+    quoted = [_MASK in "".join(cells) and not any(map(NUMBER.fullmatch, cells)) for cells in columns]
+    return _named(grid.loc[header_row + 1 :], header, quoted)
 
 
 def read_workbook(path: str | os.PathLike[str], wanted: set[str], sheet: str | None, skip_rows: int) -> Cells:
@@ -66,13 +66,10 @@ def read_workbook(path: str | os.PathLike[str], wanted: set[str], sheet: str | N
         )
     stored = grids[filled[0]] if filled else pd.DataFrame()
     stored.index += 1
-    grid = stored.map(
-        lambda cell: "#N/A" if pd.isna(cell) else str(cell)
-    )  # pandas gives an error cell as NaN
-    sample = _sample(grid.iloc[skip_rows : skip_rows + _SAMPLE_ROWS].to_numpy().tolist(), skip_rows)
-    header_row = _header_row(sample, wanted)
+    grid = stored.map(str).mask(stored.isna(), "#N/A")  # pandas gives an error cell as NaN
+    header_row, header = _header(grid.iloc[skip_rows:][:_SAMPLE_ROWS].to_numpy().tolist(), wanted, skip_rows)
     is_text = stored.loc[header_row + 1 :].map(lambda cell: isinstance(cell, str) or pd.isna(cell)).all()
-    return _named(grid.loc[header_row + 1 :], sample[header_row], is_text)
+    return _named(grid.loc[header_row + 1 :], header, is_text)
 
 
 def _text(path: str | os.PathLike[str], encoding: str | None) -> str:
@@ -86,6 +83,15 @@ def _text(path: str | os.PathLike[str], encoding: str | None) -> str:
     if "\0" in text:  # pandas would cut each cell short there
         raise DataError(f"the file holds NUL characters; {advice}")
     return text
+
+
+def _separator(masked: str, wanted: set[str]) -> str:
+    """CleverCSV's choice among the separators that the header shares with the next row, if there are any."""
+    lines = [re.sub(" +", " ", line.lstrip(" ")) for line in masked.split("\n") if line.strip()] or [""]
+    shared = set() if lines[0].strip() in wanted else set(lines[0].strip(" ")).intersection(*lines[1:2])
+    candidates = sorted(shared & _SEPARATORS or _SEPARATORS | shared & {" "})
+    dialect = Detector().detect(re.sub("['\"\0]", "q", "\n".join(map(str.rstrip, lines))), candidates)
+    return (dialect and dialect.delimiter) or min(_SEPARATORS.intersection(lines[0]), default=",")
 
 
 def _split(text: str, sep: str) -> list[list[str]]:
@@ -114,24 +120,10 @@ def _check_rows(text: str, sep: str, width: int, skip_rows: int) -> None:
         warnings.warn(_STRAY_QUOTE.format(suspects[0]), InputWarning, stacklevel=2)
 
 
-def _sample(rows: Iterable[list[str]], skip_rows: int) -> Rows:
-    stripped = ([cell.strip() for cell in row] for row in rows)
-    return {number: row for number, row in enumerate(stripped, skip_rows + 1) if any(row)}
-
-
-def _fit(rows: Rows, wanted: set[str], sep: str) -> tuple[object, ...]:
-    """How well a separator explains the rows. Spaces are common in names, so they are the last resort."""
-    if not rows:
-        return ()
-    widths = [len(row) for row in rows.values()]
-    width, agreeing = Counter(widths).most_common(1)[0]
-    names_found = max(len(wanted.intersection(row)) for row in rows.values())
-    splits = width > 1 and (sep != " " or (widths[0] > 1 and agreeing >= len(widths) - 1))
-    return names_found, splits, sep != " ", agreeing, widths[0] == width, width
-
-
-def _header_row(rows: Rows, wanted: set[str]) -> int:
-    """The first row, unless a later one looks more like the header."""
+def _header(opening: list[list[str]], wanted: set[str], skip_rows: int) -> tuple[int, list[str]]:
+    """The number and the cells of the first row, unless a later one looks more like the header."""
+    stripped = ([cell.strip() for cell in row] for row in opening)
+    rows = {number: row for number, row in enumerate(stripped, skip_rows + 1) if any(row)}
     if not rows:
         raise DataError("the file holds no table")
     first = min(rows)
@@ -148,7 +140,7 @@ def _header_row(rows: Rows, wanted: set[str]) -> int:
             f"row {first} looks like a title, and row {header} like the header; "
             f"if so, set {option('skip_rows', header - 1)}"
         )
-    return first
+    return first, rows[first]
 
 
 def _filled_width(row: list[str]) -> int:
@@ -160,7 +152,7 @@ def _are_row_names(cells: Iterable[str]) -> bool:
     return len(set(cells)) == len(cells) > 1
 
 
-def _named(body: pd.DataFrame, header: list[str], quoted: pd.Series) -> Cells:
+def _named(body: pd.DataFrame, header: list[str], quoted: Iterable[bool]) -> Cells:
     """The columns that have a name, without blank rows."""
     filled = np.column_stack([_is_filled(body[column]) for column in body])
     body, filled = body[filled.any(axis=1)], filled[filled.any(axis=1)]
@@ -172,7 +164,7 @@ def _named(body: pd.DataFrame, header: list[str], quoted: pd.Series) -> Cells:
     if (overlong := filled[:, len(header) :].any(axis=1)).any():
         raise DataError(_TOO_LONG.format(body.index[overlong.argmax()]))
     frame = body.iloc[:, named].set_axis([header[place] for place in named], axis="columns")
-    return Cells(frame, {header[place]: "quoted" for place in named if quoted.get(place)})
+    return Cells(frame, dict.fromkeys(compress(header, quoted), "quoted"))
 
 
 def _is_filled(column: pd.Series) -> np.ndarray:
