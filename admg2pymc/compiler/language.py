@@ -32,7 +32,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_NUMBER = r"(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _BARE = rf"{_NUMBER}(?![\w.])|[\w.]+"
 _TOKEN = re.compile(rf"""(?P<quoted>"(?:[^"]|"")*+"|'(?:[^']|'')*+')|(?P<bare>{_BARE})|[<>!=]=|\S""")
 

@@ -23,7 +23,7 @@ _TOKEN = re.compile(
     |(?P<stray>.)""",
     re.VERBOSE | re.DOTALL,
 )
-_ONE_ID = re.compile(rf"{_LETTER}(?:{_LETTER}|[0-9])*|-?(?:\.[0-9]+|[0-9]+\.?[0-9]*)")
+_ONE_ID = re.compile(rf"{_LETTER}(?:{_LETTER}|[0-9])*|-?(?:\.[0-9]+|[0-9]++\.?[0-9]*)")
 _ANGLE = re.compile("[<>]")
 _KEYWORDS = {"strict", "graph", "digraph", "subgraph", "node", "edge"}
 _ID = ("word", "quoted")
