@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Hashable
 from itertools import pairwise
+from typing import NamedTuple
 
 import networkx as nx
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Polygon
+from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Affine2D, Bbox, Transform
 
 from admg2pymc.errors import GraphError, SizeError
-from admg2pymc.graph.admg import ADMG, as_graph, sorted_causes
+from admg2pymc.graph.admg import ADMG, as_graph, cause_name, sorted_causes
 from admg2pymc.plots.layout import Box, Layout, lay_out
 from admg2pymc.plots.style import BLUE, INK, ORANGE, PLAIN, axes_or_new, wrapped
 
@@ -23,40 +26,77 @@ MAX_ARROWS = 1000
 
 # In points, before scaling to fit the axes.
 _FONT = 10.0
-_CAUSE_DIAMETER = 14.0
 _ARROWHEAD = 6.0
 _MARGIN = 10.0
+_FIGURE_PADDING = 6.0  # what matplotlib leaves around the axes
 _POINTS_PER_INCH = 72
 _MAX_ZOOM = 1.4
-_MAX_INCHES = 18.0
+_LEGIBLE_ZOOM = 0.65  # keeps labels above 6 points
+_PAGE = 18.0 * _POINTS_PER_INCH  # a new figure is larger only to stay legible
+_LARGEST_PAGE = 100.0 * _POINTS_PER_INCH
 
 Point = tuple[float, float]
 
 
+class _Picture(NamedTuple):
+    layout: Layout
+    turn: Affine2D  # from the layout, which runs left to right, to the page
+    bounds: Bbox  # on the page
+
+    def zoom_to_fit(self, width: float, height: float) -> float:
+        return min(_MAX_ZOOM, width / self.bounds.width, height / self.bounds.height)
+
+    def inches(self) -> Point:
+        zoom = min(
+            _MAX_ZOOM if self.bounds.width < 5 * _POINTS_PER_INCH else 1,
+            max(_LEGIBLE_ZOOM, self.zoom_to_fit(_PAGE, _PAGE)),
+            self.zoom_to_fit(_LARGEST_PAGE, _LARGEST_PAGE),
+        )
+        width, height = (zoom * self.bounds.size + _FIGURE_PADDING) / _POINTS_PER_INCH
+        return width, height
+
+
 def graph(graph: ADMG | str, *, ax: Axes | None = None) -> Axes:
-    """Draw a graph from left to right. Each hidden cause is a dashed circle with dashed arrows.
+    """Draw a graph from left to right or, if it is too deep for that, from the top down.
+
+    Each hidden cause is a dashed box with dashed arrows, under the name that results give it, such as "U(X, Y)".
+    A new figure is made large enough for labels of 6 points.
 
     Raises:
         ValueError: if the graph is empty, or has more than 1,000 arrows.
     """
-    layout = _layout(as_graph(graph))
-    return _draw(layout, axes_or_new(ax, *_inches(layout)))
+    picture = _picture(as_graph(graph), (_PAGE, _PAGE) if ax is None else _room(ax))
+    if ax is None:
+        ax = axes_or_new(None, *picture.inches())
+        ax.set_axis_off()
+        ax.figure.draw_without_rendering()  # lets the axes fill the figure before the labels are sized
+    return _draw(picture, ax)
 
 
 def as_svg(graph: ADMG) -> str:
     """The picture for a notebook, made without pyplot so that no second copy is shown."""
-    layout = _layout(graph)
-    figure = Figure(figsize=_inches(layout))
-    _draw(layout, figure.add_axes((0, 0, 1, 1)))
+    picture = _picture(graph, (_PAGE, _PAGE))
+    figure = Figure(figsize=picture.inches())
+    _draw(picture, figure.add_axes((0, 0, 1, 1)))
     svg = io.StringIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
     return svg.getvalue()
 
 
-def _layout(graph: ADMG) -> Layout:
+def _picture(graph: ADMG, room: Point) -> _Picture:
+    dag = _arrows(graph)
+    sizes = {node: _size(node) for node in dag}
+    across = _turned(lay_out(dag, sizes), 0)
+    if across.zoom_to_fit(*room) >= _LEGIBLE_ZOOM:
+        return across
+    down = _turned(lay_out(dag, {node: (height, width) for node, (width, height) in sizes.items()}), -90)
+    return max(across, down, key=lambda picture: picture.zoom_to_fit(*room))
+
+
+def _arrows(graph: ADMG) -> nx.DiGraph:
+    """A variable is keyed by its name, and a hidden cause by the tuple of its members."""
     if not graph.nodes:
         raise GraphError("the graph has no variables to draw")
-    # A variable is keyed by its name, and a hidden cause by the tuple of its members.
     causes = sorted_causes(graph)
     dag = nx.DiGraph()
     dag.add_nodes_from([*graph.nodes, *causes])
@@ -65,47 +105,50 @@ def _layout(graph: ADMG) -> Layout:
         raise SizeError(
             f"the graph has {dag.number_of_edges():,} arrows, and at most {MAX_ARROWS:,} are drawn"
         )
-    return lay_out(dag, {node: _size(node) for node in dag})
+    return dag
 
 
-def _label(name: str) -> str:
-    return wrapped(name, 16)
+def _label(node: Hashable) -> str:
+    if not isinstance(node, tuple):
+        return wrapped(node, 16)
+    unbroken = re.sub("(?<!,) ", "\N{NO-BREAK SPACE}", cause_name(node))  # lines break between members
+    return wrapped(unbroken, 24).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _size(node: Hashable) -> Point:
-    if not isinstance(node, str):
-        return _CAUSE_DIAMETER, _CAUSE_DIAMETER
     lines, font = _label(node).split("\n"), FontProperties(size=_FONT)
     width = max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines)
     return max(24, 1.05 * width + 12), 1.2 * _FONT * len(lines) + 10
 
 
-def _bounds(layout: Layout) -> tuple[Point, Point]:
+def _turned(layout: Layout, degrees: float) -> _Picture:
     boxes = [*layout.boxes.values(), *(lane for route in layout.lanes.values() for lane in route)]
-    xs = [box.x + side * (box.width / 2 + _MARGIN) for box in boxes for side in (-1, 1)]
-    ys = [box.y + side * (box.height / 2 + _MARGIN) for box in boxes for side in (-1, 1)]
-    return (min(xs), max(xs)), (min(ys), max(ys))
+    turn = Affine2D().rotate_deg(degrees)
+    corners = turn.transform(Bbox.union(list(map(_outline, boxes))).corners())
+    return _Picture(layout, turn, Bbox([corners.min(axis=0), corners.max(axis=0)]).padded(_MARGIN))
 
 
-def _inches(layout: Layout) -> Point:
-    width, height = ((high - low) / _POINTS_PER_INCH for low, high in _bounds(layout))
-    zoom = min(_MAX_ZOOM if width < 5 else 1, _MAX_INCHES / max(width, height))
-    return zoom * width, zoom * height
+def _outline(box: Box) -> Bbox:
+    return Bbox.from_bounds(box.x - box.width / 2, box.y - box.height / 2, box.width, box.height)
 
 
-def _draw(layout: Layout, ax: Axes) -> Axes:
-    (left, right), (bottom, top) = _bounds(layout)
-    width, height = (pixels * _POINTS_PER_INCH / ax.figure.dpi for pixels in ax.bbox.size)
-    zoom = min(_MAX_ZOOM, width / (right - left), height / (top - bottom))
-    x, y = (left + right) / 2, (bottom + top) / 2
+def _room(ax: Axes) -> Point:
+    width, height = ax.bbox.size * _POINTS_PER_INCH / ax.figure.dpi
+    return width, height
+
+
+def _draw(picture: _Picture, ax: Axes) -> Axes:
+    width, height = _room(ax)
+    zoom, place = picture.zoom_to_fit(width, height), picture.turn + ax.transData
+    x, y = picture.bounds.get_points().mean(axis=0)
     ax.set_xlim(x - width / zoom / 2, x + width / zoom / 2)
     ax.set_ylim(y - height / zoom / 2, y + height / zoom / 2)
     ax.set_aspect("equal")
     ax.set_axis_off()
-    for (tail, _), points in _routes(layout).items():
-        _draw_arrow(ax, points, not isinstance(tail, str), zoom)
-    for node, box in layout.boxes.items():
-        _draw_node(ax, node, box, zoom)
+    for (tail, _), points in _routes(picture.layout).items():
+        _draw_arrow(ax, points, not isinstance(tail, str), zoom, place)
+    for node, box in picture.layout.boxes.items():
+        _draw_node(ax, node, box, zoom, place)
     return ax
 
 
@@ -128,29 +171,22 @@ def _routes(layout: Layout) -> dict[tuple[Hashable, Hashable], list[Point]]:
     return routes
 
 
-def _draw_arrow(ax: Axes, points: list[Point], hidden: bool, zoom: float) -> None:
+def _draw_arrow(ax: Axes, points: list[Point], hidden: bool, zoom: float, place: Transform) -> None:
     vertices = [points[0]]
     for (x0, y0), (x1, y1) in pairwise(points):
         vertices += [(0.6 * x0 + 0.4 * x1, y0), (0.4 * x0 + 0.6 * x1, y1), (x1, y1)]
     curve = Path(vertices, [Path.MOVETO, *[Path.CURVE4] * (len(vertices) - 1)])
-    color = ORANGE if hidden else "#444444"
-    ax.add_artist(
-        PathPatch(curve, fill=False, color=color, linewidth=0.9 * zoom, linestyle="--" if hidden else "-")
-    )
+    color, line = (ORANGE, "--") if hidden else ("#444444", "-")
+    ax.add_artist(PathPatch(curve, fill=False, color=color, lw=0.9 * zoom, ls=line, transform=place))
     x, y = points[-1]
     tip = [(x, y - _ARROWHEAD / 2.6), (x + _ARROWHEAD, y), (x, y + _ARROWHEAD / 2.6)]
-    ax.add_artist(Polygon(tip, color=color, linewidth=0))
+    ax.add_artist(Polygon(tip, color=color, lw=0, transform=place))
 
 
-def _draw_node(ax: Axes, node: Hashable, box: Box, zoom: float) -> None:
-    if not isinstance(node, str):
-        ax.add_artist(
-            Circle((box.x, box.y), box.width / 2, fc="#FDEBDD", ec=ORANGE, ls="--", lw=zoom, zorder=2)
-        )
-        return
-    corner = (box.x - box.width / 2, box.y - box.height / 2)
-    shape = "round,pad=0,rounding_size=5"
-    ax.add_artist(
-        FancyBboxPatch(corner, box.width, box.height, shape, fc="#EAF3FA", ec=BLUE, lw=zoom, zorder=2)
-    )
-    ax.text(box.x, box.y, _label(node), ha="center", va="center", size=_FONT * zoom, color=INK, **PLAIN)
+def _draw_node(ax: Axes, node: Hashable, box: Box, zoom: float, place: Transform) -> None:
+    fill, edge, line = ("#EAF3FA", BLUE, "-") if isinstance(node, str) else ("#FDEBDD", ORANGE, "--")
+    outline = FancyBboxPatch(_outline(box).p0, box.width, box.height, "round,pad=0,rounding_size=5")
+    outline.set(facecolor=fill, edgecolor=edge, linestyle=line, linewidth=zoom, zorder=2, transform=place)
+    ax.add_artist(outline)
+    label = ax.text(box.x, box.y, _label(node), ha="center", va="center", transform=place, **PLAIN)
+    label.set(fontsize=_FONT * zoom, color=INK)

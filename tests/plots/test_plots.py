@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle, FancyBboxPatch, PathPatch
+from matplotlib.patches import FancyBboxPatch, PathPatch
 from scipy.special import kl_div
 
 import admg2pymc as ap
 from admg2pymc import plots
+from admg2pymc.graph.admg import cause_name
 from admg2pymc.plots.charts import _plausible_means
 
 NOT_MATH = r"$\oops$ <b>"  # fails to draw if it is typeset
@@ -43,8 +44,9 @@ def random_graph(size):
 def test_a_graph_shows_everything_and_no_arrow_crosses_a_variable(ax, size):
     graph = random_graph(size)
     assert drawn(plots.graph(graph, ax=ax)) is ax
-    assert {text.get_text() for text in ax.texts} == set(graph.nodes)
-    assert len(patches(ax, Circle)) == 2
+    labels = {text.get_text().replace("\n", " ") for text in ax.texts}
+    assert labels == {*graph.nodes, *map(cause_name, graph.confounded)}
+    assert sum(box.get_linestyle() == "--" for box in patches(ax, FancyBboxPatch)) == 2
     assert len(patches(ax, PathPatch)) == len(graph.directed) + 5
     boxes = [box.get_bbox().padded(-0.5) for box in patches(ax, FancyBboxPatch)]
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
@@ -56,6 +58,19 @@ def test_a_new_figure_is_made_when_no_axes_are_given():
     ax = plots.graph("A")
     plt.close(ax.figure)
     assert [text.get_text() for text in ax.texts] == ["A"]
+
+
+@pytest.mark.parametrize(("width", "confounded"), [(1, 0), (2, 3)])
+def test_a_deep_graph_keeps_its_labels_legible_and_inside_their_boxes(width, confounded):
+    nodes = [f"measure {i}" for i in range(60)]
+    ax = plots.graph(ap.ADMG(zip(nodes, nodes[width:], strict=False), [nodes[:confounded]]))
+    ax.figure.draw_without_rendering()
+    plt.close(ax.figure)
+    assert min(text.get_fontsize() for text in ax.texts) >= 6
+    assert max(ax.figure.get_size_inches()) < 36
+    for text, box in zip(ax.texts, patches(ax, FancyBboxPatch), strict=True):
+        assert box.get_window_extent().count_contains(text.get_window_extent().corners()) == 4
+        assert ax.bbox.count_contains(box.get_window_extent().corners()) == 4
 
 
 def test_a_notebook_gets_one_well_formed_picture():
