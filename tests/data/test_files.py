@@ -297,3 +297,9 @@ def test_values_that_share_a_label_matter_only_in_a_column_in_use(read, recwarn)
 )
 def test_a_separator_inside_names_and_levels_is_not_taken_for_the_files(read, text, columns):
     assert read(text, variables=list(columns)).to_dict("list") == columns
+
+
+def test_a_date_is_one_level_whether_a_workbook_stores_it_as_a_date_or_as_text(read):
+    pytest.importorskip("openpyxl")
+    frame = pd.DataFrame({"visit": [pd.Timestamp(2020, 5, 1), "2020-05-01"]})
+    assert list(read(saved("to_excel", frame), "data.xlsx")["visit"]) == ["2020-05-01"] * 2

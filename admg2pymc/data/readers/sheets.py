@@ -66,7 +66,8 @@ def read_workbook(path: str | os.PathLike[str], wanted: set[str], sheet: str | N
         )
     stored = grids[filled[0]] if filled else pd.DataFrame()
     stored.index += 1
-    grid = stored.map(str).mask(stored.isna(), "#N/A")  # pandas gives an error cell as NaN
+    # pandas gives a date with a time of day, and an error cell as NaN.
+    grid = stored.map(lambda cell: str(cell).removesuffix(" 00:00:00")).mask(stored.isna(), "#N/A")
     header_row, header = _header(grid.iloc[skip_rows:][:_SAMPLE_ROWS].to_numpy().tolist(), wanted, skip_rows)
     is_text = stored.loc[header_row + 1 :].map(lambda cell: isinstance(cell, str) or pd.isna(cell)).all()
     return _named(grid.loc[header_row + 1 :], header, is_text)
