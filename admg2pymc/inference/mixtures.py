@@ -16,7 +16,9 @@ from admg2pymc.inference.response_types import Types
 from admg2pymc.runtime.clock import tick
 
 TOLERANCE = 1e-7  # nats, for each thousand observations or fewer
-_MOST_STEPS = 200
+_WIDEST_GAP = 1e-3
+_MOST_STEPS, _MOST_POLISHES = 200, 10
+_TINY_CHANGE = 1e-6  # in probabilities, as a ratio
 _MOST_NEWTON_OBSERVATIONS = 1500  # distinct ones in a stratum; past this, steps are those of EM
 
 
@@ -65,11 +67,12 @@ def best_mixture(types: Types, counts: np.ndarray, observation: np.ndarray | Non
         return Mixture(-math.inf, 0.0, columns @ weights, support, weights)
     for _ in range(3):
         weights *= counts / (columns @ weights) @ columns / n
+    polishes = _MOST_POLISHES
     for step in range(_MOST_STEPS + 1):
         probability = columns @ weights
         slope, entering = types.best((counts / probability)[observation], len(counts))
         gap = max(n * math.log(slope / n), 0.0)  # by Jensen's inequality (Lindsay 1983)
-        if gap <= TOLERANCE * max(1, n / 1000) or step == _MOST_STEPS:
+        if gap <= min(TOLERANCE * max(1, n / 1000), _WIDEST_GAP) or step == _MOST_STEPS or not polishes:
             break
         tick("finding the best fit")
         widened, padded = (
@@ -78,13 +81,14 @@ def best_mixture(types: Types, counts: np.ndarray, observation: np.ndarray | Non
         )
         if (better := _improved(widened, padded, counts)) is None:
             break
+        polishes -= np.abs(widened @ better / probability - 1).max() < _TINY_CHANGE
         kept = better > 0
         support, columns, weights = np.vstack([support, entering])[kept], widened[:, kept], better[kept]
     return Mixture(float(counts @ np.log(probability)), gap, probability, support, weights)
 
 
 def _improved(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
-    """Weights of higher likelihood, or None where rounding hides any gain."""
+    """Weights of higher likelihood, or None if no step gains."""
     share, ratios = counts / counts.sum(), columns / (columns @ weights)[:, None]
     if len(counts) <= _MOST_NEWTON_OBSERVATIONS:
         # To second order, log r is -(r - 2)^2 / 2. The last row holds the weights to the simplex.
@@ -94,6 +98,9 @@ def _improved(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> n
         aim = (weights + 1e-3 * (weights == 0) / len(weights)) * (share @ ratios)
     direction = aim / aim.sum() - weights
     change = ratios @ direction
+    if np.abs(change).max() < _TINY_CHANGE:
+        # Rounding hides the gain, which is of second order. The gap is of first order, and still narrows.
+        return weights + direction
     for length in 0.5 ** np.arange(30):
         if (length * change).min() > -1 + 1e-9 and share @ np.log1p(length * change) > 0:
             return weights + length * direction

@@ -1,5 +1,37 @@
 """The record of a check."""
 
-from admg2pymc.storage.values import Kind
+from __future__ import annotations
 
-KINDS: dict[str, Kind] = {}
+from admg2pymc.constraints.findings import Constraint
+from admg2pymc.constraints.result import Check
+from admg2pymc.storage import inputs
+from admg2pymc.storage.values import Kind, Record, encode_number
+
+_AS_THEY_ARE = ("level", "p_value", "converged", "random_seed")
+
+
+def encode_check(check: Check) -> Record:
+    return {name: getattr(check, name) for name in _AS_THEY_ARE} | {
+        "graph": inputs.encode_graph(check.graph),
+        "data": inputs.encode_data(check._data),
+        "assume": check.assume,
+        "misfit": encode_number(check.misfit),
+        "left_out": check.left_out,
+        "constraints": [own._asdict() for own in check._constraints],
+    }
+
+
+def decode_check(record: Record) -> Check:
+    rows = (Constraint(**own | {"variables": tuple(own["variables"])}) for own in record["constraints"])
+    return Check(
+        graph=inputs.decode_graph(record["graph"]),
+        assume=tuple(record["assume"]),
+        misfit=float(record["misfit"]),
+        left_out=tuple(record["left_out"]),
+        _constraints=tuple(rows),
+        _data=inputs.decode_data(record["data"]),
+        **{name: record[name] for name in _AS_THEY_ARE},
+    )
+
+
+KINDS = {"check": Kind(Check, encode_check, decode_check)}

@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 import admg2pymc as ap
+from admg2pymc.compiler.language import quoted
 from admg2pymc.storage.files import FORMAT_VERSION
 
 DOSE, OUTCOME, ARM = 'mg/dL "dose"', "größe <$y$>", "chain"
@@ -43,6 +44,12 @@ def discovery_with_score():
     return found
 
 
+def a_check():
+    return ap.check(
+        GRAPH, DATA, assume=f"{quoted(DOSE)}({ARM}=True) >= {quoted(DOSE)}({ARM}=False)", **SEEDED
+    )
+
+
 MAKERS = {
     "score": lambda: ap.score(GRAPH, DATA, **SHORT),
     "score-pymc": lambda: ap.score(GRAPH, DATA, prior=ap.Canonical(exogenous=sparse_weights), **SHORT),
@@ -70,6 +77,8 @@ def numbers(result):
                 float(part.idata.posterior["probability"].mean()) for part in result.components.values()
             ]
             return [result.n, result.wbic, result.mcse, *result.fitted()["fitted"].sort_values(), *traces]
+        case "Check":
+            return [result.n, result.misfit, result.p_value, *result.constraints()["value"]]
         case "Evidence":
             return [result.n, result.log_evidence, result.mcse, result.learning_coefficient]
         case "Discovery":

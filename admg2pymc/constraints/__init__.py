@@ -1,0 +1,1 @@
+"""Whether one graph fits, and which of its constraints the data breaks."""

@@ -1,0 +1,97 @@
+"""The test of one graph."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from admg2pymc.compiler.assumptions import Assume, as_assumptions
+from admg2pymc.constraints.examination import Examination
+from admg2pymc.constraints.result import Check
+from admg2pymc.constraints.sample import Sample
+from admg2pymc.data.frames import tabulate
+from admg2pymc.data.table import CountTable
+from admg2pymc.errors import ConvergenceWarning, InputWarning, option, positive
+from admg2pymc.graph.admg import ADMG, as_graph
+from admg2pymc.runtime.clock import watching
+from admg2pymc.runtime.seeds import RandomSeed, as_seed
+
+
+def check(
+    graph: ADMG | str,
+    data: pd.DataFrame | CountTable,
+    *,
+    counts: Hashable | None = None,
+    missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
+    assume: Assume = None,
+    level: float = 0.05,
+    max_time: float | None = None,
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+) -> Check:
+    """Test whether any model of a graph could have produced the data, and name the constraints that it breaks.
+
+    No prior and no rival enters, and hidden causes may have any number of states.
+
+    Args:
+        graph: An `ADMG` or its text.
+        data: One row per observation, or a count table. Columns that the graph does not name are ignored.
+        counts: The column that holds the counts, if there is one.
+        missing: "raise" refuses missing values, "drop" leaves their rows out, and "model" counts incomplete rows
+            for what they show, taking values to be missing at random.
+        intervened: The column that names the variables that an experimenter set in each row, with commas.
+        weights: The column of survey weights. Rows are taken to be drawn independently, not in clusters.
+        assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"`. It is tested along with the graph.
+        level: The greatest chance of refuting a true graph.
+        max_time: Seconds after which to return the tests made so far, as not converged.
+        random_seed: For the starts of EM, which fits components that have several hidden causes.
+        progressbar: Whether runs of more than two seconds show their progress, on stderr.
+
+    Warns:
+        ConvergenceWarning: if time ran out.
+
+    Raises:
+        ValueError: if the input is malformed, or gaps have too many completions.
+    """
+    graph, level, seed = as_graph(graph), positive("level", level, below=1), as_seed(random_seed)
+    assumptions = as_assumptions(assume)
+    with watching(max_time, progressbar):
+        table = tabulate(data, graph.nodes, counts, missing, intervened, weights)
+        variance = table.counts.astype(float)
+        if isinstance(data, pd.DataFrame) and table.counts.dtype.kind == "f":
+            squared = _with_squares(data, str(weights))
+            with warnings.catch_warnings(action="ignore", category=InputWarning):  # they were given once
+                squares = tabulate(squared, graph.nodes, counts, missing, intervened, weights)
+            variance = squares.counts * (table.n / squares.n)  # Kish's scaling makes the two sums equal
+        examination = Examination(graph, Sample(table, variance), assumptions, seed)
+        examination.run()
+    if not examination.in_time:
+        message = (
+            f"{option('max_time')} ran out: the graph may fail tests that were not made; allow more time"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    findings = examination.findings
+    return Check(
+        graph=graph,
+        assume=assumptions,
+        level=level,
+        p_value=findings.p_value(),
+        misfit=examination.misfit,
+        converged=examination.converged,
+        left_out=tuple(findings.left_out),
+        random_seed=seed,
+        _constraints=findings.constraints(),
+        _data=table,
+    )
+
+
+def _with_squares(data: pd.DataFrame, weights: str) -> pd.DataFrame:
+    squared, place = data.copy(deep=False), list(map(str, data.columns)).index(weights)
+    values = pd.to_numeric(data.iloc[:, place]).to_numpy(float)
+    squared.isetitem(place, np.square(values / values.max()))
+    return squared

@@ -1,0 +1,150 @@
+"""The test of a conditional independence, in tables of any sparsity.
+
+Given the margins of each stratum, the deviance has a known mean, and Pearson's statistic a known mean and
+variance. Each errs in the tail where the other does not, so the larger of their p-values stands.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaincc, xlogy
+
+from admg2pymc.constraints.sample import Sample
+
+_SMALL_COUNT, _TERMS = 5, 26  # below this expected count, the deviance's mean is a sum of so many terms
+
+
+class Discrepancy(NamedTuple):
+    """Two statistics, and their moments if the graph is true. Those of independent tests add up."""
+
+    deviance: float = 0.0
+    df: float = 0.0  # the mean of the deviance
+    pearson: float = 0.0
+    mean: float = 0.0
+    variance: float = 0.0
+
+    @classmethod
+    def chi_squared(cls, deviance: float, df: float) -> Discrepancy:
+        return cls(deviance, df, deviance, df, 2 * df)
+
+    @classmethod
+    def total(cls, parts: Iterable[Discrepancy]) -> Discrepancy:
+        return cls(*map(math.fsum, zip(*parts, strict=True)))
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether the margins allow more than one value."""
+        return self.variance > 1e-6
+
+    @property
+    def p_value(self) -> float:
+        if not self.is_informative:
+            return 1.0
+        scale = self.variance / self.mean
+        by_pearson = gammaincc(self.mean / scale, max(self.pearson, 0) / scale)
+        return float(max(by_pearson, gammaincc(self.df / 2, max(self.deviance, 0) / 2)))
+
+    @property
+    def nats(self) -> float:
+        """Chernoff's exponent of the deviance's tail, which orders p-values that are too small for a float."""
+        ratio = max(self.deviance / self.df, 1) if self.df else 1
+        return self.df * (ratio - 1 - math.log(ratio)) / 2
+
+
+def association(
+    sample: Sample, variable: int, other: np.ndarray, stratum: np.ndarray
+) -> tuple[Discrepancy, float]:
+    """Between a variable and another numbering of the cells, within strata.
+
+    Also gives the share of the rows that would have to move for the two to be independent.
+    """
+    width = int(other.max()) + 1
+    group = stratum * width + other
+    if (count := (int(stratum.max()) + 1) * width) > len(group):
+        names, group = np.unique(group, return_inverse=True)
+    else:
+        names = np.arange(count)
+    value = sample.table.codes[:, variable]
+    levels = int(value.max()) + 1
+
+    def crossed(amounts: np.ndarray) -> np.ndarray:
+        return np.bincount(group * levels + value, amounts, len(names) * levels).reshape(-1, levels)
+
+    seen = (counts := crossed(sample.mass)).any(axis=1)
+    counts, stratum = counts[seen], np.unique(names[seen] // width, return_inverse=True)[1]
+    expected = _expected(counts, stratum)
+    distance = float(np.abs(counts - expected).sum() / (2 * counts.sum()))
+    if sample.is_weighted:
+        counts = np.rint(counts / _design_effects(counts, crossed(sample.variance)[seen], expected)[:, None])
+    return _discrepancy(counts, stratum), distance
+
+
+def _margins(counts: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(counts, np.flatnonzero(np.diff(stratum, prepend=-1)))
+
+
+def _expected(counts: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    margins = _margins(counts, stratum)
+    return counts.sum(axis=1, keepdims=True) * (margins / margins.sum(axis=1, keepdims=True))[stratum]
+
+
+def _design_effects(counts: np.ndarray, variances: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Of each row: Kish's, or that of its shares (Rao and Scott 1981) where heavy weights fall on rare levels."""
+    shares = expected / expected.sum(axis=1, keepdims=True)
+    squares = 1 - 2 * shares + (shares**2).sum(axis=1, keepdims=True) + 1e-12
+    of_shares = (variances * squares).sum(axis=1) / (counts * squares).sum(axis=1)
+    return np.maximum(variances.sum(axis=1) / counts.sum(axis=1), of_shares)
+
+
+def _discrepancy(counts: np.ndarray, stratum: np.ndarray) -> Discrepancy:
+    """`counts` has a row for each group, and `stratum`, which ascends, says which rows make up each table."""
+    rows, varying = counts.sum(axis=1), (_margins(counts, stratum) > 0).sum(axis=1) > 1
+    useful = (rows > 0) & (varying & (np.bincount(stratum, rows > 0) > 1))[stratum]
+    if not useful.any():
+        return Discrepancy()
+    counts, rows, stratum = counts[useful], rows[useful], np.unique(stratum[useful], return_inverse=True)[1]
+    columns, expected = _margins(counts, stratum), _expected(counts, stratum)
+    ratio = np.divide(counts, expected, out=np.ones_like(counts), where=expected > 0)
+    return Discrepancy(
+        float(2 * xlogy(counts, ratio).sum()),
+        _mean_deviance(rows, columns, stratum),
+        float((expected * (ratio - 1) ** 2).sum()),
+        *_pearson_moments(rows, columns, stratum),
+    )
+
+
+def _pearson_moments(rows: np.ndarray, columns: np.ndarray, stratum: np.ndarray) -> tuple[float, float]:
+    """Haldane's (1940) mean and variance, in the form of Dawson (1954)."""
+    n, r, c = columns.sum(axis=1), np.bincount(stratum), (columns > 0).sum(axis=1)
+    row_spread = (n * np.bincount(stratum, 1 / rows) - r**2) / np.maximum(n - 2, 1)
+    column_spread = (n * ((columns > 0) / np.maximum(columns, 1)).sum(axis=1) - c**2) / np.maximum(n - 2, 1)
+    even = ((r - 1) * (n - r) / (n - 1) - row_spread) * ((c - 1) * (n - c) / (n - 1) - column_spread)
+    variance = 2 * n / np.maximum(n - 3, 1) * even + n**2 / (n - 1) * row_spread * column_spread
+    return float(((r - 1) * (c - 1) * n / (n - 1)).sum()), float(variance.sum())
+
+
+def _mean_deviance(rows: np.ndarray, columns: np.ndarray, stratum: np.ndarray) -> float:
+    """Each count is hypergeometric. Rows of one stratum and one total are worked out once."""
+    distinct, repeats = np.unique(stratum + 1j * rows, return_counts=True)
+    stratum, rows = distinct.real.astype(int), distinct.imag
+    row, level = np.nonzero(columns[stratum])
+    a, b, n = rows[row], columns[stratum[row], level], columns.sum(axis=1)[stratum[row]]
+    mean, spread = a * b / n, (1 - a / n) * (1 - b / n) * n / (n - 1)
+    each = spread * (1 + (3 * spread - 2 * (1 - 2 * a / n) * (1 - 2 * b / n)) / (6 * mean))
+    small = mean < _SMALL_COUNT
+    each[small] = _summed_deviance(a[small], b[small], n[small])
+    return float(each @ repeats[row])
+
+
+def _summed_deviance(a: np.ndarray, b: np.ndarray, n: np.ndarray) -> np.ndarray:
+    least, most, mean = np.maximum(a + b - n, 0), np.minimum(a, b), a * b / n
+    k, chance = least, np.ones(len(a))
+    total, weighted = np.zeros(len(a)), np.zeros(len(a))
+    for _ in range(min(_TERMS, int((most - least).max(initial=0)) + 1)):
+        total, weighted = total + chance, weighted + chance * xlogy(k, k / mean)
+        k, chance = k + 1, chance * (a - k) * (b - k) / ((k + 1) * (n - a - b + k + 1))
+    return 2 * weighted / total

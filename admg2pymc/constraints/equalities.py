@@ -1,0 +1,155 @@
+"""Tests a graph's independences and Verma constraints, and that its mechanisms are the same in every regime."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import lru_cache
+
+import numpy as np
+
+from admg2pymc.constraints.association import Discrepancy, association
+from admg2pymc.constraints.findings import Constraint, Findings, Tested
+from admg2pymc.constraints.sample import Sample, groups, is_free, kernel, settings
+from admg2pymc.constraints.separations import (
+    Separation,
+    blanket,
+    descendants,
+    district_of,
+    ordered_blankets,
+    separations,
+)
+from admg2pymc.graph.admg import Names
+from admg2pymc.graph.masks import MaskGraph, bits, masks_of, names_in
+from admg2pymc.runtime.clock import tick
+
+_CLEAR_NATS = 5.0  # a joint independence gets a row only if it fails by this much more than any of its pairs
+
+
+class Equalities:
+    def __init__(self, graph: MaskGraph, sample: Sample, findings: Findings) -> None:
+        self._graph, self._sample, self._findings = graph, sample, findings
+        table = sample.table
+        self._nodes, self._all = table.variables, (1 << len(table.variables)) - 1
+        self._targets = masks_of(table.regimes, self._nodes)
+        self._cut = [graph.cut(targets) for targets in self._targets]
+        self._regime = np.zeros(len(sample.mass), np.int64)
+        if table.intervened is not None:
+            self._regime = np.unique(table.intervened, axis=0, return_inverse=True)[1].ravel()
+        self._strata = lru_cache(maxsize=1)(self._stratified)
+        self._worst_pair: defaultdict[int, float] = defaultdict(float)
+
+    def test(self) -> None:
+        holds_in: defaultdict[Separation, list[int]] = defaultdict(list)
+        for regime, targets in enumerate(self._targets):
+            for separation in separations(self._cut[regime], self._all & ~targets):
+                holds_in[separation].append(regime)
+        for done, (separation, regimes) in enumerate(holds_in.items()):
+            tick("testing independences", done / len(holds_in))
+            mirror = separation._replace(variable=separation.other, other=separation.variable)
+            if separation < mirror or holds_in.get(mirror) != regimes:
+                self._test_pair(separation, tuple(regimes))
+        for variable in bits(self._all if len(self._targets) > 1 else 0):
+            tick("comparing the regimes")
+            self._test_invariance(variable)
+        self._test_in_order()
+
+    def _stratified(self, regimes: tuple[int, ...], given: int) -> tuple[Sample, np.ndarray, np.ndarray]:
+        rows = np.isin(self._regime, regimes)
+        sample = self._sample.select(rows)
+        return sample, self._regime[rows], groups(sample.table, given, [self._regime[rows]])
+
+    def _test_pair(self, separation: Separation, regimes: tuple[int, ...]) -> None:
+        variable, other, given, steps = separation
+        (sample, regime, stratum), fixed, done = self._strata(regimes, given), 0, 0
+        pair = (self._nodes[variable], self._nodes[other])
+        for district, among in steps:
+            found = kernel(sample, self._graph, district, among, fixed, [regime])
+            # Where some combination never occurs, the data does not say what setting the variables would do.
+            known = np.isclose(np.bincount(found.context, found.sample.mass), found.size, rtol=1e-9)
+            if not known.all():
+                self._findings.leave_out(
+                    f"the Verma constraint between {' and '.join(pair)}, at the levels where it needs "
+                    "combinations that never occur"
+                )
+            if not (rows := known[found.context]).any():
+                return
+            sample, regime, stratum = found.sample.select(rows), regime[rows], stratum[rows]
+            outside = self._graph.parents_of(district) & ~district
+            fixed, done = fixed | outside, done | outside & descendants(self._graph, district, among)
+        statement = f"{pair[0]} is independent of {pair[1]}{self._given(given & ~done)}"
+        if steps:
+            statement += f" once {_are_set(names_in(done or fixed, self._nodes))}"
+        if len(regimes) < sum(not targets >> variable & 1 for targets in self._targets):
+            statement += f", {self._in_regimes(regimes)}"
+        tested = association(sample, variable, sample.table.codes[:, other], stratum)
+        named = pair + names_in((given | fixed) & ~(1 << other), self._nodes)
+        self._add("verma" if steps else "independence", statement, named, *tested, frozenset(pair))
+        self._worst_pair[variable] = max(self._worst_pair[variable], tested[0].nats)
+
+    def _test_invariance(self, variable: int) -> None:
+        """Regimes that leave a variable's district among its ancestors alike give it the same distribution."""
+        alike: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+        for regime, graph in enumerate(self._cut):
+            if not self._targets[regime] >> variable & 1:
+                among = graph.ancestors_of(1 << variable)
+                alike[district_of(graph, variable, among), blanket(graph, variable, among)].append(regime)
+        for (_, given), regimes in alike.items():
+            sample, regime_of, _ = self._stratified(tuple(regimes), 0)
+            name, where = self._nodes[variable], self._in_regimes(tuple(regimes))
+            statement = f"{name}{self._given(given)} has the same distribution {where}"
+            tested = association(sample, variable, regime_of, groups(sample.table, given))
+            self._add("independence", statement, (name, *names_in(given, self._nodes)), *tested)
+
+    def _test_in_order(self) -> None:
+        """Each variable against all that come before it. These deviances and the components' make up the whole."""
+        table, before = self._sample.table, 0
+        past = groups(table, 0, settings(table, self._all))
+        for variable, given in ordered_blankets(self._graph).items():
+            tick("testing the whole table")
+            if (free := is_free(table, variable)).any() and (before != given or table.intervened is not None):
+                sample, members = self._sample.select(free), district_of(self._graph, variable, self._all)
+                stratum = groups(sample.table, given, settings(sample.table, members))
+                found, distance = association(sample, variable, past[free], stratum)
+                self._findings.terms.append(found)
+                if found.nats > self._worst_pair[variable] + _CLEAR_NATS:
+                    self._name_jointly(variable, before & ~given, given, found, distance)
+            past, before = groups(table, 1 << variable, [past]), before | 1 << variable
+
+    def _name_jointly(
+        self, variable: int, rest: int, given: int, found: Discrepancy, distance: float
+    ) -> None:
+        name, others = self._nodes[variable], names_in(rest, self._nodes)
+        if len(others) > 1:
+            regime = ("the regime",) * (len(self._targets) > 1)
+            statement = f"{name} is independent of {_and(others + regime)} jointly{self._given(given)}"
+            named = (name, *others, *names_in(given, self._nodes))
+            self._add("independence", statement, named, found, distance)
+
+    def _add(
+        self,
+        kind: str,
+        statement: str,
+        named: Names,
+        found: Discrepancy,
+        value: float,
+        subject: object = None,
+    ) -> None:
+        if found.is_informative:
+            constraint = Constraint(kind, statement, named, value, 0.0, found.p_value)
+            self._findings.tested.append(Tested(constraint, found.nats, subject and (kind, subject)))
+
+    def _given(self, given: int) -> str:
+        return f" given {_and(names_in(given, self._nodes))}" if given else ""
+
+    def _in_regimes(self, regimes: tuple[int, ...]) -> str:
+        if len(regimes) == len(self._targets):
+            return "in every regime"
+        return _and(tuple(f"where {_are_set(names_in(self._targets[r], self._nodes))}" for r in regimes))
+
+
+def _and(words: Names) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _are_set(names: Names) -> str:
+    return f"{_and(names or ('nothing',))} {'are' if len(names) > 1 else 'is'} set"

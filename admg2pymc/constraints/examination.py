@@ -1,0 +1,151 @@
+"""Runs the tests of one graph, the quick ones first, so that a time limit leaves the most behind."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from admg2pymc.compiler.assumptions import impossible_cells, restrictions_of
+from admg2pymc.compiler.gaps import blocks
+from admg2pymc.compiler.plan import Plan
+from admg2pymc.compiler.planner import describe
+from admg2pymc.constraints.association import Discrepancy
+from admg2pymc.constraints.components import ComponentTest, ruled_out
+from admg2pymc.constraints.equalities import Equalities
+from admg2pymc.constraints.findings import Findings
+from admg2pymc.constraints.inequalities import Frequencies, instrumental
+from admg2pymc.constraints.sample import Sample
+from admg2pymc.constraints.saturated import saturated
+from admg2pymc.constraints.separations import ordered_blankets
+from admg2pymc.data.table import MISSING, CountTable
+from admg2pymc.errors import SizeError, listed, option
+from admg2pymc.graph.admg import ADMG, Component, split
+from admg2pymc.graph.masks import MaskGraph, masks_of
+from admg2pymc.inference.best_fit import BestFit, maximum_likelihood_of
+from admg2pymc.inference.fit_bounds import markov_bound
+from admg2pymc.priors import Canonical
+from admg2pymc.runtime.clock import OutOfTime, tick
+
+
+class Examination:
+    def __init__(self, graph: ADMG, sample: Sample, assumptions: Sequence[str], seed: int) -> None:
+        self._graph, self._sample, self._seed = graph, sample, seed
+        self._restrictions = restrictions_of(assumptions, graph, sample.table.levels)
+        self._blocks = blocks(graph, sample.table)
+        self._fits: dict[Component, BestFit] = {}
+        self._saturated = -math.inf
+        self._is_impossible = False
+        self.findings, self.in_time = Findings(), True
+
+    def run(self) -> None:
+        for block in self._blocks:
+            if (
+                self._restrictions.keys() & block.members
+                and impossible_cells(plan := self._plan(block)).any()
+            ):
+                self.findings.tested += ruled_out(plan)
+                self._is_impossible = True
+        try:
+            self._saturated, filled = saturated(self._sample)
+            if not self._sample.table.has_gaps:
+                self._test(self._graph, self._sample, self._fits)
+            else:
+                self._test_with_gaps(filled)
+        except OutOfTime:
+            self.in_time = False
+            self.findings.leave_out(f"the tests that had not been made when {option('max_time')} ran out")
+
+    @property
+    def converged(self) -> bool:
+        settled = all(block in self._fits and self._fits[block].converged for block in self._blocks)
+        return self.in_time and (settled or self._is_impossible)
+
+    @property
+    def misfit(self) -> float:
+        """A block whose best fit is not settled counts as fitting as well as it possibly could."""
+
+        def loglik(block: Component) -> float:
+            if (fit := self._fits.get(block)) is None:
+                return markov_bound(self._plan(block))
+            return fit.loglik if fit.converged else fit.upper
+
+        if self._is_impossible:
+            return math.inf
+        misfit = self._saturated - math.fsum(map(loglik, self._blocks))
+        return misfit if misfit > 1e-6 + 1e-13 * abs(self._saturated) else 0.0
+
+    def _plan(self, block: Component) -> Plan:
+        table = self._sample.table
+        varying = {member for member in block.members if len(table.levels[member]) > 1}
+        return describe(block, table, Canonical(), varying, self._restrictions)
+
+    def _fit(self, block: Component, table: CountTable, fits: dict[Component, BestFit]) -> BestFit | None:
+        tick("finding the best fit")
+        names = ", ".join(block.members)
+        try:
+            fits[block] = fit = maximum_likelihood_of(block, table, self._restrictions, self._seed)
+        except SizeError as error:
+            if table.has_gaps:
+                raise
+            self.findings.leave_out(
+                f"the best fit of {names}, and all but its instrumental inequalities: {error}"
+            )
+            return None
+        if not fit.converged:
+            self.findings.leave_out(
+                f"up to {fit.upper - fit.loglik:,.1f} nats of misfit in {names}, whose best fit did not settle"
+            )
+        return fit
+
+    def _test(self, graph: ADMG, sample: Sample, fits: dict[Component, BestFit]) -> None:
+        """On a table with no gaps."""
+        sample = sample._replace(table=replace(sample.table, codes=np.asfortranarray(sample.table.codes)))
+        masks, components = MaskGraph.of(graph), split(graph)
+        Equalities(masks, sample, self.findings).test()
+        kernels = {
+            own: Frequencies(masks, masks_of([own.members], graph.nodes)[0], sample)
+            for own in components
+            if own.causes or own.members[0] in self._restrictions
+        }
+        for frequencies in kernels.values():
+            for tested in instrumental(frequencies):
+                tick("testing inequalities")
+                self.findings.tested.append(tested)
+        blankets = ordered_blankets(masks)
+        for own in () if self._is_impossible else sorted(components, key=lambda own: len(own.variables)):
+            if (fit := self._fit(own, sample.table, fits)) and own in kernels and fit.upper > -math.inf:
+                ComponentTest(kernels[own], blankets, fit, self.findings).test()
+
+    def _test_with_gaps(self, filled: Sample | None) -> None:
+        """What is missing may depend on any observed value, so no test may simply drop the incomplete rows."""
+        for block in () if self._is_impossible else self._blocks:
+            self._fit(block, self._sample.table, self._fits)
+        if filled is None:
+            self._test_complete_variables()
+            return
+        self._test(self._graph, filled, {})
+        # The filled table says how many constraints are active, and the incomplete one how far they fail.
+        design = float((self._sample.variance / self._sample.mass).mean())
+        df = Discrepancy.total(self.findings.terms).df
+        if not self.findings.left_out:
+            self.findings.terms = [Discrepancy.chi_squared(2 * self.misfit / max(design, 1), df)]
+
+    def _test_complete_variables(self) -> None:
+        table, graph = self._sample.table, self._graph
+        lacking = [name for name in graph.nodes if (table.column(name) == MISSING).any()]
+        masks, (gaps,) = MaskGraph.of(graph), masks_of([lacking], graph.nodes)
+        kept = [name for v, name in enumerate(graph.nodes) if not masks.ancestors_of(1 << v) & gaps]
+        if self.misfit:
+            self.findings.leave_out(
+                f"every constraint on {listed(lacking)} and their descendants: too few rows are complete to fill "
+                f"in the table; check fewer variables, or use {option('missing', 'drop')} if the gaps are haphazard"
+            )
+        if kept:
+            edges = [(parent, name) for name in kept for parent in graph.parents(name)]
+            part = ADMG(edges, (cause.intersection(kept) for cause in graph.confounded), kept)
+            margin = table.margin(kept)
+            variance = replace(table, counts=self._sample.variance).margin(kept).counts
+            self._test(part, Sample(margin, variance), {})

@@ -1,0 +1,71 @@
+"""Finds inequalities of a polytope of response types that a table breaks, with small whole coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import orth
+from scipy.optimize import linprog
+
+from admg2pymc.inference.response_types import Types
+from admg2pymc.runtime.clock import tick
+
+_MOST_FACETS, _MOST_ROUNDS, _LARGEST_BOUND = 4, 60, 60
+_ROUNDING = 1e-7
+
+
+def broken_facets(
+    types: Types,
+    support: np.ndarray,
+    fitted: np.ndarray,
+    point: np.ndarray,
+    errors: np.ndarray,
+    span: np.ndarray,
+) -> Iterator[tuple[np.ndarray, int]]:
+    """The coefficients, from 0 up, and the bound of each. After one is found, the point is moved to meet it.
+
+    `fitted` is the best mixture, of the types in `support`. The search keeps to the directions in `span`,
+    since the equalities that the others break have tests of their own.
+    """
+    whitened = span @ np.linalg.pinv(span / errors[:, None])
+    aim = fitted + whitened @ ((point - fitted) / errors)
+    for _ in range(_MOST_FACETS):
+        if np.abs((aim - fitted) / errors).max() < 1e-2:
+            return
+        # The table itself decides among the forms of one inequality.
+        whole = _facet(types, support, (point > 0) * (aim + 0.01 * (point - aim)))
+        bound, spread = round(types.best(whole)[0]), whole @ whitened
+        if min(whole @ point, whole @ aim) <= bound + 1e-11 or np.abs(whole @ span).max() < _ROUNDING:
+            return
+        yield whole.astype(int), bound
+        aim = aim - whitened @ spread * 1.02 * (whole @ aim - bound) / (spread @ spread)
+
+
+def directions(types: Types) -> np.ndarray:
+    """A basis of the differences between types, with their order and their bounds lifted."""
+    levels = np.ones(len(types.lowest), np.int64)
+    np.maximum.at(levels, types.entries, types.values + 1)
+    free = Types(0 * types.lowest, levels - 1, types.ordered[:0], types.entries, types.values)
+    # The span is a fact of the graph, so no seed of the user's is needed.
+    drawn = np.random.default_rng(0).integers(levels, size=(4 * len(free.values) + 200, len(levels)))
+    vertices = free.holds(np.vstack([free.witnesses(), drawn])).astype(float)
+    centred = vertices - vertices.mean(axis=1, keepdims=True)
+    return orth(centred @ centred.T, 1e-9)
+
+
+def _facet(types: Types, support: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """The prices under which `point` is worth most while no type is worth over 1, scaled to whole numbers.
+
+    The optimum of a linear program is a vertex, and so a facet. Types join it as they are found to matter.
+    """
+    vertices = types.holds(np.vstack([support, types.witnesses()])).T
+    for _ in range(_MOST_ROUNDS):
+        tick("naming inequalities")
+        prices = linprog(-1e3 * point, vertices, np.ones(len(vertices)), bounds=(0, 1), method="highs-ds").x
+        most, entering = types.best(prices, len(point))
+        if most <= 1 + _ROUNDING:
+            break
+        vertices = np.vstack([vertices, types.holds(entering).T])
+    multiples = np.arange(1, _LARGEST_BOUND + 1)[:, None] * prices * (point > 0)
+    return np.rint(multiples[np.abs(multiples - np.rint(multiples)).max(axis=1).round(5).argmin()])

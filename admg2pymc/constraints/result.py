@@ -1,0 +1,90 @@
+"""The result of a check."""
+
+from __future__ import annotations
+
+import html
+from dataclasses import dataclass
+
+import pandas as pd
+
+from admg2pymc.constraints.findings import Constraint
+from admg2pymc.data.table import CountTable
+from admg2pymc.graph.admg import ADMG
+
+SHOWN_ROWS = 10
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Check:
+    """Whether a graph fits a table. One that is not refuted may still be false.
+
+    Attributes:
+        p_value: Of the hypothesis that some model of the graph, under `assume`, produced the data.
+        misfit: The nats by which the graph's best fit falls short of the table's own frequencies. Twice it is the
+            deviance. It grows with the number of cells even for a true graph, so judge by `p_value`.
+        converged: Whether the work was finished and the best fit found. If not, `misfit` is a lower bound.
+        left_out: What could not be tested or named, and why.
+    """
+
+    graph: ADMG
+    assume: tuple[str, ...]
+    level: float
+    p_value: float
+    misfit: float
+    converged: bool
+    left_out: tuple[str, ...]
+    random_seed: int
+    _constraints: tuple[Constraint, ...]
+    _data: CountTable
+
+    @property
+    def refuted(self) -> bool:
+        """Whether `p_value` is at most `level`."""
+        return self.p_value <= self.level
+
+    @property
+    def n(self) -> float:
+        """The number of observations, or Kish's effective number where they are weighted."""
+        return self._data.n
+
+    @property
+    def incomplete(self) -> float:
+        """The observations that lack a value."""
+        return self._data.incomplete
+
+    def constraints(self) -> pd.DataFrame:
+        """The constraints that were tested, the most violated first.
+
+        `kind` is "independence", "verma" or "inequality". The `value` of an inequality is its left side. That of the
+        others is the share of the rows that would have to move for them to hold, and their `bound` is 0. Each
+        `p_value` allows for the number of rows, and for the picking of an inequality.
+        """
+        frame = pd.DataFrame(self._constraints, columns=list(Constraint._fields))
+        return frame.astype(dict.fromkeys(("value", "bound", "p_value"), float))
+
+    def _headline(self) -> str:
+        verdict = f"{'refuted' if self.refuted else 'not refuted'} at level {self.level:g}"
+        misfit = f"misfit {'' if self.converged else 'at least '}{self.misfit:,.2f} nats"
+        return f"{verdict}, {p_in_words(self.p_value)}, {misfit}, {self._data.size_in_words()}"
+
+    def _subject(self) -> str:
+        return f"{self.graph}" + (f", assuming {', '.join(self.assume)}" if self.assume else "")
+
+    def _notes(self) -> list[str]:
+        return [f"left out: {what}" for what in self.left_out]
+
+    def __repr__(self) -> str:
+        broken = [own for own in self._constraints[:1] if self.refuted and own.p_value <= self.level]
+        lines = [f"most violated: {own.statement} ({own.value:.4g} against {own.bound:g})" for own in broken]
+        return "\n  ".join([f"<Check: {self._headline()}: {self._subject()}", *lines, *self._notes()]) + ">"
+
+    def _repr_html_(self) -> str:
+        lines = (f"Check: {self._headline()}: {self._subject()}", *self._notes())
+        with pd.option_context("display.max_colwidth", None):
+            rows = self.constraints().head(SHOWN_ROWS).to_html(float_format="{:.4g}".format)
+        return "".join(f"<p>{html.escape(line)}</p>" for line in lines) + rows * bool(self._constraints)
+
+
+def p_in_words(p_value: float) -> str:
+    """The approximations behind a p-value say little about its digits far in the tail."""
+    return "p < 1e-10" if p_value < 1e-10 else f"p = {p_value:.2g}"
