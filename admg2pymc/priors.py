@@ -18,7 +18,8 @@ Mechanism = Callable[[str, dict[str, tuple[Hashable, ...]], tuple[Hashable, ...]
 CAUSE_CONCENTRATION = 1.0
 TABLE_CONCENTRATION = 0.5
 # Under one concentration for all, nearly deterministic tables lose their edges, or else even ones get causes.
-SEARCH_CONCENTRATIONS = (2.0, 0.5, 0.125, 0.03125)
+# Without the last, a variable of many even levels would take any parent that spreads its counts thin.
+SEARCH_CONCENTRATIONS = (0.5, 2.0, 0.125, 0.03125, 1e6)
 MAX_CHOSEN_STATES = 16
 SIMULATED_STATES = 4
 _whole, _positive = partial(whole, least=1, error=PriorError), partial(positive, error=PriorError)

@@ -17,6 +17,7 @@ def knowledge_of(arguments: Namespace) -> Knowledge:
         forbidden=[*saved.forbidden, *arguments.forbidden],
         tiers=saved.tiers or arguments.tier,
         randomized=arguments.randomized,
+        exogenous=arguments.exogenous,
         beliefs=_beliefs(arguments.belief),
     )
 

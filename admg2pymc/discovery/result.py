@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 import html
-import math
+import warnings
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 import pandas as pd
 
 from admg2pymc.data.table import CountTable
-from admg2pymc.graph.admg import ADMG
-from admg2pymc.graph.edits import Link, changes, holds, links
-from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.discovery.columns import varying_columns
+from admg2pymc.errors import InputError, InputWarning, whole
+from admg2pymc.graph.admg import ADMG, Names, sorted_causes
+from admg2pymc.graph.formats.dagitty import quote
+from admg2pymc.graph.masks import MaskGraph, masks_of
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.priors import Prior
+from admg2pymc.runtime.clock import watching
+from admg2pymc.runtime.seeds import RandomSeed, as_seed
+from admg2pymc.runtime.tasks import check_executor
 from admg2pymc.scoring.results import Score
-
-_CHANGES = ("remove", "reverse", "retype")
-_COLUMNS = {
-    **dict.fromkeys(("source", "target", "kind"), "str"),
-    **dict.fromkeys((*_CHANGES, "mcse"), "float"),
-    **dict.fromkeys(("shared", "adjacent"), "bool"),
-}
 
 
 class Nats(NamedTuple):
@@ -42,6 +42,17 @@ class Findings(NamedTuple):
     rivals: Sequence[MaskGraph]  # tied or equivalent
     changes: Mapping[MaskGraph, Nats]  # what each graph one change away adds to the objective
     unsettled: bool = False  # some score behind the choice failed its checks
+    dag: MaskGraph | None = None  # `graph` with its causes as further nodes, where those may have parents
+    states: tuple[int | None, ...] = ()  # of each of those nodes
+
+
+class HiddenCause(NamedTuple):
+    """A hidden variable of a `Discovery`. Its parents and children may be other hidden causes, by name."""
+
+    name: str
+    states: int | None  # None where they are unrestricted
+    parents: Names
+    children: Names
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,7 +60,8 @@ class Discovery:
     """The graph that a search found, with its rivals.
 
     Attributes:
-        graph: The graph found.
+        graph: The graph found. A path through a hidden cause that has parents is an edge of it.
+        causes: Each hidden cause's `name`, `states`, `parents` and `children`.
         objective: The value that the search minimised, for `graph`, in nats.
         prior: The prior, and so the search, that was used, with the states chosen for each hidden cause.
         alternatives: Graphs that are equivalent to `graph` or tied with it, the simplest first.
@@ -59,6 +71,7 @@ class Discovery:
     """
 
     graph: ADMG
+    causes: tuple[HiddenCause, ...]
     objective: float
     prior: Prior
     alternatives: tuple[ADMG, ...]
@@ -66,11 +79,19 @@ class Discovery:
     knowledge: Knowledge
     random_seed: int
     _edges: pd.DataFrame = field(repr=False)
+    _member_edges: pd.DataFrame = field(repr=False)
+    _given_prior: Prior = field(repr=False)  # before the search chose any states
     _data: CountTable = field(repr=False)
 
     @property
     def n(self) -> float:
+        """The observations, or their effective number under survey weights."""
         return self._data.n
+
+    @property
+    def incomplete(self) -> float:
+        """How many of them lack a value."""
+        return self._data.incomplete
 
     @cached_property
     def score(self) -> Score:
@@ -79,56 +100,90 @@ class Discovery:
 
         return score(self.graph, self._data, prior=self.prior, random_seed=self.random_seed)
 
-    def edges(self) -> pd.DataFrame:
+    def edges(self, by: str = "pair") -> pd.DataFrame:
         """Each directed edge and confounded pair of `graph`, and how firm it is.
 
         `remove`, `reverse` and `retype` are what that one change adds to the objective, in nats: infinite if
         a cycle or the knowledge rules it out, and NaN if it does not apply or the search stopped first.
         `mcse` is the largest Monte Carlo error of the three. `shared` says whether every alternative has
         the edge, and `adjacent` whether every one joins the two variables somehow.
+
+        Args:
+            by: "member" gives a row for each arrow into or out of a hidden cause, in place of the pairs that it joins.
         """
-        return self._edges.copy()
+        if by not in ("pair", "member"):
+            raise InputError(f"by must be 'pair' or 'member', not {by!r}")
+        return (self._edges if by == "pair" else self._member_edges).copy()
+
+    def stability(
+        self,
+        resamples: int = 100,
+        *,
+        max_time: float | None = None,
+        random_seed: RandomSeed = None,
+        progressbar: bool = True,
+        executor: Executor | None = None,
+    ) -> pd.DataFrame:
+        """How often each adjacency, edge and hidden cause is found when the search is run on a random half of the rows.
+
+        The columns are `source`, `target`, `kind` and `frequency`. A kind is "--" for two variables joined in any
+        way, "->" for an arrow that all the half's alternatives share, "<->" for a confounded pair, and "cause" for a
+        hidden cause of `graph`, which returns if more than half of the members of it and another are in both.
+        `attrs["resamples"]` is the number of searches that finished.
+
+        Args:
+            resamples: The number of halves.
+            max_time: Seconds after which to stop, with a warning. So does Ctrl-C.
+            random_seed: By default that of the search. The same seed gives the same result with any executor.
+            progressbar: Whether runs of more than two seconds show their progress, on stderr.
+            executor: Searches the halves in parallel.
+        """
+        from admg2pymc.discovery.stability import frequencies  # loading a saved result needs no search
+
+        check_executor(executor)
+        resamples = whole("resamples", resamples, 1)
+        seed = self.random_seed if random_seed is None else as_seed(random_seed)
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # the search gave them
+            rules = Rules.of(self.knowledge.bind(self._data.variables), varying_columns(self._data))
+        causes = tuple(masks_of(sorted_causes(self.graph), rules.nodes))
+        graph = MaskGraph.of(self.graph)._replace(causes=causes)
+        with watching(max_time, progressbar):
+            return frequencies(graph, self._data, self._given_prior, rules, resamples, seed, executor)
+
+    def _spelled_out(self) -> str:
+        """The graph as text, with the arrows into its hidden causes where they have any."""
+        if not any(cause.parents for cause in self.causes):
+            return str(self.graph)
+        unused = (name for number in count(1) if (name := f"U{number}") not in self.graph.nodes)
+        short = {cause.name: next(unused) for cause in self.causes}
+        arrows = list(zip(self._member_edges["source"], self._member_edges["target"], strict=True))
+        plain = [arrow for arrow in arrows if set(arrow).isdisjoint(short)]
+        statements = [str(ADMG(plain))] if plain else []
+
+        def group(names: Names) -> str:
+            listed = " ".join(short.get(name) or quote(name) for name in names)
+            return listed if len(names) == 1 else f"{{{listed}}}"
+
+        for name, _, parents, children in self.causes:
+            path = map(group, filter(None, (parents, (name,), children)))
+            statements += [f"{short[name]} [latent]", " -> ".join(path)]
+        alone = set(self.graph.nodes).difference(*arrows)
+        return "; ".join([*statements, *map(quote, sorted(alone))])
+
+    def _size(self) -> str:
+        return f"n = {round(self.n, 1):,}" + (
+            f" ({round(self.incomplete, 1):,} incomplete)" if self.incomplete else ""
+        )
 
     def _headline(self) -> str:
         search = f"{type(self.prior).__name__} search{'' if self.complete else ', stopped early'}"
         alternatives = f"{len(self.alternatives)} alternative{'' if len(self.alternatives) == 1 else 's'}"
-        return f"{search}, objective {self.objective:.2f} nats, n = {self.n:,}, {alternatives}"
+        return f"{search}, objective {self.objective:.2f} nats, {self._size()}, {alternatives}"
 
     def __repr__(self) -> str:
-        return f"<Discovery: {self._headline()}: {self.graph}>"
+        return f"<Discovery: {self._headline()}: {self._spelled_out()}>"
 
     def _repr_html_(self) -> str:
-        table = self._edges.to_html(index=False, float_format="{:.1f}".format, na_rep="")
-        graph = html.escape(str(self.graph))
+        table = self._member_edges.to_html(index=False, float_format="{:.1f}".format, na_rep="")
+        graph = html.escape(self._spelled_out())
         return f'<div><p>{self._headline()}</p><pre style="white-space: pre-wrap">{graph}</pre>{table}</div>'
-
-
-def edge_table(findings: Findings, alternatives: list[MaskGraph], rules: Rules) -> pd.DataFrame:
-    rows = []
-    for link in links(findings.graph):
-        costs = _costs(findings, link, rules)
-        rows.append(
-            (
-                rules.nodes[link.source],
-                rules.nodes[link.target],
-                link.kind,
-                *(costs[name].value if name in costs else math.nan for name in _CHANGES),
-                max(cost.error for cost in costs.values()),
-                all(holds(rival, link) for rival in alternatives),
-                all(_joins(rival, link.source, link.target) for rival in alternatives),
-            )
-        )
-    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
-
-
-def _joins(graph: MaskGraph, one: int, other: int) -> bool:
-    return bool((graph.parents[one] | graph.spouses(one)) >> other & 1 or graph.parents[other] >> one & 1)
-
-
-def _costs(findings: Findings, link: Link, rules: Rules) -> dict[str, Nats]:
-    """The cheapest way of making each change."""
-    costs = {}
-    for name, ways in changes(findings.graph, link).items():
-        known = [findings.changes.get(way) for way in ways if way in findings.changes or rules.permits(way)]
-        costs[name] = Nats(math.nan) if None in known else min(filter(None, known), default=Nats(math.inf))
-    return costs

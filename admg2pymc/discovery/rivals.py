@@ -7,9 +7,10 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import TypeVar
 
+from admg2pymc.discovery.projection import projected
 from admg2pymc.graph.admg import Names
 from admg2pymc.graph.edits import complexity, holds, links
-from admg2pymc.graph.equivalence import equivalent_under, steps
+from admg2pymc.graph.equivalence import steps
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.priors import Canonical, LatentClass
@@ -35,34 +36,38 @@ def reachable(
 
 
 def equivalent_with_few_states(
-    graph: MaskGraph, tied: Sequence[MaskGraph], rules: Rules, regimes: Sequence[int]
+    dag: MaskGraph, tied: Sequence[MaskGraph], rules: Rules, regimes: Sequence[int]
 ) -> list[MaskGraph]:
-    """The graph, those tied with it, and those that match one of them without more hidden states.
+    """The projections of a DAG and of those tied with it, and the graphs that match one without more hidden states.
 
-    A member may be its cause's parent, and a parent may be a copy of a cause. Doing either twice over would
+    A member may be its cause's parent, and a parent may be a copy of a cause. Doing the second twice over would
     give up the few states, and with them the evidence for the cause.
     """
+    width = len(rules.nodes)
+    graph, experiments = projected(dag, width), [targets for targets in regimes if targets]
 
     def step(current: MaskGraph) -> Iterator[MaskGraph]:
         others = [*steps.reversals(current)]
         if current.causes == graph.causes:
             others += [*steps.splits(current), *steps.merges(current)]
-        return (other for other in others if regimes == [0] or equivalent_under(current, other, regimes))
+        return (other for other in others if agree_under(current, other, experiments))
+
+    def holds_up(other: MaskGraph) -> bool:
+        return agree_under(dag, other, experiments) and rules.keeps_knowledge(projected(other, width))
 
     # An edge may be many steps from its reversal, and must not look firm because the list ran out.
-    lifted = [
-        [
-            graph,
-            *takewhile(
-                lambda g: (
-                    rules.keeps_knowledge(g) and (regimes == [0] or equivalent_under(graph, g, regimes))
-                ),
-                steps.lifts(graph, v),
-            ),
-        ][-1]
-        for v in range(len(rules.nodes))
-    ]
-    return reachable([graph, *tied, *lifted], step, rules)
+    lifted = [[dag, *takewhile(holds_up, steps.lifts(dag, node))][-1] for node in range(len(dag.parents))]
+    starts = [dag, *tied, *filter(holds_up, steps.reversals(dag)), *lifted]
+    return reachable([projected(start, width) for start in dict.fromkeys(starts)], step, rules)
+
+
+def agree_under(graph: MaskGraph, other: MaskGraph, experiments: Sequence[int]) -> bool:
+    """Whether equivalent graphs stay so: no experiment sets just the source of an arrow that one of them lacks."""
+    return not any(
+        (own ^ other.parents[child]) & targets and not targets >> child & 1
+        for targets in experiments
+        for child, own in enumerate(graph.parents)
+    )
 
 
 def shortlist(graph: MaskGraph, rivals: Sequence[MaskGraph]) -> list[MaskGraph]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
+from itertools import cycle
 from typing import Any
 
 from admg2pymc.errors import GraphError
@@ -10,6 +12,9 @@ from admg2pymc.graph.formats.dagitty import parse_edges
 
 DIRECTED = "->"
 CONFOUNDED = "<->"
+EVERY = "*"  # stands for each variable in turn
+_OTHER_STAR = "*\0"
+_STAR_OR_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"|(?:#|//)[^\n]*|(?<![\w*])\*(?![\w*])')
 
 Edge = tuple[str, str, str]  # source, kind, target; the ends of a confounded pair are sorted
 
@@ -37,10 +42,17 @@ def one_edge(edge: Any, what: str) -> Edge:
     return edges[0]
 
 
+def _parsed(text: str) -> list[Edge]:
+    """Stars are quoted under two names in turn, since the parser joins no name to itself."""
+    names, meant = cycle([EVERY, _OTHER_STAR]), {_OTHER_STAR: EVERY}
+    quoted = _STAR_OR_QUOTED.sub(lambda found: f'"{next(names)}"' if found[0] == EVERY else found[0], text)
+    kinds = zip((DIRECTED, CONFOUNDED), parse_edges(quoted), strict=True)
+    return [(meant.get(a, a), kind, meant.get(b, b)) for kind, pairs in kinds for a, b in pairs]
+
+
 def _read(item: Any, what: str) -> list[Edge]:
     if isinstance(item, str):
-        directed, bidirected = parse_edges(item)
-        edges = [(a, DIRECTED, b) for a, b in directed] + [(a, CONFOUNDED, b) for a, b in bidirected]
+        edges = _parsed(item)
         if item.strip() and not edges:
             raise GraphError(f"{what} must list edges, such as 'A -> B', and {item!r} holds none")
     elif isinstance(item, tuple | list) and len(item) == 2:
@@ -52,6 +64,6 @@ def _read(item: Any, what: str) -> list[Edge]:
             f"an edge in {what} must be text, a (parent, child) pair or a triple such as "
             f"('A', '<->', 'B'), not {item!r}"
         )
-    if loops := [edge for edge in edges if edge[0] == edge[2]]:
+    if loops := [edge for edge in edges if edge[0] == edge[2] != EVERY]:
         raise GraphError(f"{what} joins a variable to itself: {shown(loops)}")
     return [(b, kind, a) if kind == CONFOUNDED and b < a else (a, kind, b) for a, kind, b in edges]

@@ -11,6 +11,8 @@ from admg2pymc.runtime.jit import entry_point, step
 from admg2pymc.runtime.special import log_rising_sum
 
 MAX_TABLE_CELLS = 1 << 21
+_NEGLIGIBLE_NATS = 25.0
+_COPIES = 4
 
 
 class Tally(NamedTuple):
@@ -34,19 +36,27 @@ def family_costs(
     weights: np.ndarray,
     concentrations: np.ndarray,
     tally: Tally,
+    hidden_levels: int,
 ) -> np.ndarray:
     """The cost of `family` (parents, then the child) with each of `extras` as a further parent; -1 is none.
 
     `weights[cell, state]` shares each cell's count among the states of the child's hidden parents. A table
     that the tally has no room for costs infinity. The table's prior has any one of `concentrations`, with equal chance.
+    A child with `hidden_levels` is not in `family`: its own state varies fastest in `weights`.
     """
     size = index_cells(columns, sizes, family, len(family), tally)
-    states, levels = weights.shape[1], sizes[family[-1]]
+    states, flat = weights.shape[1], weights.ravel()
     costs = np.empty(len(extras))
     for place, extra in enumerate(extras):
-        costs[place] = cost_with(
-            columns, sizes, extra, size, levels, weights.ravel(), states, concentrations, tally
-        )
+        if hidden_levels:
+            cost = hidden_cost_with(
+                columns, sizes, extra, size, hidden_levels, flat, states, concentrations, tally
+            )
+        else:
+            cost = cost_with(
+                columns, sizes, extra, size, sizes[family[-1]], flat, states, concentrations, tally
+            )
+        costs[place] = cost
     return costs
 
 
@@ -103,26 +113,62 @@ def cost_with(
     concentrations: np.ndarray,
     tally: Tally,
 ) -> float:
-    """Of the indexed family with one further parent. Each run of `levels` counts is Dirichlet-multinomial."""
+    """Of the indexed family with one further parent."""
     entries = size if extra < 0 else size * sizes[extra]
     if entries * states > len(tally.counts):
         return np.inf
+    column, stride = columns[max(extra, 0)], 0 if extra < 0 else size
+    if states == 1 and 4 * _COPIES * entries < len(tally.entries) and _COPIES * entries <= len(tally.counts):
+        _count_small(tally, entries, column, stride, weights)
+    else:
+        _count(tally, entries, column, stride, weights, states, 1, entries)
+    return _table_cost(tally, entries * states, levels, concentrations)
+
+
+@step
+def hidden_cost_with(
+    columns: np.ndarray,
+    sizes: np.ndarray,
+    extra: int,
+    size: int,
+    levels: int,
+    weights: np.ndarray,
+    states: int,
+    concentrations: np.ndarray,
+    tally: Tally,
+) -> float:
+    """As `cost_with`, where only parents are indexed, and the child's state varies fastest in `weights`."""
+    entries = size if extra < 0 else size * sizes[extra]
+    if entries * states > len(tally.counts):
+        return np.inf
+    _count(tally, entries, columns[max(extra, 0)], 0 if extra < 0 else size, weights, states, states, 1)
+    return _table_cost(tally, entries * states, levels, concentrations)
+
+
+@step
+def _table_cost(tally: Tally, entries: int, levels: int, concentrations: np.ndarray) -> float:
+    """Each run of `levels` counts is Dirichlet-multinomial.
+
+    The evidence falls away on both sides of the best concentration, so those beyond a negligible one are skipped.
+    """
     counts, totals = tally.counts, tally.totals
-    for entry in range(entries * states):
-        counts[entry] = 0
-    _count(counts, entries, tally.entries, columns[max(extra, 0)], 0 if extra < 0 else size, weights, states)
-    rows = entries * states // levels
+    rows = entries // levels
     for row in range(rows):
         total = 0.0
         for level in range(levels):
             total += counts[np.uint64(row * levels + level)]
         totals[row] = total
-    rows, entries = _drop_zeros(totals, rows), _drop_zeros(counts, entries * states)
-    least, odds = np.inf, 0.0
+    rows, entries = _drop_zeros(totals, rows), _drop_zeros(counts, entries)
+    least, odds, best, low, high = np.inf, 0.0, 0.0, 0.0, np.inf
     for each in concentrations:
-        cost = log_rising_sum(totals, 0, rows, levels * each) - log_rising_sum(counts, 0, entries, each)
-        odds = odds * math.exp(cost - least) + 1 if cost < least else odds + math.exp(least - cost)
-        least = min(least, cost)
+        if low < each < high:
+            cost = log_rising_sum(totals, 0, rows, levels * each) - log_rising_sum(counts, 0, entries, each)
+            odds = odds * math.exp(cost - least) + 1 if cost < least else odds + math.exp(least - cost)
+            gap, worse = abs(cost - least), each
+            if cost < least:
+                least, best, worse = cost, each, best
+            if gap > _NEGLIGIBLE_NATS:
+                low, high = (low, worse) if worse > best else (worse, high)
     return least - math.log(odds / len(concentrations))
 
 
@@ -138,20 +184,41 @@ def _drop_zeros(values: np.ndarray, length: int) -> int:
 
 @step
 def _count(
-    counts: np.ndarray,
+    tally: Tally,
     entries: int,
-    index: np.ndarray,
     extra: np.ndarray,
     stride: int,
     weights: np.ndarray,
     states: int,
+    entry_step: int,
+    state_step: int,
 ) -> None:
-    """One table after another, for each state. Unsigned indices need no test for negative ones."""
+    """Unsigned indices need no test for negative ones."""
+    counts, index = tally.counts, tally.entries
+    for entry in range(entries * states):
+        counts[entry] = 0
     if states == 1:
         for cell in range(len(index)):
             counts[np.uint64(index[cell] + stride * extra[cell])] += weights[cell]
         return
     for cell in range(len(index)):
-        entry = index[cell] + stride * extra[cell]
+        entry = (index[cell] + stride * extra[cell]) * entry_step
         for state in range(states):
-            counts[np.uint64(state * entries + entry)] += weights[np.uint64(cell * states + state)]
+            counts[np.uint64(state * state_step + entry)] += weights[np.uint64(cell * states + state)]
+
+
+@step
+def _count_small(tally: Tally, entries: int, extra: np.ndarray, stride: int, weights: np.ndarray) -> None:
+    """In several copies of the table, since neighbouring cells would each wait for the last to add to one entry."""
+    counts, index = tally.counts, tally.entries
+    for entry in range(entries * _COPIES):
+        counts[entry] = 0
+    for cell in range(len(index)):
+        counts[np.uint64((index[cell] + stride * extra[cell]) * _COPIES + (cell & _COPIES - 1))] += weights[
+            cell
+        ]
+    for entry in range(entries):
+        total = 0.0
+        for copy in range(_COPIES):
+            total += counts[np.uint64(entry * _COPIES + copy)]
+        counts[entry] = total

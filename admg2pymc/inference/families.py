@@ -86,19 +86,22 @@ class Cells(NamedTuple):
             len(self.counts), int(min(largest, len(self.counts) * max(int(self.sizes.max()), 16)))
         )
 
+    def only(self, variables: int) -> Cells:
+        """The same cells, with the columns of just some variables."""
+        kept = [self.slots[variable] for variable in bits(variables)]
+        slots = {variable: slot for slot, variable in enumerate(bits(variables))}
+        intervened = None if self.intervened is None else self.intervened[kept]
+        return Cells(slots, self.columns[kept], self.sizes[kept], self.counts, intervened)
+
     def margin(self, variables: int) -> tuple[Cells, np.ndarray]:
         """The table with every other variable summed out, and one of this table's cells for each of its."""
         numbers, count = self.regime_groups(variables)
         examples = np.empty(count, np.intp)
         examples[numbers] = np.arange(len(numbers))
-        kept = [self.slots[variable] for variable in bits(variables)]
-        columns = np.array([self.columns[slot][examples] for slot in kept])
-        intervened = (
-            None if self.intervened is None else np.ascontiguousarray(self.intervened[kept][:, examples])
-        )
-        slots = {variable: slot for slot, variable in enumerate(bits(variables))}
+        slots, columns, sizes, _, intervened = self.only(variables)
+        flags = None if intervened is None else intervened.take(examples, axis=1)
         return Cells(
-            slots, columns, self.sizes[kept], np.bincount(numbers, self.counts), intervened
+            slots, columns.take(examples, axis=1), sizes, np.bincount(numbers, self.counts), flags
         ), examples
 
 
@@ -117,16 +120,22 @@ def costs_with_each(
     weights: np.ndarray,
     concentrations: Sequence[float] | np.ndarray,
     tally: Tally | None = None,
+    hidden_levels: int = 0,
 ) -> list[float]:
     """The child's negative log evidence given `parents` and, in turn, each of `extras` (or `NO_PARENT`).
 
     `weights` is (cells, joint states of the child's hidden causes), and its rows sum to the counts.
     Several concentrations stand for a prior that takes any one of them, with equal chance.
+    A child with `hidden_levels` is itself hidden, and its own state varies fastest in `weights`.
     """
-    slots, weights = cells.slots, cells.with_factor(child, weights)
-    family = np.array([*(slots[parent] for parent in bits(parents)), slots[child]])
+    slots, weights = cells.slots, weights if hidden_levels else cells.with_factor(child, weights)
+    observed = bits(parents) if hidden_levels else (*bits(parents), child)
+    family = np.array([slots[variable] for variable in observed], np.int64)
     further = np.array([slots.get(extra, NO_PARENT) for extra in extras])
-    priors = np.array(concentrations, float)
-    largest = math.prod(cells.sizes[family].tolist()) * weights.shape[1] * int(cells.sizes.max())
-    tally = tally or Tally.of(len(cells.counts), min(largest, MAX_TABLE_CELLS))
-    return family_costs(cells.columns, cells.sizes, family, further, weights, priors, tally).tolist()
+    if tally is None:
+        largest = math.prod(cells.sizes[family].tolist()) * weights.shape[1] * int(cells.sizes.max())
+        tally = Tally.of(len(cells.counts), min(largest, MAX_TABLE_CELLS))
+    priors = np.asarray(concentrations, float)
+    return family_costs(
+        cells.columns, cells.sizes, family, further, weights, priors, tally, hidden_levels
+    ).tolist()

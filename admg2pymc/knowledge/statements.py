@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
 from numbers import Real
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from admg2pymc.errors import GraphError, listed, with_near_matches
 from admg2pymc.graph.admg import Names, sorted_names
-from admg2pymc.graph.edges import CONFOUNDED, DIRECTED, Edge, as_edges, one_edge, shown
+from admg2pymc.graph.edges import CONFOUNDED, DIRECTED, EVERY, Edge, as_edges, one_edge, shown
 from admg2pymc.graph.formats.tetrad_knowledge import read_knowledge
 
 _ROUNDING = 1e-9
@@ -29,7 +29,8 @@ class Knowledge:
 
     Edges are given as text (`"A -> B; B <-> C"`), or as a list of texts, (parent, child) pairs and
     (source, kind, target) triples, and are kept as sorted triples. `A <-> B` holds when any hidden cause
-    contains both.
+    contains both. In `required` and `forbidden`, `*` stands for every variable: forbidding `Y -> *` declares an
+    outcome, and forbidding `* <-> *` asks for a DAG.
 
     >>> Knowledge(required="Z -> X", beliefs={"Y <-> X": 0.3}).beliefs
     {('X', '<->', 'Y'): 0.3}
@@ -41,6 +42,7 @@ class Knowledge:
             not rule out confounding, and say nothing of a variable that they leave out.
         randomized: Variables with no parent and no hidden cause.
         beliefs: The prior probability of each of some edges. 1 requires the edge and 0 forbids it.
+        exogenous: Variables with no parent from outside this list, and no hidden cause shared with outside it.
 
     Raises:
         ValueError: if the knowledge contradicts itself, or no distribution over acyclic graphs can hold
@@ -52,6 +54,7 @@ class Knowledge:
     tiers: tuple[Names, ...]
     randomized: Names
     beliefs: dict[Edge, float]
+    exogenous: Names
 
     def __init__(
         self,
@@ -60,17 +63,28 @@ class Knowledge:
         tiers: Iterable[Any] | None = None,
         randomized: Hashable | Iterable[Hashable] | None = None,
         beliefs: Mapping[Any, float] | None = None,
+        exogenous: Hashable | Iterable[Hashable] | None = None,
     ) -> None:
         object.__setattr__(self, "required", as_edges(required, "required"))
         object.__setattr__(self, "forbidden", as_edges(forbidden, "forbidden"))
         object.__setattr__(self, "tiers", _tiers(tiers))
         object.__setattr__(self, "randomized", () if randomized is None else sorted_names(randomized))
         object.__setattr__(self, "beliefs", _beliefs(beliefs))
+        object.__setattr__(self, "exogenous", () if exogenous is None else sorted_names(exogenous))
         _check_against_exclusions(self)
         _check_cycles(self.beliefs, self.required)
 
     def __hash__(self) -> int:
-        return hash((self.required, self.forbidden, self.tiers, self.randomized, *self.beliefs.items()))
+        return hash(
+            (
+                self.required,
+                self.forbidden,
+                self.tiers,
+                self.randomized,
+                self.exogenous,
+                *self.beliefs.items(),
+            )
+        )
 
     def __repr__(self) -> str:
         given = {
@@ -78,6 +92,7 @@ class Knowledge:
             "forbidden": [" ".join(edge) for edge in self.forbidden],
             "tiers": [list(tier) for tier in self.tiers],
             "randomized": list(self.randomized),
+            "exogenous": list(self.exogenous),
             "beliefs": {" ".join(edge): belief for edge, belief in self.beliefs.items()},
         }
         return f"Knowledge({', '.join(f'{name}={value!r}' for name, value in given.items() if value)})"
@@ -90,11 +105,13 @@ class Knowledge:
     def bind(self, nodes: Iterable[Hashable]) -> Constraints:
         """Internal: the knowledge as matrices over the sorted `nodes`, refusing names that are not there."""
         names = sorted_names(nodes)
-        edges = (*self.required, *self.forbidden, *self.beliefs)
-        mentioned = set(self.randomized).union(*self.tiers, *(edge[::2] for edge in edges))
+        mentioned = {name for edge in (*self.required, *self.forbidden) for name in edge[::2]} - {EVERY}
+        mentioned.update(self.randomized, self.exogenous, *self.tiers, *(edge[::2] for edge in self.beliefs))
+        if EVERY in mentioned and EVERY not in names:
+            raise GraphError(f"{EVERY} stands for every variable only in required and forbidden edges")
         if unknown := [with_near_matches(name, names) for name in sorted(mentioned.difference(names))]:
             raise GraphError(f"the knowledge names a variable that is not in the data: {', '.join(unknown)}")
-        return _constraints(self, names)
+        return _constraints(replace(self, required=_spelled_out(self.required, names)), names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +139,15 @@ def as_knowledge(knowledge: Knowledge | None) -> Knowledge:
     if not isinstance(knowledge, Knowledge):
         raise GraphError(f"knowledge must be a Knowledge(...), not {type(knowledge).__name__}")
     return knowledge
+
+
+def _spelled_out(edges: Iterable[Edge], nodes: Names) -> tuple[Edge, ...]:
+    def meant(name: str) -> Names:
+        return (name,) if name in nodes else nodes
+
+    return tuple(
+        (a, kind, b) for one, kind, other in edges for a, b in product(meant(one), meant(other)) if a != b
+    )
 
 
 def _tiers(tiers: Iterable[Any] | None) -> tuple[Names, ...]:
@@ -161,10 +187,16 @@ def _check_against_exclusions(knowledge: Knowledge) -> None:
     for edge, claim in claims.items():
         source, kind, target = edge
         effects = (target,) if kind == DIRECTED else (source, target)
-        if edge in forbidden:
+        ways = [(source, target)] if kind == DIRECTED else [(source, target), (target, source)]
+        if any(
+            (a, kind, b) in forbidden for one, other in ways for a, b in product((one, EVERY), (other, EVERY))
+        ):
             raise GraphError(f"{shown([edge])} {claim}, but it is forbidden")
         if randomized := [name for name in effects if name in knowledge.randomized]:
             raise GraphError(f"{shown([edge])} {claim}, but {randomized[0]!r} is randomized")
+        for cause, effect in ways:
+            if effect in knowledge.exogenous and cause not in knowledge.exogenous:
+                raise GraphError(f"{shown([edge])} {claim}, but {effect!r} is exogenous and {cause!r} is not")
         if kind == DIRECTED and tier_of.get(source, -1) > tier_of.get(target, len(knowledge.tiers)):
             raise GraphError(f"{shown([edge])} {claim}, but {target!r} is in an earlier tier than {source!r}")
 
@@ -206,6 +238,8 @@ def _constraints(knowledge: Knowledge, nodes: Names) -> Constraints:
     tier_of = {name: place for place, tier in enumerate(knowledge.tiers) for name in tier}
     tier = np.array([tier_of.get(name, np.nan) for name in nodes])
     may_be_caused = ~np.eye(len(nodes), dtype=bool) & [name not in knowledge.randomized for name in nodes]
+    exogenous = np.array([name in knowledge.exogenous for name in nodes])
+    may_be_caused &= exogenous[:, None] >= exogenous
     required_directed = matrix(required, DIRECTED) > 0
     backward = (tier[:, None] > tier) | _ancestry(required_directed).T
     return Constraints(
@@ -227,7 +261,7 @@ def _log_odds(edge: Edge, beliefs: Mapping[Edge, float]) -> float:
 
 
 def _matrix(nodes: Names, values: Mapping[Edge, float]) -> np.ndarray:
-    place = {name: index for index, name in enumerate(nodes)}
+    place: dict[str, Any] = {EVERY: slice(None)} | {name: index for index, name in enumerate(nodes)}
     matrix = np.zeros((len(nodes), len(nodes)))
     for (source, kind, target), value in values.items():
         matrix[place[source], place[target]] = value

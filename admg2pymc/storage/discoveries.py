@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import pandas as pd
 
-from admg2pymc.discovery.result import Discovery
+from admg2pymc.discovery.edge_tables import EdgeTables
+from admg2pymc.discovery.result import Discovery, Findings, HiddenCause, Nats
+from admg2pymc.graph.edges import DIRECTED
+from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.knowledge.rules import Rules
 from admg2pymc.storage import inputs
 from admg2pymc.storage.knowledge import decode_knowledge, encode_knowledge
 from admg2pymc.storage.scores import decode_score, encode_score
@@ -31,6 +38,9 @@ def encode_discovery(found: Discovery) -> Record:
         "complete": found.complete,
         "alternatives": [inputs.encode_graph(graph) for graph in found.alternatives],
         "edges": _encode_edges(found.edges()),
+        "member_edges": _encode_edges(found.edges("member")),
+        "causes": found.causes,
+        "given_prior": inputs.encode_prior(found._given_prior),
         "prior": inputs.encode_prior(found.prior),
         "knowledge": encode_knowledge(found.knowledge),
         "random_seed": found.random_seed,
@@ -40,7 +50,13 @@ def encode_discovery(found: Discovery) -> Record:
 
 
 def decode_discovery(record: Record) -> Discovery:
+    record = record if "causes" in record else record | _added_since_format_1(record)
     found = Discovery(
+        causes=tuple(
+            HiddenCause(name, states, tuple(up), tuple(down)) for name, states, up, down in record["causes"]
+        ),
+        _member_edges=_decode_edges(record["member_edges"]),
+        _given_prior=inputs.decode_prior(record["given_prior"]),
         graph=inputs.decode_graph(record["graph"]),
         objective=float(record["objective"]),
         complete=record["complete"],
@@ -54,6 +70,23 @@ def decode_discovery(record: Record) -> Discovery:
     if record["score"] is not None:
         vars(found)["score"] = decode_score(record["score"])
     return found
+
+
+def _added_since_format_1(record: Record) -> Record:
+    """Its causes have no parents, and it does not hold what each of their arrows is worth."""
+    graph, prior = inputs.decode_graph(record["graph"]), inputs.decode_prior(record["prior"])
+    masks, rules = MaskGraph.of(graph), Rules.of(decode_knowledge(record["knowledge"]).bind(graph.nodes))
+    alternatives = [MaskGraph.of(inputs.decode_graph(each)) for each in record["alternatives"]]
+    chosen = prior.states if isinstance(prior.states, Mapping) else {}
+    states = tuple(chosen.get(rules.names(cause)) for cause in masks.causes)
+    findings = Findings(masks, Nats(float(record["objective"])), prior, alternatives, {}, states=states)
+    tables, edges = EdgeTables(findings, alternatives, rules), _decode_edges(record["edges"])
+    arrows = edges[edges["kind"] == DIRECTED]
+    return {
+        "causes": tables.causes(),
+        "member_edges": _encode_edges(pd.concat([arrows, tables.by_member()[len(arrows) :]])),
+        "given_prior": inputs.encode_prior(replace(prior, states=None) if chosen else prior),
+    }
 
 
 def _encode_edges(edges: pd.DataFrame) -> Record:

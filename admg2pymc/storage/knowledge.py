@@ -12,10 +12,12 @@ def encode_knowledge(knowledge: Knowledge) -> Record:
         "forbidden": knowledge.forbidden,
         "tiers": knowledge.tiers,
         "randomized": knowledge.randomized,
+        "exogenous": knowledge.exogenous,
         "beliefs": list(knowledge.beliefs.items()),
     }
 
 
 def decode_knowledge(record: Record) -> Knowledge:
     beliefs = {tuple(edge): belief for edge, belief in record["beliefs"]}
-    return Knowledge(record["required"], record["forbidden"], record["tiers"], record["randomized"], beliefs)
+    hard = {name: record[name] for name in ("required", "forbidden", "tiers", "randomized")}
+    return Knowledge(**hard, beliefs=beliefs, exogenous=record.get("exogenous"))

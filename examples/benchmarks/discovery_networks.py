@@ -6,6 +6,7 @@ import io
 import logging
 import sys
 import time
+import warnings
 from functools import cache
 from importlib.resources import files
 from itertools import combinations
@@ -13,6 +14,9 @@ from itertools import combinations
 import networkx as nx
 import numpy as np
 import pandas as pd
+
+import admg2pymc as ap
+from examples.benchmarks.random_networks import Network
 
 CASES = [
     ("asia", ("smoke",)),
@@ -41,6 +45,10 @@ def sample(name, hidden, n, seed):
         rows = np.moveaxis(table.values, 0, -1)[tuple(columns[parent] for parent in table.variables[1:])]
         columns[node] = (rng.random((n, 1)) > rows.cumsum(-1)[..., :-1]).sum(-1).astype(np.int8)
     return pd.DataFrame(columns).drop(columns=list(hidden))
+
+
+def published(name, hidden, n, seed):
+    return Network(list(network(name).edges), list(hidden), sample(name, hidden, n, seed))
 
 
 def ancestral_skeleton(edges, observed):
@@ -73,12 +81,38 @@ def peak_gigabytes():
 
 
 def fci(data):
+    """The adjacent pairs, the arrows that claim an ancestor, and the CPU seconds."""
     from causallearn.search.ConstraintBased.FCI import fci
 
     start = time.process_time()
     with contextlib.redirect_stdout(io.StringIO()):
-        graph, _ = fci(data.to_numpy(np.int64), "gsq", show_progress=False)
-    return [tuple(data.columns[pair]) for pair in np.argwhere(graph.graph)], time.process_time() - start
+        marks = fci(data.to_numpy(np.int64), "gsq", show_progress=False)[0].graph
+    seconds = time.process_time() - start
+    pairs, arrows = (
+        [tuple(data.columns[pair]) for pair in np.argwhere(where)]
+        for where in (marks, (marks == -1) & (marks.T == 1))
+    )
+    return pairs, arrows, seconds
+
+
+def miic(data):
+    import pyagrum
+
+    start = time.process_time()
+    learner = pyagrum.BNLearner(data.astype(str).radd("level "))
+    learner.setNumberOfThreads(1)
+    learner.useMIIC()
+    graph = learner.learnPDAG()
+    seconds = time.process_time() - start
+    confounded = [tuple(pair) for pair in learner.latentVariables()]
+    pairs, arrows = (
+        [tuple(map(learner.nameFromId, pair)) for pair in found]
+        for found in (
+            [*graph.arcs(), *graph.edges()],
+            graph.arcs() - {*confounded, *(p[::-1] for p in confounded)},
+        )
+    )
+    return pairs, arrows, seconds
 
 
 def hill_climbing(data):
@@ -87,4 +121,51 @@ def hill_climbing(data):
     logging.getLogger("pgmpy").setLevel(logging.ERROR)
     start = time.process_time()
     search = HillClimbSearch(return_type="dag", show_progress=False).fit(data.astype(str).astype("category"))
-    return list(search.causal_graph_.edges()), time.process_time() - start
+    return list(search.causal_graph_.edges()), [], time.process_time() - start
+
+
+PEERS = {"FCI": fci, "MIIC": miic, "hill climbing": hill_climbing}
+
+
+def accuracy(method, truth, seed, **options):
+    """The F1 of a method's skeleton, and how many of the arrows that it asserts point from a true ancestor."""
+    row = {"method": method}
+    with warnings.catch_warnings(action="ignore"):
+        if method in PEERS:
+            pairs, arrows, row["CPU s"] = PEERS[method](truth.data)
+            skeleton = set(map(frozenset, pairs))
+        else:
+            start = time.process_time()
+            found = ap.discover(truth.data, random_seed=seed, progressbar=False, **options)
+            row |= {
+                "CPU s": time.process_time() - start,
+                "objective": found.objective,
+                "graph": str(found.graph),
+            }
+            edges, skeleton = found.edges(), skeleton_of(found.graph)
+            arrows = edges.loc[edges["shared"] & (edges["kind"] == "->"), ["source", "target"]].to_numpy()
+            row["causes"] = len(found.graph.confounded)
+            row["exact"] = sum(covers_children(found.graph, truth, each) for each in truth.hidden)
+    dag = nx.DiGraph(truth.edges)
+    dag.add_nodes_from(truth.data.columns)
+    return row | {
+        "F1": f1(skeleton, ancestral_skeleton(truth.edges, truth.data.columns)),
+        "arrows": len(arrows),
+        "right": sum(nx.has_path(dag, *arrow) for arrow in arrows),
+        "hidden variables": len(truth.hidden),
+    }
+
+
+def covers_children(graph, truth, hidden):
+    """Whether one cause holds the hidden variable's children and nothing else but, perhaps, its parents."""
+    dag = nx.DiGraph(truth.edges)
+    children, parents = set(dag.successors(hidden)), set(dag.predecessors(hidden))
+    return any(children <= cause <= children | parents for cause in graph.confounded)
+
+
+def summary(rows, by):
+    """Means of the F1 and the time, and totals of the rest."""
+    totals = [name for name in ("arrows", "right", "hidden variables", "causes", "exact") if name in rows]
+    groups = rows.groupby(by, sort=False)
+    table = groups[["F1", "CPU s"]].mean().join(groups[totals].sum(min_count=1))
+    return table.assign(runs=groups.size(), share_right=table["right"] / table["arrows"])

@@ -51,10 +51,10 @@ def family_cost(data, child, parents, concentrations):
 
 
 def dag_objective(data, graph, concentrations):
-    """On a few variables each arrow costs one nat."""
+    """On three variables the first arrow costs log 3 nats, and each further one 1."""
     graph = ap.ADMG.parse(graph)
     families = (family_cost(data, node, graph.parents(node), concentrations) for node in graph.nodes)
-    return sum(families) + len(graph.directed)
+    return sum(families) + math.log(3) + len(graph.directed) - 1
 
 
 @PRIORS
@@ -101,7 +101,7 @@ def test_stated_states_are_kept():
     assert found.prior.states == {tuple("ABCDE"): 4}
 
 
-@pytest.mark.parametrize(("stated", "concentrations"), [(None, [2, 1 / 2, 1 / 8, 1 / 32]), (1, [1])])
+@pytest.mark.parametrize(("stated", "concentrations"), [(None, SEARCH_CONCENTRATIONS), (1, [1])])
 def test_the_objective_and_edge_costs_of_a_dag_are_exact(stated, concentrations):
     data = collider()
     found = ap.discover(data, prior=ap.LatentClass(table_concentration=stated), random_seed=1)

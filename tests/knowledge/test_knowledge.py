@@ -46,6 +46,43 @@ def test_a_randomized_variable_has_no_parent_and_no_hidden_cause():
     assert pairs(bound, "allowed_confounded") == {"BC", "CB"}
 
 
+def test_exogenous_variables_have_causes_only_among_themselves():
+    bound = ap.Knowledge(exogenous=["A", "B"]).bind(["A", "B", "C"])
+    assert pairs(bound, "allowed_directed") == {"AB", "BA", "AC", "BC"}
+    assert pairs(bound, "allowed_confounded") == {"AB", "BA"}
+
+
+def test_a_star_stands_for_every_other_variable():
+    bound = ap.Knowledge(required="A->*", forbidden="C -> *; * <-> *").bind(["A", "B", "C"])
+    assert pairs(bound, "required_directed") == {"AB", "AC"}
+    assert pairs(bound, "allowed_directed") == {"AB", "AC", "BC"}
+    assert pairs(bound, "allowed_confounded") == set()
+    assert pairs(ap.Knowledge(forbidden=[("B", "<->", "*")]).bind(["A", "B", "C"]), "allowed_confounded") == {
+        "AC",
+        "CA",
+    }
+
+
+def test_a_star_in_a_variables_name_is_no_wildcard():
+    assert ap.Knowledge(required='"a * b" -> C').required == (("a * b", "->", "C"),)
+    assert pairs(ap.Knowledge(required='"*" -> A').bind(["*", "A", "B"]), "required_directed") == {"*A"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"required": "A -> *", "forbidden": "A -> B"}, "A -> B is required, but it is forbidden"),
+        ({"required": "A -> *; B -> A"}, "cycle: A -> B; B -> A"),
+        ({"required": "* -> *"}, "cycle"),
+        ({"beliefs": {"A -> *": 0.5}}, "only in required and forbidden"),
+        ({"exogenous": "Q"}, "not in the data: 'Q'"),
+    ],
+)
+def test_faults_that_depend_on_the_variables_are_refused(arguments, message):
+    with pytest.raises(ap.InputError, match=message):
+        ap.Knowledge(**arguments).bind(["A", "B"])
+
+
 def test_edges_against_a_required_path_are_not_allowed():
     bound = ap.Knowledge(required="A -> B -> C").bind(["A", "B", "C"])
     assert pairs(bound, "allowed_directed") == {"AB", "BC", "AC"}
@@ -74,6 +111,9 @@ def test_permits_counts_a_pair_inside_a_larger_cause():
         ({"required": "A -> B -> C -> A"}, "cycle: A -> B; B -> C; C -> A"),
         ({"required": "B -> A", "tiers": [["A"], ["B"]]}, "B -> A is required, but 'A' is in an earlier"),
         ({"required": "B <-> A", "randomized": ["B"]}, "A <-> B is required, but 'B' is randomized"),
+        ({"required": "B -> A", "exogenous": "A"}, "B -> A is required, but 'A' is exogenous and 'B' is not"),
+        ({"required": "A <-> B", "exogenous": "A"}, "A <-> B is required, but 'A' is exogenous"),
+        ({"required": "A <-> B", "forbidden": "* <-> B"}, "A <-> B is required, but it is forbidden"),
         ({"required": [("A", "A")]}, "itself: A -> A"),
         ({"required": ("A", "B")}, "'A'"),
         ({"required": [{"A", "B"}]}, "an edge in required"),

@@ -14,20 +14,25 @@ from admg2pymc.cli.knowledge import knowledge_of
 from admg2pymc.cli.output import Output
 from admg2pymc.cli.results import attributes, edge_table, saved
 from admg2pymc.errors import InputWarning, SizeError
+from admg2pymc.runtime.clock import watching
+
+_ATTRIBUTES = ("graph", "objective", "prior", "alternatives", "complete", "n", "incomplete", "random_seed")
 
 
 def run(arguments: Namespace) -> Output:
     keywords, knowledge = inputs.keywords(arguments), knowledge_of(arguments)
+    start = None if arguments.start is None else inputs.graph(arguments.start)
     data = inputs.data(arguments, arguments.variables)
-    result = saved(arguments, lambda: ap.discover(data, knowledge=knowledge, **keywords))
-    values = attributes(result, "graph", "objective", "prior", "alternatives", "complete", "n", "random_seed")
-    values["edges"] = result.edges()
-    if arguments.json:
-        values["score"] = _score_of_discovery(result)
+    with watching(arguments.max_time, keywords["progressbar"]):
+        result = saved(arguments, lambda: ap.discover(data, knowledge=knowledge, start=start, **keywords))
+        values = attributes(result, *_ATTRIBUTES) | {"edges": result.edges()}
+        values["causes"] = [cause._asdict() for cause in result.causes]
+        if arguments.json:
+            values["score"] = _score_of_discovery(result)
     sections = [
-        f"{result.graph}\nobjective {result.objective:.2f} nats under {type(result.prior).__name__}"
-        f"{'' if result.complete else ', stopped early'}; n = {result.n:,}; seed {result.random_seed}",
-        edge_table(values["edges"], 1),
+        f"{result._spelled_out()}\nobjective {result.objective:.2f} nats under {type(result.prior).__name__}"
+        f"{'' if result.complete else ', stopped early'}; {result._size()}; seed {result.random_seed}",
+        edge_table(result.edges("member"), 1),
         "\n  ".join(["equivalent or tied:", *map(str, result.alternatives or ["none found"])]),
     ]
     return Output("\n\n".join(sections), values)
@@ -37,6 +42,7 @@ def _score_of_discovery(result: Any) -> dict[str, Any] | None:
     """Scoring is a further run, which should neither outlast a stop nor cost the graph that was found."""
     try:
         return score_values(result.score) if result.complete else None
-    except SizeError as error:
-        warnings.warn(f"the graph found was not scored: {error}", InputWarning, stacklevel=1)
+    except (SizeError, KeyboardInterrupt) as error:
+        reason = str(error) or "Ctrl-C stopped it"
+        warnings.warn(f"the graph found was not scored: {reason}", InputWarning, stacklevel=1)
         return None

@@ -1,4 +1,4 @@
-"""Searches for the best directed edges among all the variables, with the hidden causes held fixed."""
+"""Searches for the best arrows among all the nodes, with the hidden causes' posteriors held fixed."""
 
 from __future__ import annotations
 
@@ -7,81 +7,101 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from admg2pymc.discovery.latent_class.model import Model
 from admg2pymc.discovery.latent_class.orders import Ordered, Orders, Workspace, improves
-from admg2pymc.discovery.latent_class.parents import KnownCosts, ParentChooser
-from admg2pymc.discovery.latent_class.variational import Bound, Model
+from admg2pymc.discovery.latent_class.parents import ParentChooser
+from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
+from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.graph.masks import bits, mask_of, topological_order
-from admg2pymc.knowledge.rules import Rules
 from admg2pymc.runtime.clock import tick
 
-# Each variable tries only a pool of likely parents, which grows as the graph takes shape.
+# Each node tries only a pool of likely parents, which grows as the graph takes shape.
 _FIRST_POOL = 8
 _ADDED_TO_POOL = 2
+_MEMORY_PER_VARIABLE = 4096
+
+
+def in_order(model: Model, nodes: int) -> list[int]:
+    """Some of the model's nodes, each after its ancestors."""
+    every = list(model.parents)
+    order = topological_order(model.dag.parents, (1 << len(every)) - 1)
+    return [every[place] for place in order if nodes >> every[place] & 1]
 
 
 class ArrowSearch:
-    def __init__(self, bound: Bound, rules: Rules, rng: np.random.Generator) -> None:
-        self._bound, self._rules, self._rng = bound, rules, rng
-        self._pools = dict.fromkeys(range(len(rules.nodes)), 0)
-        self._space = Workspace(bound)
-        self._known: KnownCosts = defaultdict(dict)
+    def __init__(self, bound: Bound, structures: StructurePrior, rng: np.random.Generator) -> None:
+        self._bound, self._structures, self._rng = bound, structures, rng
+        self._pools: dict[int, int] = defaultdict(int)
+        self._space = Workspace(bound, _MEMORY_PER_VARIABLE)
 
-    def chooser(self, model: Model) -> ParentChooser:
-        return ParentChooser(self._bound, self._rules, model, self._known)
+    def on(self, bound: Bound) -> ArrowSearch:
+        """The same search on other cells."""
+        search = ArrowSearch(bound, self._structures, self._rng)
+        search._pools = self._pools
+        return search
 
-    def improvements(self, model: Model, variables: int, patience: int) -> Iterator[Model]:
-        """Ever better models, until `patience` rounds of shaking the order near `variables` bring nothing."""
-        chooser, members = self.chooser(model), [cause.members for cause in model.causes]
-        families = {child: chooser.current(child) for child in self._pools}
-        cost = sum(chooser.cost(child, family) for child, family in families.items())
-        best = Ordered(cost, topological_order(model.parents, self._rules.everything), families)
-        orders, failures, shaken = None, 0, 0
+    def improvements(self, model: Model, nodes: int, patience: int) -> Iterator[Model]:
+        """Ever better models, until `patience` rounds of shaking the order near `nodes` bring nothing."""
+        order, failures, shaken, orders = in_order(model, -1), 0, 0, None
         while failures <= patience:
-            if self._widen_pools(chooser, best.families, variables) or orders is None:
-                offers = {v: chooser.offer(v, pool, members) for v, pool in self._pools.items()}
-                orders = Orders(self._space, model.causes, offers, {})
-            found = orders.descend(best.order, variables)
-            for done, centre in enumerate(bits(shaken)):
-                tick("ordering the variables", done / shaken.bit_count())
+            nodes &= model.observed | model.hidden
+            if orders is None:
+                chooser = ParentChooser(self._bound, self._structures, model)
+                cost = sum(chooser.cost(child, family) for child, family in model.parents.items())
+                self._widen_pools(chooser, nodes)
+                offers = chooser.offers({node: self._pools[node] for node in model.parents})
+                orders = Orders(self._space, model, offers, {})
+            found = orders.descend([node for node in order if node in model.parents], nodes)
+            for done, centre in enumerate(bits(shaken & nodes)):
+                tick("ordering the variables", done / nodes.bit_count())
                 found = self._shake(orders, found, centre)
-            if improves(found.cost, best.cost):
-                best, failures = found, int(bool(shaken))
-                yield chooser.applied(found.families)
+            order = found.order
+            if improves(found.cost, cost):
+                model, orders, failures = (
+                    model.with_families(found.families).pruned(),
+                    None,
+                    int(bool(shaken)),
+                )
+                yield model
             else:
-                best, failures, shaken = best._replace(order=found.order), failures + 1, variables
+                failures, shaken = failures + 1, nodes
 
-    def _widen_pools(self, chooser: ParentChooser, families: dict[int, int], variables: int) -> bool:
-        """Add each variable's Markov blanket and its most promising further parents; say if any was new."""
-        before = dict(self._pools)
-        for child, family in families.items():
-            relatives = family & self._rules.everything | 1 << child
-            for member in bits(relatives):
-                self._pools[member] |= relatives
-        for child in bits(variables):
+    def _widen_pools(self, chooser: ParentChooser, nodes: int) -> None:
+        """Add each node's Markov blanket and its most promising further parents, and offer each cause nearby."""
+        model = chooser.model
+        for child, family in model.parents.items():
+            for member in bits(family | 1 << child):
+                self._pools[member] |= family | 1 << child
+        for cause, members in model.members.items():
+            for neighbour in bits(model.neighbours(members)):
+                self._pools[neighbour] |= 1 << cause
+        for child, allowed in self._structures.allowed(model, nodes).items():
             tick("screening parents")
-            family = families[child]
-            extensions = chooser.extensions(child, family, self._rules.allowed[child])
-            for _, extended in extensions[: _ADDED_TO_POOL if family else _FIRST_POOL]:
-                self._pools[child] |= extended & ~family
-            self._pools[child] |= mask_of(self._rules.parent_odds[child])
-        return self._pools != before
+            family = model.parents[child]
+            for _, parent in chooser.extensions(child, family, allowed)[
+                : _ADDED_TO_POOL if family else _FIRST_POOL
+            ]:
+                self._pools[child] |= 1 << parent
+                if child >= model.width:
+                    self._pools[parent] |= 1 << child
+            self._pools[child] |= mask_of(self._structures.odds(child))
 
     def _shake(self, orders: Orders, start: Ordered, centre: int) -> Ordered:
-        """Shuffle the variables near `centre` and descend again, unless that ends up worse."""
+        """Shuffle the nodes near `centre` and descend again, unless that ends up worse."""
         near = 1 << centre
         for _ in range(self._rng.integers(1, 3)):
-            near = _with_relatives(near, start.families) & self._rules.everything
+            near = _with_relatives(near, start.families)
         shuffled = iter(self._rng.permutation(list(bits(near))).tolist())
-        order = [next(shuffled) if near >> variable & 1 else variable for variable in start.order]
+        order = [next(shuffled) if near >> node & 1 else node for node in start.order]
         found = orders.descend(order, _with_relatives(near, start.families))
         return start if improves(start.cost, found.cost) else found
 
 
-def _with_relatives(variables: int, families: dict[int, int]) -> int:
-    found = variables
+def _with_relatives(nodes: int, families: dict[int, int]) -> int:
+    found = nodes
     for child, family in families.items():
-        if variables >> child & 1:
+        if nodes >> child & 1:
             found |= family
-        elif family & variables:
+        elif family & nodes:
             found |= 1 << child
     return found

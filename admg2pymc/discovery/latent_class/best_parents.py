@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.inference.dirichlet import Tally, cost_with, index_cells
+from admg2pymc.inference.dirichlet import Tally, cost_with, hidden_cost_with, index_cells
 from admg2pymc.runtime.hashing import home_of
 from admg2pymc.runtime.jit import inlined, step
 
@@ -24,10 +24,11 @@ _NO_EXTRA = -1
 class Pools(NamedTuple):
     """One row for each child."""
 
-    child: np.ndarray  # its place among the columns
+    child: np.ndarray  # its place among the columns, or ~(its number) if it is a cause
+    size: np.ndarray  # of its pool
     observed: np.ndarray  # how many of its pool are observed
     fixed: np.ndarray  # the mask of the parents that it must have
-    hidden: np.ndarray  # the mask of the causes
+    present: np.ndarray  # the mask of those that it has
     parents: np.ndarray  # (children, MAX_POOL): a place among the columns, or the number of a cause
     charges: np.ndarray  # (children, MAX_POOL): what each parent adds to the cost
     keys: np.ndarray  # (children, MAX_POOL + 2): random; one for each parent, the child, and these pools
@@ -42,6 +43,7 @@ class Data(NamedTuple):
     versions: np.ndarray  # the counts that each column's table is fitted to
     posteriors: np.ndarray  # (cells, the states of each cause in turn)
     first_states: np.ndarray  # of each cause, then the number of them all
+    root_costs: np.ndarray  # of each cause's table, were it to have no parent
     concentrations: np.ndarray
 
 
@@ -62,7 +64,7 @@ class Bench(NamedTuple):
     tally: Tally
     family: np.ndarray  # room for a family's columns
     weights: np.ndarray  # room for the counts, shared among the joint states of a family's causes
-    weighed: np.ndarray  # (2,): the key of the causes that `weights` is for, and their joint states
+    weighed: np.ndarray  # (2,): the key of the causes that `weights` is for, and their joint states or 0
 
 
 @inlined
@@ -80,10 +82,11 @@ def best_family(bench: Bench, child: int, blocked: int) -> tuple[float, int]:
     key = pools.keys[child, -1] + blocked * _SCATTER
     slot = home_of(memory.choice_keys, key)
     if memory.choice_keys[slot] != key:
-        available = (1 << pools.observed[child]) - 1 & ~blocked
+        available = (1 << pools.size[child]) - 1 & ~blocked
         cost, family = _descend(bench, child, fixed, available)
-        if pools.hidden[child] & ~fixed:
-            other_cost, other = _descend(bench, child, fixed | pools.hidden[child], available)
+        present = pools.present[child] & available | fixed
+        if present != fixed and present != family:
+            other_cost, other = _descend(bench, child, present, available)
             if other_cost < cost:
                 cost, family = other_cost, other
         memory.choice_keys[slot], memory.choice_costs[slot], memory.choices[slot] = key, cost, family
@@ -120,7 +123,7 @@ def _grown(bench: Bench, child: int, family: int, available: int) -> tuple[float
                 charge += pools.charges[child, place]
             place += 1
         cost, least, best, size = np.inf, np.inf, 0, 0
-        for extra in range(_NO_EXTRA, pools.observed[child]):
+        for extra in range(_NO_EXTRA, pools.size[child]):
             if extra == _NO_EXTRA or (available & ~family) >> extra & 1:
                 full_key = key if extra == _NO_EXTRA else key + pools.keys[child, extra]
                 slot = home_of(memory.cost_keys, full_key)
@@ -144,45 +147,63 @@ def _index_family(bench: Bench, child: int, family: int) -> int:
         if family >> place & 1:
             bench.family[length] = pools.parents[child, place]
             length += 1
-    bench.family[length] = pools.child[child]
-    return index_cells(bench.data.columns, bench.data.sizes, bench.family, length + 1, bench.tally)
+    if pools.child[child] >= 0:
+        bench.family[length] = pools.child[child]
+        length += 1
+    return index_cells(bench.data.columns, bench.data.sizes, bench.family, length, bench.tally)
 
 
 @step
 def _cost(bench: Bench, child: int, family: int, extra: int, size: int) -> float:
-    pools, data = bench.pools, bench.data
-    causes = family & pools.hidden[child]
-    weights, states = (
-        (bench.weights, _weigh(bench, child, causes))
-        if causes
-        else (data.counts[data.versions[pools.child[child]]], 1)
-    )
-    column = _NO_EXTRA if extra == _NO_EXTRA else pools.parents[child, extra]
-    levels = data.sizes[pools.child[child]]
-    return cost_with(
-        data.columns, data.sizes, column, size, levels, weights, states, data.concentrations, bench.tally
-    )
+    pools, data, own, column = bench.pools, bench.data, bench.pools.child[child], _NO_EXTRA
+    if extra >= pools.observed[child]:
+        family |= 1 << extra
+    elif extra != _NO_EXTRA:
+        column = pools.parents[child, extra]
+    if own < 0 and not family and extra == _NO_EXTRA:
+        return data.root_costs[~own]
+    weights, states = data.counts[data.versions[own] if own >= 0 else 0], 1
+    if own < 0 or family >> pools.observed[child]:
+        weights, states = bench.weights, _weigh(bench, child, family)
+    if not states:
+        return np.inf
+    columns, sizes, priors = data.columns, data.sizes, data.concentrations
+    if own >= 0:
+        return cost_with(columns, sizes, column, size, sizes[own], weights, states, priors, bench.tally)
+    levels = data.first_states[~own + 1] - data.first_states[~own]
+    return hidden_cost_with(columns, sizes, column, size, levels, weights, states, priors, bench.tally)
 
 
 @step
-def _weigh(bench: Bench, child: int, causes: int) -> int:
-    """Share each cell's count among the joint states of some causes, and return how many those are."""
-    pools, data, weights = bench.pools, bench.data, bench.weights
-    key = version = data.versions[pools.child[child]]
-    for place in range(pools.observed[child], MAX_POOL):
-        key += pools.keys[child, place] * (causes >> place & 1)
+def _weigh(bench: Bench, child: int, family: int) -> int:
+    """Share each cell's count among the joint states of a family's causes. Returns how many, or 0 if too many."""
+    pools, own = bench.pools, bench.pools.child[child]
+    version = bench.data.versions[own] if own >= 0 else 0
+    key = version if own >= 0 else pools.keys[child, -2]
+    for place in range(pools.observed[child], pools.size[child]):
+        key += pools.keys[child, place] * (family >> place & 1)
     if bench.weighed[0] != key:
-        source, joint = data.counts[version], 1
-        for place in range(pools.observed[child], MAX_POOL):
-            if causes >> place & 1:
-                first = data.first_states[pools.parents[child, place]]
-                states = data.first_states[pools.parents[child, place] + 1] - first
-                # Backwards, so that the weights can be spread out in place.
-                for cell in range(data.counts.shape[1] - 1, -1, -1):
-                    for entry in range((cell + 1) * joint - 1, cell * joint - 1, -1):
-                        weight = source[entry]
-                        for state in range(states):
-                            weights[entry * states + state] = weight * data.posteriors[cell, first + state]
-                source, joint = weights, joint * states
+        source, joint = bench.data.counts[version], 1
+        for place in range(pools.observed[child], pools.size[child] + (own < 0)):
+            if place == pools.size[child] or family >> place & 1:
+                cause = ~own if place == pools.size[child] else pools.parents[child, place]
+                source, joint = bench.weights, _spread(bench, source, joint, cause)
         bench.weighed[0], bench.weighed[1] = key, joint
     return bench.weighed[1]
+
+
+@step
+def _spread(bench: Bench, source: np.ndarray, joint: int, cause: int) -> int:
+    posteriors, first, weights = bench.data.posteriors, bench.data.first_states[cause], bench.weights
+    states = bench.data.first_states[cause + 1] - first
+    if len(posteriors) * joint * states > len(weights):
+        return 0
+    # Backwards, so that the weights can be spread out in place.
+    for cell in range(len(posteriors) - 1, -1, -1):
+        for entry in range((cell + 1) * joint - 1, cell * joint - 1, -1):
+            weight = source[np.uint64(entry)]
+            for state in range(states):
+                weights[np.uint64(entry * states + state)] = (
+                    weight * posteriors[np.uint64(cell), np.uint64(first + state)]
+                )
+    return joint * states

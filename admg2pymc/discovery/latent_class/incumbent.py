@@ -3,121 +3,184 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from functools import partial
-from typing import TypeVar
 
 from admg2pymc.discovery.latent_class.arrows import ArrowSearch
+from admg2pymc.discovery.latent_class.confounding import confounding
+from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.parents import ParentChooser
 from admg2pymc.discovery.latent_class.proposals import Proposal
-from admg2pymc.discovery.latent_class.sites import Site, adopted, differing, site_of, spliced, trial_at
-from admg2pymc.discovery.latent_class.trials import Outcome, Trial, run_trial, shape
-from admg2pymc.discovery.latent_class.variational import Bound, Model
-from admg2pymc.graph.masks import MaskGraph
-from admg2pymc.knowledge.rules import Rules, confounds
+from admg2pymc.discovery.latent_class.sites import Site, adopted, site_of, trial_at
+from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
+from admg2pymc.discovery.latent_class.trials import Outcome, run_trial
+from admg2pymc.discovery.latent_class.variational import Bound
+from admg2pymc.graph.masks import bits
+from admg2pymc.runtime.clock import tick
 from admg2pymc.runtime.seeds import stream
-from admg2pymc.runtime.tasks import Task, run_tasks
+from admg2pymc.runtime.tasks import run_tasks
 
 # A refit always gains a little, and that is no reason to look at every neighbour again.
 _WORTHWHILE_NATS = 0.25
-
-Key = TypeVar("Key")
-Result = TypeVar("Result")
+_MAX_POLISHES = 4
+_FAR_NATS = 10.0
 
 
 class Incumbent:
-    def __init__(self, bound: Bound, rules: Rules, seed: int, executor: Executor | None) -> None:
-        self._bound, self._rules, self._seed = bound, rules, seed
-        self._executor = executor
-        self.arrows = ArrowSearch(bound, rules, stream(seed, "orders"))
-        self._outcomes: dict[Site, Outcome] = {}
-        self.adopt(Model(rules.required, ()))
-
-    def adopt(self, model: Model) -> None:
-        self.model, self.graph = model, shape(model)
-        self._charge = self._rules.charge(self.graph)
-        self._costs: dict[int, float] = {}  # of the model's components
-
-    def objective(self) -> float:
-        return self._cost(self._rules.everything) + self._charge
-
-    def refit(self, graph: MaskGraph, variables: int) -> None:
-        site = site_of(self.model, Proposal(graph), variables)
-        found = run_trial(self._trial(site, Proposal(graph))).model
-        self.adopt(adopted(self.model, site, found, self._bound))
-
-    def reorder(self, variables: int, patience: int) -> None:
-        before = self.model.parents
-        for model in self.arrows.improvements(self.model, variables, patience):
-            self.adopt(model)
-        changed = differing(before, self.model.parents)
-        if any(cause.members & changed for cause in self.model.causes):
-            self.refit(self.graph, changed)
-
-    def improve(self, activity: str, proposed: Iterable[Proposal], together: int = 0) -> bool:
-        """Adopt the best proposal if it helps, and then any others that it leaves as they were.
-
-        The variables `together` must go on sharing a cause.
-        """
-        changes = self._tried(activity, proposed)
-        taken = 0
-        for site in sorted(changes, key=changes.__getitem__):
-            found = self._outcomes[site].model
-            if changes[site] > -_WORTHWHILE_NATS:
-                break
-            if site.touched & taken or (together and not confounds(shape(found), together)):
-                continue
-            if self._change(site) < -_WORTHWHILE_NATS:
-                self.adopt(adopted(self.model, site, found, self._bound))
-                taken |= site.scope
-        if taken:
-            self.reorder(taken, 0)
-        return bool(taken)
-
-    def known_changes(self, proposed: Iterable[Proposal]) -> dict[MaskGraph, float]:
-        """What each proposal would add to the objective, if it has been tried."""
-        sites = self._sites(proposed)
-        return {each.graph: self._change(site) for site, each in sites.items() if site in self._outcomes}
-
-    def fill(
-        self,
-        results: dict[Key, Result],
-        keys: Iterable[Key],
-        task: Callable[[Key], Task[Result]],
-        activity: str,
+    def __init__(
+        self, model: Model, bound: Bound, structures: StructurePrior, seed: int, executor: Executor | None
     ) -> None:
-        """Compute the results that are missing, on the executor if there is one."""
-        missing = [key for key in keys if key not in results]
-        computed = run_tasks(map(task, missing), self._executor, activity, len(missing))
-        results.update(zip(missing, computed, strict=True))
+        self.model, self.bound, self.structures = model, bound, structures
+        self._seed, self._executor = seed, executor
+        self.arrows = ArrowSearch(bound, structures, stream(seed, "orders"))
+        self.changes: dict[Site, float] = {}  # what each proposal that was tried would add to the objective
+        self.unshaken = 0  # the nodes near a change, since the order was last shaken
 
-    def _tried(self, activity: str, proposed: Iterable[Proposal]) -> dict[Site, float]:
-        sites = self._sites(proposed)
-        self.fill(
-            self._outcomes, sites, lambda site: partial(run_trial, self._trial(site, sites[site])), activity
-        )
-        return {site: self._change(site) for site in sites}
+    def move_to(self, model: Model, bound: Bound) -> None:
+        """Go on with other cells for the same observations. Causes that were looked for in vain are not tried again."""
+        self.model, self.bound, self.arrows = model, bound, self.arrows.on(bound)
+        self.changes = {
+            site: change for site, change in self.changes.items() if site.proposal.free and change > _FAR_NATS
+        }
+        self.refit(model.hidden)
 
-    def _cost(self, variables: int) -> float:
-        """The present cost of some whole components."""
-        components = self.graph.districts(variables)
-        for members in components:
-            if members not in self._costs:
-                causes = tuple(cause for cause in self.model.causes if cause.members & members)
-                self._costs[members] = self._bound.cost(self.model._replace(causes=causes), members)
-        return math.fsum(self._costs[members] for members in components)
+    def objective(self, model: Model | None = None) -> float:
+        model = model or self.model
+        return self.bound.cost(model, -1) + self.structures.charge(model)
 
-    def _sites(self, proposed: Iterable[Proposal]) -> dict[Site, Proposal]:
-        permitted = (proposal for proposal in proposed if self._rules.permits(proposal.graph))
-        sites = {site_of(self.model, proposal): proposal for proposal in permitted}
-        return {site: proposal for site, proposal in sites.items() if site.touched}
+    def chooser(self) -> ParentChooser:
+        return ParentChooser(self.bound, self.structures, self.model)
 
-    def _trial(self, site: Site, proposal: Proposal) -> Trial:
-        return trial_at(site, proposal, self.model, self._bound, self._rules, self._seed)
+    def outcome(self, proposal: Proposal) -> Model:
+        """The model with a proposal fitted, for better or worse."""
+        site = site_of(self.model, proposal)
+        found = run_trial(trial_at(site, self.model, self.bound, self.structures, self._seed)).model
+        return self._adopted(site, found)
 
-    def _change(self, site: Site) -> float:
-        """What adopting a tried proposal would add to the objective."""
-        outcome = self._outcomes[site]
-        graph = shape(spliced(self.model, site, outcome.model))
-        change = outcome.cost - self._cost(site.touched) + (self._rules.charge(graph) - self._charge)
-        return change if change > 0 or self._rules.permits(graph) else math.inf
+    def reorder(self, nodes: int, patience: int) -> bool:
+        """Structural EM on the whole graph: choose the arrows near some nodes, and refit the causes that they move."""
+        first = self.model
+        for _ in range(_MAX_POLISHES):
+            before = self.model
+            for model in self.arrows.improvements(before, nodes, patience):
+                if not self._accepts(model, 0):
+                    break
+            changed = self.model.differing(before)
+            if not self.refit(changed | before.parents_of(changed)):
+                break
+            nodes, patience = changed | self.model.neighbours(changed), 0
+        return bool(self.model.differing(first))
+
+    def refit(self, nodes: int) -> bool:
+        """Refit the causes among some nodes and their parents, and say whether there are any."""
+        causes = (nodes | self.model.parents_of(nodes)) & self.model.hidden
+        for cause in bits(causes):
+            self._accepts(self.outcome(Proposal(refitted=1 << cause)), 0)
+        return bool(causes)
+
+    def improve(self, activity: str, proposed: Iterable[Proposal]) -> bool:
+        """Try proposals in their order, those that lie apart side by side, until some help."""
+        waiting = self._untried(proposed)
+        total = len(waiting)
+        while waiting:
+            batch, waiting = _apart(waiting)
+            tick(activity, 1 - (len(batch) + len(waiting)) / total)
+            if touched := self._adopt_best(self._tried(activity, batch)):
+                self.refit(touched & self.model.observed)
+                near = touched | self.model.neighbours(touched)
+                self.unshaken |= near
+                self.reorder(near | self.model.parents_of(near) & self.model.hidden, 0)
+                return True
+        return False
+
+    def survey(self, activity: str, proposed: Iterable[Proposal]) -> None:
+        """Note what each proposal would change, and adopt none."""
+        promising = self._tried(activity, self._untried(proposed))
+        self.changes |= {site: outcome.change for site, outcome in promising.items()}
+
+    def _untried(self, proposed: Iterable[Proposal]) -> list[Site]:
+        sites = dict.fromkeys(site_of(self.model, proposal) for proposal in proposed)
+        return [site for site in sites if self._is_due(site) and self.permits(site.proposal)]
+
+    def _is_due(self, site: Site) -> bool:
+        """A closed form costs little, and is kept up to date with the charge for an arrow."""
+        return site not in self.changes or (site.is_closed_form and self.changes[site] < math.inf)
+
+    def permits(self, proposal: Proposal) -> bool:
+        return self.structures.permits(proposal.applied(self.model), proposal.changed)
+
+    def _tried(self, activity: str, sites: list[Site]) -> dict[Site, Outcome]:
+        """The outcomes that promise a gain. The rest are remembered."""
+        model, bound, structures = self.model, self.bound, self.structures
+        simple = [site for site in sites if site.is_closed_form]
+        others = [site for site in sites if not site.is_closed_form]
+        tasks = (partial(run_trial, trial_at(site, model, bound, structures, self._seed)) for site in others)
+        promising, charge = {}, structures.charge(model)
+
+        def note(site: Site, outcome: Outcome) -> None:
+            if outcome.change < -_WORTHWHILE_NATS:
+                promising[site] = outcome
+            else:
+                self.changes[site] = outcome.change
+
+        for site in simple:
+            tick(activity)
+            changed = site.proposal.applied(model)
+            change = bound.cost(changed, site.touched) - bound.cost(model, site.touched)
+            note(site, Outcome(change + structures.charge(changed) - charge, changed))
+        for site, outcome in zip(
+            others, run_tasks(tasks, self._executor, activity, len(others)), strict=True
+        ):
+            note(site, outcome)
+        return promising
+
+    def _adopt_best(self, outcomes: dict[Site, Outcome]) -> int:
+        """Adopt the best outcome, and then any that it leaves as they were. Returns the nodes touched."""
+        taken = 0
+        for site in sorted(outcomes, key=lambda each: outcomes[each].change):
+            if site.touched & taken or site.scope & taken & ~self.model.observed & ~(1 << self.model.width):
+                continue
+            before, model = self.model, self._adopted(site, outcomes[site].model)
+            if self._accepts(model, _WORTHWHILE_NATS):
+                taken |= (site.touched | model.differing(before)) & ~(1 << model.width)
+                self.changes[site] = 0
+            elif not taken:
+                self.changes[site] = math.inf
+        return taken
+
+    def _adopted(self, site: Site, found: Model) -> Model:
+        model = adopted(self.model, site, found, self.bound)
+        if model.width in model.parents:
+            model = model.renamed(model.width, max(model.width, *self.model.parents) + 1)
+        return model
+
+    def _accepts(self, model: Model, least_gain: float) -> bool:
+        changed = model.differing(self.model)
+        if (
+            not self.structures.permits(model, changed)
+            or not self.objective(model) < self.objective() - least_gain
+        ):
+            return False
+        moved = changed | model.parents_of(changed) | self.model.parents_of(changed)
+        if not all(self._confounds(model, node) for node in bits(moved & model.hidden)):
+            return False
+        self.model = model
+        return True
+
+    def _confounds(self, model: Model, node: int) -> bool:
+        if not model.parents[node] or self.structures.asks_for(model.reach(node)):
+            return True
+        return confounding(self.bound, model, node) > math.log(self.bound.cells.counts.sum())
+
+
+def _apart(sites: list[Site]) -> tuple[list[Site], list[Site]]:
+    """The first sites that rewire different nodes, and the rest."""
+    batch, rest, taken = [], [], 0
+    for site in sites:
+        if site.proposal.free & taken:
+            rest.append(site)
+        else:
+            batch.append(site)
+            taken |= site.proposal.free
+    return batch, rest

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,21 +14,22 @@ import numpy as np
 from admg2pymc.discovery.latent_class import best_parents
 from admg2pymc.discovery.latent_class.best_order import descend
 from admg2pymc.discovery.latent_class.best_parents import MAX_POOL, Bench, Data, Memory, Pools
-from admg2pymc.discovery.latent_class.variational import Bound, Cause
+from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.graph.masks import bits, mask_of
-from admg2pymc.inference.dirichlet import MAX_TABLE_CELLS, Tally
 
-_MEMORY_PER_VARIABLE = 4096
+_MAX_JOINT_STATES = 64  # of the hidden nodes of a family, unless it has more already
 
 
 improves = inspect.unwrap(best_parents.improves)  # as plain Python
 
 
 class Offer(NamedTuple):
-    """What one variable may have as parents. In a family, cause k is bit (number of variables + k)."""
+    """What one node may have as parents."""
 
     charges: dict[int, float]  # for each possible parent, in rising order
     fixed: int
+    present: int
 
 
 class Ordered(NamedTuple):
@@ -38,20 +41,22 @@ class Ordered(NamedTuple):
 class Workspace:
     """Room to count in, and the costs of families, for all the searches under one bound."""
 
-    def __init__(self, bound: Bound) -> None:
+    def __init__(self, bound: Bound, memory_per_variable: int) -> None:
         self.bound = bound
-        size = _MEMORY_PER_VARIABLE << len(bound.cells.slots).bit_length()
+        size = memory_per_variable << len(bound.cells.slots).bit_length()
         self.memory = Memory(*(np.zeros(size, kind) for kind in (np.int64, float, np.int64, float, np.int64)))
-        self.tally = Tally.of(len(bound.cells.counts), MAX_TABLE_CELLS)
-        self._rng = np.random.default_rng(0)  # keys decide only where a result is kept
-        self.child_keys, self.parent_keys = self.new_keys(len(bound.nodes)), self.new_keys(len(bound.nodes))
+        self.counts = bound.cells.counts_with_factor()
+        self.searches = 0
 
-    def new_keys(self, count: int) -> np.ndarray:
-        return self._rng.bit_generator.random_raw(count).view(np.int64)
+
+@lru_cache(maxsize=1 << 12)
+def _scattered(*values: int) -> int:
+    """A key of 64 bits that looks random. Keys decide only where a result is kept."""
+    return int.from_bytes(hashlib.blake2b(repr(values).encode(), digest_size=8).digest(), signed=True)
 
 
 class Orders:
-    """Orders the variables that have offers.
+    """Orders the nodes that have offers.
 
     Args:
         gates: For each possible parent outside the order, the variables of the order that it descends from.
@@ -59,7 +64,7 @@ class Orders:
     """
 
     def __init__(
-        self, space: Workspace, causes: Sequence[Cause], offers: Mapping[int, Offer], gates: Mapping[int, int]
+        self, space: Workspace, model: Model, offers: Mapping[int, Offer], gates: Mapping[int, int]
     ) -> None:
         self._variables = list(offers)
         self._rows = {variable: row for row, variable in enumerate(offers)}
@@ -69,25 +74,33 @@ class Orders:
             for place, parent in enumerate(parents):
                 for needed in [parent] if parent in offers else bits(gates.get(parent, 0)):
                     needs[self._rows[needed]] |= 1 << place
-        cells, width = space.bound.cells, len(space.bound.nodes)
-        posteriors = np.hstack([np.empty((len(cells.counts), 0)), *(cause.posterior for cause in causes)])
-        first_states = np.cumsum([0, *(cause.states for cause in causes)])
-        joint = max(math.prod(causes[p - width].states for p in own if p >= width) for own in self._parents)
-        concentrations = space.bound.table_concentrations
+        offered = {node for child, offer in offers.items() for node in (child, *offer.charges)}
+        causes = {node: model.causes[node] for node in sorted(offered) if node >= model.width}
+        bound, cells = space.bound, space.bound.cells
+        posteriors = np.hstack([np.empty((len(cells.counts), 0)), *(c.posterior for c in causes.values())])
+        first_states = np.cumsum([0, *(cause.states for cause in causes.values())])
+        roots = np.array([bound.family_cost(model, node, 0) for node in causes], float)
+
+        def joint(nodes: int) -> int:
+            return math.prod(causes[node].states for node in bits(nodes & model.hidden))
+
+        present = (joint(offer.present | 1 << child) for child, offer in offers.items())
+        room = max(min(joint(mask_of(causes)), _MAX_JOINT_STATES), *present)
         self._bench = Bench(
-            _pools(space, len(causes), offers),
+            _pools(space, model, list(causes), offers),
             Data(
                 cells.columns,
                 cells.sizes,
-                *cells.counts_with_factor(),
+                *space.counts,
                 posteriors,
                 first_states,
-                concentrations,
+                roots,
+                bound.table_concentrations,
             ),
             space.memory,
-            space.tally,
+            bound.tally,
             np.empty(MAX_POOL + 1, np.int64),
-            np.empty(len(cells.counts) * joint),
+            np.empty(len(cells.counts) * room),
             np.zeros(2, np.int64),
         )
 
@@ -104,20 +117,21 @@ class Orders:
         return Ordered(cost, [self._variables[row] for row in rows.tolist()], families)
 
 
-def _pools(space: Workspace, causes: int, offers: Mapping[int, Offer]) -> Pools:
-    slots, width = space.bound.cells.slots, len(space.bound.nodes)
+def _pools(space: Workspace, model: Model, causes: list[int], offers: Mapping[int, Offer]) -> Pools:
+    places = space.bound.cells.slots | {node: number for number, node in enumerate(causes)}
+    marks = {node: model.causes[node].key for node in causes}
     parents, charges = np.zeros((len(offers), MAX_POOL), np.int64), np.zeros((len(offers), MAX_POOL))
     keys = np.zeros((len(offers), MAX_POOL + 2), np.int64)
-    # New keys for the causes, since their posteriors are new.
-    parent_keys = np.concatenate([space.parent_keys, space.new_keys(causes)])
-    keys[:, -2], keys[:, -1] = space.child_keys[list(offers)], space.new_keys(len(offers))
+    space.searches += 1
     rows = []
     for row, (child, offer) in enumerate(offers.items()):
         own = list(offer.charges)
-        parents[row, : len(own)] = [slots[parent] if parent < width else parent - width for parent in own]
-        charges[row, : len(own)], keys[row, : len(own)] = list(offer.charges.values()), parent_keys[own]
-        observed = sum(parent < width for parent in own)
-        fixed = mask_of(own.index(parent) for parent in bits(offer.fixed))
-        rows.append((slots[child], observed, fixed, (1 << len(own)) - (1 << observed)))
-    child_slots, observed_counts, fixed_masks, hidden_masks = np.array(rows, np.int64).T.copy()
-    return Pools(child_slots, observed_counts, fixed_masks, hidden_masks, parents, charges, keys)
+        parents[row, : len(own)] = [places[parent] for parent in own]
+        charges[row, : len(own)] = list(offer.charges.values())
+        keys[row, : len(own)] = [_scattered(parent, marks.get(parent, 0)) for parent in own]
+        keys[row, -2:] = _scattered(~child, marks.get(child, 0)), _scattered(child, space.searches, 0)
+        masks = (mask_of(map(own.index, bits(family))) for family in (offer.fixed, offer.present))
+        place = places[child] if child < model.width else ~places[child]
+        rows.append((place, len(own), sum(parent < model.width for parent in own), *masks))
+    child_places, sizes, observed, fixed, present = np.array(rows, np.int64).T.copy()
+    return Pools(child_places, sizes, observed, fixed, present, parents, charges, keys)

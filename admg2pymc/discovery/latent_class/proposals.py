@@ -2,75 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
 import networkx as nx
 
+from admg2pymc.discovery.latent_class.model import Model
 from admg2pymc.discovery.latent_class.parents import ParentChooser
-from admg2pymc.discovery.latent_class.trials import shape
-from admg2pymc.discovery.latent_class.variational import Model
-from admg2pymc.graph.edits import toggled, with_causes
-from admg2pymc.graph.masks import MaskGraph, bits, mask_of
+from admg2pymc.graph.masks import bits, mask_of
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.runtime.diagnostics import TIE_NATS
 
 _MAX_FIRST_MEMBERS = 10
 _NEAR_MISSES = 2
-_JOINERS = 6
+_JOINERS = 3
 
 
 class Proposal(NamedTuple):
-    graph: MaskGraph
-    free: int = 0  # the variables whose families structural EM may then choose anew
-    afresh: int = 0  # a cause that starts from nothing, and not from the present one that is most like it
-    resize: tuple[int, int] | None = None
+    """A change to a model. A new cause has the number `width`, which no model keeps."""
+
+    families: tuple[tuple[int, int], ...] = ()  # nodes and their new parents
+    free: int = 0  # the nodes whose families structural EM may then choose anew
+    dropped: int = 0  # causes that go
+    refitted: int = 0  # causes to fit again, besides those that the change concerns
+    resize: int = 0  # +1 or -1 states
+    proxy: int | None = None  # the variable that the new cause starts as a noisy copy of
+
+    @classmethod
+    def of(cls, model: Model, families: Mapping[int, int], free: int = 0, dropped: int = 0) -> Proposal:
+        changed = ((node, own) for node, own in families.items() if own != model.parents.get(node))
+        return cls(tuple(sorted(changed)), free & ~dropped, dropped)
+
+    @property
+    def changed(self) -> int:
+        return mask_of(node for node, _ in self.families)
+
+    def applied(self, model: Model) -> Model:
+        return model.with_families(dict(self.families), self.dropped)
 
 
-def new_causes(graph: MaskGraph, rules: Rules) -> Iterator[Proposal]:
-    """A graph mimics a missing cause by joining up its children, so look where edges are dense."""
-    for members in _dense_sets(graph, rules):
-        yield from _fresh(graph, rules, members)
+def with_cause(model: Model, families: Mapping[int, int], members: int, parents: int = 0) -> dict[int, int]:
+    """The changed families, with a new cause."""
+    joined = {v: families.get(v, model.parents[v]) | 1 << model.width for v in bits(members)}
+    return {**families, **joined, model.width: parents}
+
+
+def _stripped(model: Model, rules: Rules, members: int, around: int) -> dict[int, int]:
+    """Families without the arrows between `members` and `around`, unless they are required."""
+    families: dict[int, int] = {}
+    for one, other in ((members, around), (around, members)):
+        for child in bits(one):
+            kept = ~other | (rules.required[child] if child < model.width else 0)
+            families[child] = families.get(child, model.parents[child]) & kept
+    return families
+
+
+def new_causes(model: Model, rules: Rules) -> Iterator[Proposal]:
+    """A graph mimics a missing cause by joining up its children, so look where arrows are dense, the densest first."""
+    skeleton = [model.neighbours(1 << v) & model.observed for v in range(model.width)]
+
+    def surplus(members: int) -> float:
+        return sum((skeleton[v] & members).bit_count() for v in bits(members)) / 2 - members.bit_count()
+
+    found = [(surplus(members), fresh(model, rules, members)) for members in _dense_sets(skeleton, rules)]
+    for proxy in range(model.width):
+        if model.children[proxy] and skeleton[proxy].bit_count() > 1:
+            found.append((surplus(skeleton[proxy] | 1 << proxy), _behind(model, rules, proxy)))
+    yield from (proposal for _, proposal in sorted(found, key=lambda each: -each[0]))
     for pair, odds in rules.pair_odds.items():
         if odds > 0:
-            yield Proposal(with_causes(graph, (), (pair,)), afresh=pair)
+            yield Proposal.of(model, with_cause(model, {}, pair))
 
 
-def barred_arrows(model: Model, rules: Rules, chooser: ParentChooser) -> Iterator[Proposal]:
-    """A cause in place of each variable's most wanted parents among those that the knowledge denies it."""
-    graph = shape(model)
-    ancestors = [graph.ancestors_of(1 << variable) for variable in bits(rules.everything)]
-    for child in bits(rules.everything):
-        barred = rules.compatible[child] & ~rules.allowed[child] & ~graph.spouses(child)
-        barred &= ~mask_of(v for v in bits(barred) if ancestors[v] >> child & 1)
-        family = chooser.current(child)
-        for cost, extended in chooser.extensions(child, family, barred)[:_NEAR_MISSES]:
-            if cost < chooser.cost(child, family):
-                pair = extended ^ family | 1 << child
-                yield Proposal(with_causes(graph, (), (pair,)), pair, afresh=pair)
-
-
-def _dense_sets(graph: MaskGraph, rules: Rules) -> list[int]:
-    """Cliques, each variable with its neighbours, and the ends of each edge in a triangle."""
-    skeleton = MaskGraph(graph.parents, ()).skeleton()
+def _dense_sets(skeleton: list[int], rules: Rules) -> list[int]:
+    """Each variable with those that it is in triangles with, and the cliques."""
     network = nx.Graph([(a, b) for a, neighbours in enumerate(skeleton) for b in bits(neighbours)])
     found = {mask_of(clique) for clique in nx.find_cliques(network) if len(clique) > 2}
     for centre, neighbours in enumerate(skeleton):
-        in_triangles = _in_triangles_with(1 << centre, skeleton)
-        if in_triangles or neighbours.bit_count() > 2:
-            found |= {neighbours | 1 << centre, in_triangles | 1 << centre}
-        found |= {1 << centre | 1 << v for v in bits(in_triangles)}
-        found.add(in_triangles | _in_triangles_with(in_triangles, skeleton))
+        found.add(mask_of(v for v in bits(neighbours) if skeleton[v] & neighbours) | 1 << centre)
     trimmed = {_best_connected(members, skeleton, rules) for members in found}
-    return sorted(m for m in trimmed if m.bit_count() > 1 and not any(m & c == m for c in graph.causes))
+    return sorted(members for members in trimmed if members.bit_count() > 1)
 
 
-def _in_triangles_with(variables: int, skeleton: tuple[int, ...]) -> int:
-    return mask_of({b for a in bits(variables) for b in bits(skeleton[a]) if skeleton[a] & skeleton[b]})
-
-
-def _best_connected(members: int, skeleton: tuple[int, ...], rules: Rules) -> int:
+def _best_connected(members: int, skeleton: list[int], rules: Rules) -> int:
     """As many of the members as may share a cause, those with the most edges among them first."""
     kept = 0
     for member in sorted(bits(members), key=lambda v: -(skeleton[v] & members).bit_count()):
@@ -79,88 +94,139 @@ def _best_connected(members: int, skeleton: tuple[int, ...], rules: Rules) -> in
     return kept
 
 
-def _stripped(graph: MaskGraph, rules: Rules, members: int, around: int) -> MaskGraph:
-    """Without the edges between `members` and `around`, unless they are required."""
-    parents = list(graph.parents)
-    for one, other in ((members, around), (around, members)):
-        for child in bits(one):
-            parents[child] &= ~other | rules.required[child]
-    return MaskGraph(tuple(parents), graph.causes)
+def fresh(model: Model, rules: Rules, members: int, replaced: int = 0, parents: int = 0) -> Proposal:
+    """A new cause in place of the arrows among its members."""
+    families = with_cause(model, _stripped(model, rules, members, members | parents), members, parents)
+    return Proposal.of(model, families, members | 1 << model.width | parents & model.observed, replaced)
 
 
-def _fresh(graph: MaskGraph, rules: Rules, members: int) -> Iterator[Proposal]:
-    absorbed = tuple(cause for cause in graph.causes if cause & members == cause)
-    bare = with_causes(_stripped(graph, rules, members, members), absorbed, (members,))
-    yield Proposal(bare, members, afresh=members)
-    if members.bit_count() == 2:
-        yield Proposal(
-            with_causes(graph, absorbed, (members,)), members | graph.parents_of(members), afresh=members
-        )
-    elif members.bit_count() > 3:
-        # With every edge gone, the cause would just copy a member that is a parent of the others.
-        skeleton = MaskGraph(graph.parents, ()).skeleton()
-        hub = max(bits(members), key=lambda member: (skeleton[member] & members).bit_count())
-        for child in bits(skeleton[hub] & members & ~bare.ancestors_of(1 << hub)):
-            if (rules.allowed[child] & ~bare.parents[child]) >> hub & 1:
-                bare = toggled(bare, hub, child)
-        yield Proposal(bare, members, afresh=members)
+def _behind(model: Model, rules: Rules, proxy: int) -> Proposal:
+    """A variable may stand in for a hidden one that it measures, which then takes its place in the graph."""
+    heirs = mask_of(
+        v for v in bits(model.children[proxy] & model.observed) if rules.compatible[proxy] >> v & 1
+    )
+    members, parents = heirs | 1 << proxy, model.parents[proxy]
+    for member in bits(members):
+        parents &= rules.allowed[member] | model.hidden
+    stripped = _stripped(model, rules, members, 1 << proxy | parents)
+    families = with_cause(model, {v: stripped[v] for v in bits(members)}, members, parents)
+    return Proposal.of(model, families, members | parents & model.observed | 1 << model.width)._replace(
+        proxy=proxy
+    )
 
 
-def refinements(model: Model, index: int, rules: Rules, chooser: ParentChooser) -> Iterator[Proposal]:
-    """More or fewer states for a cause, or more members."""
-    graph, cause = shape(model), model.causes[index]
-    members = cause.members
-    if cause.states < chooser.bound.max_states:
-        yield Proposal(graph, members, resize=(members, 1))
-        yield Proposal(_stripped(graph, rules, members, members), members, resize=(members, 1))
-    if cause.states > 2:
-        yield Proposal(graph, members, resize=(members, -1))
-    for joining in _joiners(model, index, rules, chooser):
-        grown = members | joining
-        absorbed = tuple(other for other in graph.causes if other & grown == other)
-        joined = with_causes(_stripped(graph, rules, joining, grown), absorbed, (grown,))
-        yield Proposal(joined, grown)
-        if cause.states < chooser.bound.max_states and grown in joined.causes:
-            yield Proposal(joined, grown, resize=(grown, 1))
+def barred_arrows(chooser: ParentChooser) -> Iterator[Proposal]:
+    """A cause in place of each variable's most wanted parents among those that the knowledge denies it."""
+    model, rules = chooser.model, chooser.structures.rules
+    for child in range(model.width):
+        barred = rules.compatible[child] & ~rules.allowed[child] & ~model.graph.spouses(child)
+        barred &= ~mask_of(v for v in bits(barred) if model.ancestors(1 << v) >> child & 1)
+        for change, parent in chooser.extensions(child, model.parents[child], barred)[:_NEAR_MISSES]:
+            if change < 0:
+                pair = 1 << parent | 1 << child
+                yield Proposal.of(model, with_cause(model, {}, pair), pair | 1 << model.width)
 
 
-def _joiners(model: Model, index: int, rules: Rules, chooser: ParentChooser) -> set[int]:
-    """The variables that gain by joining a cause, together, and then the few that come nearest, singly."""
-    members, bit = model.causes[index].members, 1 << len(rules.nodes) + index
+def _around(model: Model, cause: int) -> int:
+    return model.neighbours(1 << cause) & model.observed | 1 << cause
+
+
+def refinements(chooser: ParentChooser) -> Iterator[Proposal]:
+    """More or fewer states for each cause, or one more member."""
+    model, rules = chooser.model, chooser.structures.rules
+    for node, members in model.members.items():
+        around, states = _around(model, node), model.causes[node].states
+        members &= model.observed
+        stripped = _stripped(model, rules, members, members | model.parents[node] & model.observed)
+        bare = Proposal.of(model, {v: stripped[v] for v in bits(members)}, around)
+        if not chooser.bound.stated_states(model, node):
+            if states < chooser.bound.max_states:
+                yield bare._replace(resize=1)
+                yield Proposal(free=around, resize=1)
+            if states > 2:
+                yield Proposal(free=around, resize=-1)
+        for joiner in _joiners(chooser, node):
+            families = _stripped(model, rules, 1 << joiner, members)
+            families[joiner] |= 1 << node
+            yield Proposal.of(model, families, around | 1 << joiner)
+
+
+def _joiners(chooser: ParentChooser, node: int) -> list[int]:
+    """The neighbours of a cause's members that would lose the least by taking it in their place."""
+    model, members = chooser.model, chooser.model.members[node]
+    near = model.neighbours(members) & model.observed & ~members & ~model.parents[node]
     losses = []
-    for variable in bits(rules.everything & ~members):
-        if not members & ~rules.compatible[variable]:
-            family = chooser.current(variable)
-            joined = chooser.pruned(variable, family | bit)
+    for variable, allowed in chooser.structures.allowed(model, near).items():
+        if allowed >> node & 1:
+            family = model.parents[variable]
+            joined = min(chooser.cost(variable, own | 1 << node) for own in (family, family & ~members))
             losses.append((joined - chooser.cost(variable, family), variable))
-    losses.sort()
-    gainers = 0
-    for loss, variable in losses:
-        if loss < 0 and not gainers & ~rules.compatible[variable]:
-            gainers |= 1 << variable
-    neighbours = MaskGraph(model.parents, ()).skeleton()
-    near = [variable for _, variable in losses if neighbours[variable] & members]
-    return {gainers, *(1 << variable for variable in near[:_JOINERS])} - {0}
+    return [variable for _, variable in sorted(losses)[:_JOINERS]]
 
 
-def restarts(graph: MaskGraph, rules: Rules) -> Iterator[Proposal]:
-    """Each cause found again from nothing or without one member, and each two that overlap as one."""
-    for members in graph.causes:
-        yield from _fresh(graph, rules, members)
-        for member in bits(members):
-            yield Proposal(with_causes(graph, (members,), (members ^ 1 << member,)), members)
-    for one, another in combinations(graph.causes, 2):
-        if one & another:
-            both = one | another
-            yield from _fresh(graph, rules, both)
-            for merged in (graph, _stripped(graph, rules, one & ~another, another & ~one)):
-                yield Proposal(with_causes(merged, (one, another), (both,)), both)
+def members_as_parents(model: Model) -> Iterator[Proposal]:
+    """A cause is first tried with all its neighbours as members, and a fitted posterior clings to those it has."""
+    for node, members in model.members.items():
+        for member in bits(members & model.observed if members.bit_count() > 2 else 0):
+            free = _around(model, node) | model.neighbours(1 << member) & model.observed
+            families = {
+                member: model.parents[member] & ~members ^ 1 << node,
+                node: model.parents[node] | 1 << member,
+            }
+            yield Proposal.of(model, families, free)
 
 
-def near_additions(model: Model, rules: Rules, chooser: ParentChooser) -> Iterator[Proposal]:
-    """The absent edges that the data hardly speak against."""
-    for child in bits(rules.everything):
-        family = chooser.current(child)
-        for cost, extended in chooser.extensions(child, family, rules.allowed[child]):
-            if cost < chooser.cost(child, family) + TIE_NATS:
-                yield Proposal(toggled(shape(model), (extended ^ family).bit_length() - 1, child))
+def removals(model: Model) -> Iterator[Proposal]:
+    for node in model.members:
+        yield Proposal.of(model, {}, _around(model, node), 1 << node)
+
+
+def readings(model: Model, rules: Rules, members: int) -> Iterator[Proposal]:
+    """The ways to add a graph's cause: the parents that all its members have may be its own."""
+    yield Proposal.of(model, with_cause(model, {}, members))
+    common = model.observed
+    for member in bits(members):
+        common &= model.parents[member] & ~rules.required[member]
+    if common:
+        families = {member: model.parents[member] & ~common for member in bits(members)}
+        yield Proposal.of(model, with_cause(model, families, members, common))
+
+
+def restarts(model: Model, rules: Rules) -> Iterator[Proposal]:
+    """Each cause found again from nothing, and each two that meet as one."""
+    for node, members in model.members.items():
+        if not members & model.hidden:
+            yield fresh(model, rules, members, 1 << node, model.parents[node])
+    for one, another in combinations(model.members, 2):
+        pair = 1 << one | 1 << another
+        if (model.members[one] | 1 << one) & (model.members[another] | 1 << another):
+            members = model.children_of(pair) & model.observed
+            yield fresh(model, rules, members, pair, model.parents_of(pair) & model.observed & ~members)
+
+
+def single_changes(model: Model) -> Iterator[Proposal]:
+    """Each arrow removed, reversed or replaced by a cause, and each cause of two replaced by an arrow."""
+    for child, family in model.parents.items():
+        for parent in bits(family):
+            without, pair = {child: family ^ 1 << parent}, 1 << parent | 1 << child
+            if model.members.get(parent, 0).bit_count() == 2:
+                other = (model.members[parent] ^ 1 << child).bit_length() - 1
+                inherited = model.parents[other] | model.parents[parent]
+                yield Proposal.of(model, {other: inherited}, dropped=1 << parent)
+                families = {other: inherited | 1 << child, child: family | model.parents[parent]}
+                yield Proposal.of(model, families, dropped=1 << parent)
+                continue
+            yield Proposal.of(model, without)
+            yield Proposal.of(model, without | {parent: model.parents[parent] | 1 << child})
+            if not pair & model.hidden and not model.graph.spouses(child) & pair:
+                yield Proposal.of(model, with_cause(model, without, pair))
+
+
+def near_additions(chooser: ParentChooser) -> Iterator[Proposal]:
+    """The absent arrows that the data hardly speak against."""
+    model = chooser.model
+    for child, allowed in chooser.structures.allowed(model, model.observed | model.hidden).items():
+        family = model.parents[child]
+        for change, parent in chooser.extensions(child, family, allowed)[:_NEAR_MISSES]:
+            if change < TIE_NATS:
+                yield Proposal.of(model, {child: family | 1 << parent})

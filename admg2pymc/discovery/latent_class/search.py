@@ -2,187 +2,175 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
 
+from admg2pymc.data.table import CountTable
+from admg2pymc.discovery.columns import without_causes_of_recodings
 from admg2pymc.discovery.latent_class import proposals
+from admg2pymc.discovery.latent_class.completions import Completions
 from admg2pymc.discovery.latent_class.incumbent import Incumbent
-from admg2pymc.discovery.latent_class.mediators import Mediator, MediatorFit, follow, mediators
+from admg2pymc.discovery.latent_class.model import Model
 from admg2pymc.discovery.latent_class.proposals import Proposal
-from admg2pymc.discovery.latent_class.trials import shape
-from admg2pymc.discovery.latent_class.variational import Bound, Cause, Model
+from admg2pymc.discovery.latent_class.readings import plainer_readings
+from admg2pymc.discovery.latent_class.sites import site_of
+from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
+from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.discovery.result import Findings, Nats
 from admg2pymc.discovery.rivals import equivalent_with_few_states, for_causes
-from admg2pymc.graph.edits import link_changes, with_causes
-from admg2pymc.graph.masks import bits
+from admg2pymc.graph.masks import MaskGraph, bits
+from admg2pymc.inference.families import Cells
 from admg2pymc.knowledge.rules import Rules
+from admg2pymc.priors import LatentClass
 from admg2pymc.runtime.diagnostics import TIE_NATS
-from admg2pymc.runtime.tasks import Task
+from admg2pymc.runtime.seeds import stream
 
 _DAG_PATIENCE = 2
-_MEDIATORS_REFINED = 4
-_RECOVERABLE = 10  # the loss that refining a mediator may make up, in multiples of the gain that it promised
-
-
-def arrow_cost(variables: int) -> float:
-    """The prior log odds against each arrow: those that expect one parent per variable, and at least 1."""
-    return math.log(max(math.e, (variables - 1) / 2))
+_DAG_COMPLETIONS = 5
+_MAX_COMPLETIONS = 3  # once there may be causes
 
 
 class LatentClassSearch:
     """Holds the best model so far, whenever it is stopped."""
 
-    def __init__(self, bound: Bound, rules: Rules, seed: int, executor: Executor | None) -> None:
-        self._bound, self._seed = bound, seed
-        self._rules = rules._replace(arrow_cost=arrow_cost(len(rules.nodes)))
-        self._incumbent = Incumbent(bound, self._rules, seed, executor)
-        self._failed: set[tuple[object, ...]] = set()
-        self._fits: dict[Mediator, MediatorFit] = {}
-        self._followed: set[Mediator] = set()
+    def __init__(
+        self,
+        table: CountTable,
+        prior: LatentClass,
+        rules: Rules,
+        start: MaskGraph,
+        seed: int,
+        executor: Executor | None,
+    ) -> None:
+        self._rules = rules
+        self._completions = Completions(table, stream(seed, "completions")) if table.has_gaps else None
+        cells = self._completions.cells() if self._completions else Cells.of(table)
+        structures = StructurePrior(without_causes_of_recodings(rules, table, start))
+        model = Model(len(rules.nodes), dict(enumerate(start.parents)), {})
+        self._incumbent = Incumbent(model, Bound(cells, prior, table.variables), structures, seed, executor)
         self._near: list[Proposal] = []
-        if rules.required_pairs:
-            self._incumbent.refit(with_causes(self._incumbent.graph, (), rules.required_pairs), 0)
+        for members in start.causes:
+            readings = proposals.readings(self._incumbent.model, rules, members)
+            self._incumbent.model = min(map(self._incumbent.outcome, readings), key=self._incumbent.objective)
 
     def run(self) -> None:
-        self._incumbent.reorder(self._rules.everything, _DAG_PATIENCE)
+        """With gaps, this is structural EM (Friedman 1998) with a stochastic E step."""
+        for _ in range(_DAG_COMPLETIONS if self._completions else 0):
+            self._incumbent.reorder(-1, 0)
+            self._complete()
+        self._incumbent.reorder(-1, _DAG_PATIENCE)
+        self._descend()
+        for _ in range(_MAX_COMPLETIONS if self._completions else 0):
+            before = self._incumbent.model
+            self._complete()
+            self._incumbent.reorder(-1, 0)
+            self._descend()
+            if self._incumbent.model.graph == before.graph:
+                break
+        self._choose_reading()
+
+    def _choose_reading(self) -> None:
+        incumbent, regimes = self._incumbent, self._incumbent.bound.cells.regimes()
+        first = incumbent.model
+        for _ in first.parents:
+            proposal = next(
+                filter(incumbent.permits, plainer_readings(incumbent.model, self._rules, regimes)), None
+            )
+            if proposal is None:
+                break
+            incumbent.model = incumbent.outcome(proposal)
+        if incumbent.model is not first:
+            self._near = list(proposals.near_additions(incumbent.chooser()))
+            incumbent.survey("changing each edge", self._single_changes())
+
+    def _descend(self) -> None:
         while any(attempt(self) for attempt in ATTEMPTS):
             self._near = []
 
+    def _complete(self) -> None:
+        """Draw the missing values anew under the present model."""
+        assert self._completions is not None
+        bound = self._incumbent.bound
+        model, cells = self._completions.redrawn(self._incumbent.model, bound.table_concentrations)
+        self._incumbent.move_to(model, Bound(cells, bound.prior, bound.nodes))
+
     def refine_causes(self) -> bool:
-        return self._incumbent.improve("refining hidden causes", self._refinements(()))
-
-    def restart_causes(self) -> bool:
-        proposed = proposals.restarts(self._incumbent.graph, self._rules)
-        return self._incumbent.improve("restarting hidden causes", proposed)
-
-    def drop_members(self) -> bool:
-        return self._incumbent.improve("rearranging hidden causes", self._without_each_member())
-
-    def add_mediators(self) -> bool:
-        return any(map(self._mediator_pays, self._best_mediators()))
+        return self._incumbent.improve(
+            "refining hidden causes", proposals.refinements(self._incumbent.chooser())
+        )
 
     def add_causes(self) -> bool:
-        places = {new: _place(new) for new in proposals.new_causes(self._incumbent.graph, self._rules)}
-        if self._incumbent.improve(
-            "trying hidden causes", [n for n in places if places[n] not in self._failed]
-        ):
-            return True
-        self._failed.update(places.values())
-        return False
+        proposed = proposals.new_causes(self._incumbent.model, self._incumbent.structures.rules)
+        return self._incumbent.improve("trying hidden causes", proposed)
+
+    def shake_order(self) -> bool:
+        """The arrows around a cause were directed while it was missing."""
+        nodes, self._incumbent.unshaken = self._incumbent.unshaken, 0
+        return bool(nodes) and self._incumbent.reorder(nodes, 1)
+
+    def turn_members_into_parents(self) -> bool:
+        return self._incumbent.improve(
+            "rearranging hidden causes", proposals.members_as_parents(self._incumbent.model)
+        )
+
+    def restart_causes(self) -> bool:
+        proposed = proposals.restarts(self._incumbent.model, self._rules)
+        return self._incumbent.improve("restarting hidden causes", proposed)
 
     def replace_forbidden_arrows(self) -> bool:
-        model = self._incumbent.model
-        proposed = proposals.barred_arrows(model, self._rules, self._incumbent.arrows.chooser(model))
+        proposed = proposals.barred_arrows(self._incumbent.chooser())
         return self._incumbent.improve("trying causes for forbidden edges", proposed)
 
     def replace_causes_by_arrows(self) -> bool:
-        return self._incumbent.improve("doing without each cause", self._without_each_cause())
+        """A cause must beat the best arrows that can be reached from it, or it only patches up poor ones."""
+        return self._incumbent.improve("doing without each cause", proposals.removals(self._incumbent.model))
 
     def change_edges(self) -> bool:
-        model, graph = self._incumbent.model, self._incumbent.graph
-        self._near = list(proposals.near_additions(model, self._rules, self._incumbent.arrows.chooser(model)))
-        return self._incumbent.improve(
-            "changing each edge", [*map(Proposal, link_changes(graph)), *self._near]
-        )
+        self._near = list(proposals.near_additions(self._incumbent.chooser()))
+        return self._incumbent.improve("changing each edge", self._single_changes())
+
+    def _single_changes(self) -> Iterator[Proposal]:
+        yield from proposals.single_changes(self._incumbent.model)
+        yield from self._near
 
     def findings(self) -> Findings:
-        graph, rules = self._incumbent.graph, self._rules
-        known = self._incumbent.known_changes([*map(Proposal, link_changes(graph)), *self._near])
-        tied = [rival for rival, change in known.items() if change < TIE_NATS]
-        states = {rules.names(cause.members): cause.states for cause in self._incumbent.model.causes}
-        prior = for_causes(self._bound.prior, states)
-        return Findings(
-            graph,
-            Nats(self._incumbent.objective()),
-            replace(prior, states=states or prior.states),
-            equivalent_with_few_states(graph, tied, rules, self._bound.cells.regimes()),
-            {rival: Nats(change) for rival, change in known.items()},
+        incumbent, model, rules = self._incumbent, self._incumbent.model, self._rules
+        changes: dict[MaskGraph, Nats] = {}
+        tied = []
+        for proposal in self._single_changes():
+            change = incumbent.changes.get(site_of(model, proposal))
+            if change is not None and incumbent.permits(proposal):
+                rival = proposal.applied(model)
+                changes[rival.graph] = min(Nats(change), changes.get(rival.graph, Nats(change)))
+                tied += [rival.dag] * (change < TIE_NATS)
+        # A cause with parents has more states than this once it is projected.
+        roots = (
+            node
+            for node in bits(model.hidden)
+            if not model.parents[node] | model.members[node] & model.hidden
         )
-
-    def _refinements(self, settled: tuple[int, ...]) -> Iterator[Proposal]:
-        model = self._incumbent.model
-        chooser = self._incumbent.arrows.chooser(model)
-        for index, cause in enumerate(model.causes):
-            if cause.members not in settled:
-                yield from proposals.refinements(model, index, self._rules, chooser)
-
-    def _without_each_cause(self) -> Iterator[Proposal]:
-        """A cause must beat the best arrows that can be reached from it, or it only patches up poor ones."""
-        present = self._incumbent.model
-        for cause in present.causes:
-            model = present._replace(causes=tuple(c for c in present.causes if c is not cause))
-            if self._rules.permits(shape(model)):
-                *_, model = model, *self._incumbent.arrows.improvements(model, cause.members, _DAG_PATIENCE)
-                yield Proposal(shape(model))
-
-    def _without_each_member(self) -> Iterator[Proposal]:
-        """Arrows were directed while the cause was missing, and can keep an upstream variable in it."""
-        present = self._incumbent.model
-        for index, cause in enumerate(present.causes):
-            for member in bits(cause.members if cause.members.bit_count() > 3 else 0):
-                kept = cause.members ^ 1 << member
-                model = present.with_cause(index, cause._replace(members=kept))
-                if self._rules.permits(shape(model)):
-                    model = self._bound.fit_one(model, index, 1.0)
-                    *_, model = model, *self._incumbent.arrows.improvements(model, cause.members, 1)
-                    yield Proposal(shape(model), kept)
-                    yield Proposal(shape(model), kept, afresh=kept)
-
-    def _best_mediators(self) -> list[Mediator]:
-        """The best few, at most one for each proxy, unless they have been followed up."""
-        bound, fits = self._bound, self._fits
-
-        def task(mediator: Mediator) -> Task[MediatorFit]:
-            local = bound._replace(cells=bound.cells.margin(mediator.scope)[0])
-            return partial(follow, mediator, local, self._rules, self._seed)
-
-        candidates = list(mediators(self._incumbent.graph, self._rules))
-        self._incumbent.fill(fits, candidates, task, "trying hidden causes with parents")
-        best: dict[int, Mediator] = {}
-        for mediator in sorted(candidates, key=lambda each: -fits[each].gain):
-            if fits[mediator].gain > TIE_NATS:
-                best.setdefault(mediator.proxy, mediator)
-        return [mediator for mediator in best.values() if mediator not in self._followed][:_MEDIATORS_REFINED]
-
-    def _mediator_pays(self, mediator: Mediator) -> bool:
-        """Adopt a mediator even if it is worse, and go back unless it ends up better.
-
-        It is refined only if new arrows bring it within reach.
-        """
-        self._followed.add(mediator)
-        incumbent, fit, members = self._incumbent, self._fits[mediator], mediator.members
-        home, settled, to_beat = incumbent.model, incumbent.graph.causes, incumbent.objective() - TIE_NATS
-        cause = Cause(members, fit.posterior[self._bound.cells.regime_groups(mediator.scope)[0]])
-        try:
-            incumbent.adopt(Model(mediator.rewired(home.parents), (*home.causes, cause)))
-            incumbent.reorder(members | incumbent.graph.parents_of(members), 1)
-            if incumbent.objective() < to_beat + _RECOVERABLE * fit.gain:
-                while incumbent.improve("following up a hidden cause", self._refinements(settled), members):
-                    pass
-        finally:
-            if not (paid := incumbent.objective() < to_beat):
-                incumbent.adopt(home)
-        return paid
+        states = {rules.names(model.reach(node)): model.causes[node].states for node in roots}
+        prior = for_causes(incumbent.bound.prior, states)
+        return Findings(
+            model.graph,
+            Nats(incumbent.objective()),
+            replace(prior, states=states or prior.states),
+            equivalent_with_few_states(model.dag, tied, rules, incumbent.bound.cells.regimes()),
+            changes,
+            dag=model.dag,
+            states=tuple(model.causes[node].states for node in bits(model.hidden)),
+        )
 
 
 # The neighbourhoods of a variable neighbourhood descent, the likeliest first. Each says whether it helped.
 ATTEMPTS = (
     LatentClassSearch.refine_causes,
+    LatentClassSearch.shake_order,
+    LatentClassSearch.turn_members_into_parents,
     LatentClassSearch.restart_causes,
-    LatentClassSearch.drop_members,
-    LatentClassSearch.add_mediators,
     LatentClassSearch.add_causes,
     LatentClassSearch.replace_forbidden_arrows,
     LatentClassSearch.replace_causes_by_arrows,
     LatentClassSearch.change_edges,
 )
-
-
-def _place(proposal: Proposal) -> tuple[object, ...]:
-    """A new cause's own surroundings. While they stay as they are, one that failed would fail again."""
-    graph, members = proposal.graph, proposal.afresh
-    causes = tuple(sorted(cause & members for cause in graph.causes if cause & members))
-    return members, proposal.free, causes, *(graph.parents[member] for member in bits(members))

@@ -1,4 +1,4 @@
-"""Turns a proposal for the whole graph into a trial on just the components that it changes."""
+"""Turns a proposed change into a trial on just the nodes that it touches, and puts back what the trial finds."""
 
 from __future__ import annotations
 
@@ -6,82 +6,98 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admg2pymc.discovery.latent_class.model import Cause, Model
 from admg2pymc.discovery.latent_class.proposals import Proposal
-from admg2pymc.discovery.latent_class.trials import Trial, gates, shape
-from admg2pymc.discovery.latent_class.variational import Bound, Cause, Model
-from admg2pymc.graph.masks import MaskGraph, bits, mask_of
-from admg2pymc.knowledge.rules import Rules
+from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
+from admg2pymc.discovery.latent_class.trials import Trial
+from admg2pymc.discovery.latent_class.variational import Bound
+from admg2pymc.graph.masks import bits
 from admg2pymc.runtime.seeds import stream
 
 
 class Site(NamedTuple):
     """What a proposal's outcome depends on, so a key for remembering it."""
 
-    touched: int
-    scope: int  # the touched variables and their possible parents
-    parents: tuple[int, ...]  # of the touched variables
-    causes: tuple[tuple[int, int], ...]  # members, and the states that they start with
-    free: int
-    gates: tuple[tuple[int, int], ...]
-    resize: tuple[int, int] | None
+    proposal: Proposal
+    fitted: int  # the causes whose posteriors change; any others are held fixed
+    touched: int  # the nodes whose costs may change
+    scope: int  # those and their possible parents
+    families: tuple[int, ...]  # that the touched nodes have at present
+    states: tuple[int, ...]  # of the present causes in scope
+
+    @property
+    def is_closed_form(self) -> bool:
+        return not self.fitted and not self.proposal.free
 
 
-def site_of(model: Model, proposal: Proposal, refitted: int = 0) -> Site:
-    old, new = shape(model), proposal.graph
-    changed = refitted | proposal.free | differing(old.parents, new.parents)
-    for cause in set(old.causes) ^ set(new.causes):
-        changed |= cause
-    either = MaskGraph(new.parents, old.causes + new.causes)
-    confounded = mask_of({member for cause in either.causes for member in bits(cause)})
-    touched = changed | sum(district for district in either.districts(confounded) if district & changed)
-    scope = touched | new.parents_of(touched) | old.parents_of(proposal.free)
-    sources = {members: _source(model, proposal, members) for members in new.causes if members & touched}
-    return Site(
-        touched,
-        scope,
-        tuple(new.parents[child] for child in bits(touched)),
-        tuple((members, source.states if source else 1) for members, source in sources.items()),
-        proposal.free,
-        tuple(gates(new.parents, proposal.free, scope).items()) if proposal.free else (),
+def site_of(model: Model, proposal: Proposal) -> Site:
+    changed, moved, offered = proposal.dropped | model.children_of(proposal.dropped), 0, 0
+    for child, family in proposal.families:
+        changed |= 1 << child
+        moved |= family ^ model.parents.get(child, 0)
+        offered |= family
+    # A trial that rewires has enough to do without refitting the causes that merely share a child with it.
+    beside = 0 if proposal.free else model.parents_of(changed)
+    fitted = (changed | moved | beside | proposal.free | proposal.refitted) & ~model.observed
+    touched = changed | proposal.free | fitted | model.children_of(fitted)
+    scope = touched | model.parents_of(touched) | offered
+    families = tuple(model.parents.get(node, 0) for node in bits(touched))
+    states = tuple(model.causes[node].states for node in bits(scope & model.hidden))
+    return Site(proposal, fitted & ~proposal.dropped, touched, scope, families, states)
+
+
+def _summed_out(model: Model, site: Site) -> bool:
+    """A fixed posterior depends on variables beyond the scope, so then no cells may be merged."""
+    return not site.scope & model.hidden & ~site.fitted & ~site.proposal.dropped
+
+
+def trial_at(site: Site, model: Model, bound: Bound, structures: StructurePrior, seed: int) -> Trial:
+    variables, proposal = site.scope & model.observed, site.proposal
+    if _summed_out(model, site):
+        cells, examples = bound.cells.margin(variables)
+        posteriors = {
+            node: model.causes[node].posterior[examples] for node in bits(site.fitted & model.hidden)
+        }
+    else:
+        cells = bound.cells.only(variables)
+        posteriors = {node: model.causes[node].posterior for node in bits(site.scope & model.hidden)}
+    posteriors |= {node: np.ones((len(cells.counts), 1)) for node in bits(site.fitted & ~model.hidden)}
+    parents = proposal.applied(model).parents
+    causes = {node: Cause(each, cells.counts) for node, each in posteriors.items() if node in parents}
+    scope = site.scope & ~proposal.dropped
+    pools = {
+        node: scope & (-1 if node >= model.width else _blanket(model, node) | ~model.observed)
+        for node in bits(proposal.free & scope)
+    }
+    return Trial(
+        Bound(cells, bound.prior, bound.nodes),
+        structures,
+        Model(model.width, parents, causes),
+        site.touched,
+        site.fitted,
+        pools,
+        proposal.proxy,
         proposal.resize,
+        bound.cost(model, site.touched) + structures.charge(model),
+        stream(seed, proposal.families, site.touched),
     )
 
 
-def differing(parents: tuple[int, ...], others: tuple[int, ...]) -> int:
-    """The variables whose parents differ."""
-    return mask_of(child for child, own in enumerate(parents) if own != others[child])
-
-
-def _source(model: Model, proposal: Proposal, members: int) -> Cause | None:
-    """The present cause that a proposed one starts from."""
-    if members == proposal.afresh:
-        return None
-    spare = [c for c in model.causes if c.members == members or c.members not in proposal.graph.causes]
-    alike = [cause for cause in spare if (cause.members & members).bit_count() > 1]
-    return min(alike, key=lambda cause: (cause.members ^ members).bit_count(), default=None)
-
-
-def trial_at(site: Site, proposal: Proposal, model: Model, bound: Bound, rules: Rules, seed: int) -> Trial:
-    cells, examples = bound.cells.margin(site.scope)
-    causes = []
-    for members, _ in site.causes:
-        source = _source(model, proposal, members)
-        causes.append(Cause(members, source.posterior[examples] if source else np.ones((len(examples), 1))))
-    start = Model(proposal.graph.parents, tuple(causes))
-    rng = stream(seed, site.touched, site.parents, site.causes)
-    return Trial(bound._replace(cells=cells), rules, start, site.touched, site.free, site.resize, rng)
-
-
-def spliced(model: Model, site: Site, found: Model) -> Model:
-    """The model with what a trial found, whose posteriors are still over the trial's cells."""
-    parents = tuple(found.parents[v] if site.touched >> v & 1 else own for v, own in enumerate(model.parents))
-    return Model(
-        parents, (*(cause for cause in model.causes if not cause.members & site.touched), *found.causes)
-    )
+def _blanket(model: Model, node: int) -> int:
+    """The nodes within two arrows."""
+    near = model.neighbours(1 << node)
+    return near | model.neighbours(near)
 
 
 def adopted(model: Model, site: Site, found: Model, bound: Bound) -> Model:
     """The model with what a trial found, over the cells of `bound`."""
-    cell = bound.cells.regime_groups(site.scope)[0]
-    causes = tuple(Cause(cause.members, cause.posterior[cell]) for cause in found.causes)
-    return spliced(model, site, found._replace(causes=causes))
+    cell = (
+        bound.cells.regime_groups(site.scope & model.observed)[0] if _summed_out(model, site) else slice(None)
+    )
+    kept = site.touched & (found.observed | found.hidden)
+    changed = model.with_families({node: found.parents[node] for node in bits(kept)}, site.touched & ~kept)
+    fits = {
+        node: Cause(found.causes[node].posterior[cell], bound.cells.counts)
+        for node in bits(site.fitted & kept)
+    }
+    return Model(model.width, changed.parents, {**changed.causes, **fits})

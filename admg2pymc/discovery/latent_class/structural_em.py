@@ -18,7 +18,7 @@ _PATIENCE = 4
 
 
 class Terms(NamedTuple):
-    """The tables of a cause's members, stacked. Row 0 is the cause's own."""
+    """The tables of a cause and its members, stacked. The cause's own has a row for each value of its parents."""
 
     rows: np.ndarray  # (cells, terms): the table rows that each cell of the data falls in
     shares: np.ndarray  # (cells, terms): with what probability, given the other causes
@@ -31,7 +31,7 @@ class Terms(NamedTuple):
 def fit_cause(
     terms: Terms,
     posterior: np.ndarray,
-    cause_prior: float,
+    cause_priors: np.ndarray,
     table_priors: np.ndarray,
     tolerance: float,
     max_steps: int,
@@ -42,7 +42,8 @@ def fit_cause(
     expected, logs, fresh = np.empty(shape), np.empty(shape), np.empty(shape)
     by_cell, by_table = np.empty((3, len(terms.counts))), np.empty(len(terms.starts) - 1)
     _expect(terms, best, expected)
-    priors = np.full(shape[1], cause_prior)
+    priors = np.empty(shape[1])
+    _choose_own_prior(expected, terms.starts[0], cause_priors, priors)
     _choose_priors(terms, expected, table_priors, priors, by_table)
     _update_tables(expected, terms.starts, priors, logs, by_table)
     ahead, bounds, run = logs.copy(), np.full(max_steps + _PATIENCE, -np.inf), 0
@@ -70,15 +71,31 @@ def fit_cause(
 def _expect(terms: Terms, posterior: np.ndarray, expected: np.ndarray) -> None:
     rows, shares = terms.rows, terms.shares
     for state in range(len(posterior)):
-        table, total = expected[state], 0.0
+        table = expected[state]
         for row in range(len(table)):
             table[row] = 0
         for cell in range(len(rows)):
             weight = terms.counts[cell] * posterior[state, cell]
-            total += weight
             for term in range(rows.shape[1]):
                 table[rows[cell, term]] += weight * shares[cell, term]
-        table[0] = total
+
+
+@step
+def _choose_own_prior(expected: np.ndarray, rows: int, choices: np.ndarray, priors: np.ndarray) -> None:
+    """The cause's own distributions run across the states. Their totals never change, so the steps omit them."""
+    for row in range(rows):
+        priors[row] = 0
+        for state in range(len(expected)):
+            priors[row] += expected[state, row]
+    best, chosen = -np.inf, choices[0]
+    for choice in choices:
+        evidence = -log_rising_sum(priors, 0, rows, choice * len(expected))
+        for state in range(len(expected)):
+            evidence += log_rising_sum(expected[state], 0, rows, choice)
+        if evidence > best:
+            best, chosen = evidence, choice
+    for row in range(rows):
+        priors[row] = chosen
 
 
 @step
@@ -105,7 +122,7 @@ def _choose_priors(
 def _log_joint(terms: Terms, logs: np.ndarray, found: np.ndarray) -> None:
     rows, shares = terms.rows, terms.shares
     for cell in range(len(rows)):
-        value = logs[0]
+        value = 0.0
         for term in range(rows.shape[1]):
             value += shares[cell, term] * logs[rows[cell, term]]
         found[cell] = value

@@ -1,0 +1,105 @@
+"""Starting points for EM that give a cause one state more or fewer."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.variational import Bound
+from admg2pymc.graph.masks import bits
+from admg2pymc.priors import TABLE_CONCENTRATION
+
+_SPLIT_LEVELS = 16  # levels past these are pooled when choosing a direction to split along
+_STATES_EXAMINED = 3  # the largest
+
+
+def split(bound: Bound, model: Model, node: int) -> Model:
+    """Divide the state in which the observed members are the most dependent given their observed parents."""
+    cause, members = model.causes[node], list(bits(model.members[node] & model.observed))
+    largest = np.argsort(-cause.totals, kind="stable")[:_STATES_EXAMINED].tolist()
+    splits = {
+        state: _strongest_dependence(bound, model, members, cause.weights[:, state]) for state in largest
+    }
+    state = max(splits, key=lambda each: splits[each][0])
+    return _divided(model, node, state, splits[state][1])
+
+
+def _strongest_dependence(
+    bound: Bound, model: Model, members: list[int], weights: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The leading eigenvalue of the members' residual covariances, and each cell's place along it."""
+    weights = np.ascontiguousarray(weights)
+    blocks = [_residuals(bound, v, model.parents[v] & model.observed, weights) for v in members]
+    residuals = np.vstack(blocks)
+    owner = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
+    covariance = (residuals * weights) @ residuals.T * (owner[:, None] != owner)
+    values, vectors = np.linalg.eigh(covariance)
+    return values[-1] / math.sqrt(weights.sum() + 1), vectors[:, -1] @ residuals
+
+
+def _residuals(bound: Bound, member: int, parents: int, weights: np.ndarray) -> np.ndarray:
+    """(levels, cells): each cell's indicators less their probabilities, standardised."""
+    levels, value = bound.cells.size(member), bound.cells.column(member)
+    if levels > _SPLIT_LEVELS:
+        levels, value = _SPLIT_LEVELS, value % _SPLIT_LEVELS
+    parent_row, parent_rows = bound.groups(parents)
+    entry = parent_row * levels + value
+    table = np.bincount(entry, weights, parent_rows * levels).reshape(-1, levels) + TABLE_CONCENTRATION
+    spread = np.sqrt(table.sum(axis=0) / table.sum())
+    by_entry = (np.eye(levels) - (table / table.sum(axis=1, keepdims=True))[:, None]) / spread
+    return np.ascontiguousarray(by_entry.reshape(-1, levels).T).take(entry, axis=1)
+
+
+def split_at_random(bound: Bound, model: Model, node: int, rng: np.random.Generator) -> Model:
+    """Divide the largest state along a random effect of each observed member's table."""
+    direction = np.zeros(len(bound.cells.counts))
+    for member in bits(model.members[node] & model.observed):
+        entry, entries = bound.groups(model.parents[member] & model.observed | 1 << member)
+        direction += rng.normal(size=entries)[entry]
+    return _divided(model, node, int(model.causes[node].totals.argmax()), direction)
+
+
+def copy_of(bound: Bound, model: Model, node: int, proxy: int, states: int, noise: float) -> Model:
+    """Make the cause a noisy copy of a variable, whose rarest values share the last state."""
+    column = bound.cells.column(proxy)
+    frequencies = np.bincount(column, bound.cells.counts, bound.cells.size(proxy))
+    ranks = np.argsort(np.argsort(-frequencies, kind="stable"))
+    states = max(min(states, np.count_nonzero(frequencies)), 2)
+    indicators = np.eye(states)[np.minimum(ranks, states - 1)]
+    shares = (frequencies + 1) @ indicators / (frequencies + 1).sum()
+    return model.with_cause(node, ((1 - noise) * indicators + noise * shares)[column])
+
+
+def merged(model: Model, node: int) -> Model:
+    """Join the two states that the cells tell apart the least, allowing for how little a small state matters."""
+    cause = model.causes[node]
+    totals = cause.totals + 1e-9
+    # Ward's criterion, on each state's distribution over the cells in the chi-squared metric.
+    overlap = cause.weights.T @ cause.posterior / np.outer(totals, totals)
+    distance = overlap.diagonal() + overlap.diagonal()[:, None] - 2 * overlap
+    loss = distance * np.outer(totals, totals) / (totals + totals[:, None])
+    loss[np.tril_indices(cause.states)] = np.inf
+    kept, dropped = np.unravel_index(loss.argmin(), loss.shape)
+    posterior = np.ascontiguousarray(np.delete(cause.posterior, dropped, axis=1))
+    posterior[:, kept] += cause.posterior[:, dropped]
+    return model.with_cause(node, posterior)
+
+
+def without_empty_states(model: Model, node: int) -> Model:
+    cause = model.causes[node]
+    kept = np.sort(np.argsort(-cause.totals, kind="stable")[: max((cause.totals > 0.5).sum(), 2)])
+    if len(kept) == cause.states:
+        return model
+    posterior = np.ascontiguousarray(cause.posterior[:, kept]) + 1e-12
+    return model.with_cause(node, posterior / posterior.sum(axis=1, keepdims=True))
+
+
+def _divided(model: Model, node: int, state: int, direction: np.ndarray) -> Model:
+    old = model.causes[node].posterior
+    moved = old[:, state] * expit(2 * direction)
+    posterior = np.ascontiguousarray(np.column_stack([old, moved]))
+    posterior[:, state] -= moved
+    return model.with_cause(node, posterior)
