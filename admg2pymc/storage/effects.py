@@ -1,5 +1,52 @@
 """The record of an effect."""
 
-from admg2pymc.storage.values import Kind
+from __future__ import annotations
 
-KINDS: dict[str, Kind] = {}
+from admg2pymc.effects.ranges import Ranges
+from admg2pymc.effects.result import Effect, GraphEffect
+from admg2pymc.storage import inputs
+from admg2pymc.storage.values import Kind, Record, decode_array, encode_array, encode_number
+
+_PLAIN = ("query", "level", "converged", "complete", "refuted", "random_seed")
+_SPANS = ("bounds", "inner", "interval")
+
+
+def encode_effect(effect: Effect) -> Record:
+    return {name: getattr(effect, name) for name in _PLAIN} | {
+        "assume": effect.assume,
+        "prior": inputs.encode_prior(effect.prior),
+        "data": inputs.encode_data(effect._data),
+        "graphs": [_encode_graph(own) for own in effect._graphs],
+        "draws": None if effect._draws is None else encode_array(effect._draws),
+    }
+
+
+def decode_effect(record: Record) -> Effect:
+    return Effect(
+        **{name: record[name] for name in _PLAIN},
+        assume=tuple(record["assume"]),
+        prior=inputs.decode_prior(record["prior"]),
+        _data=inputs.decode_data(record["data"]),
+        _graphs=tuple(map(_decode_graph, record["graphs"])),
+        _draws=record["draws"] and decode_array(record["draws"]),
+    )
+
+
+def _encode_graph(own: GraphEffect) -> Record:
+    spans = {name: getattr(own.ranges, name) for name in _SPANS}
+    return {name: span and list(map(encode_number, span)) for name, span in spans.items()} | {
+        "graph": inputs.encode_graph(own.graph),
+        "probability": encode_number(own.probability),
+        "identified": own.ranges.identified,
+        "median": encode_number(own.median),
+    }
+
+
+def _decode_graph(record: Record) -> GraphEffect:
+    spans = {name: record[name] and tuple(map(float, record[name])) for name in _SPANS}
+    ranges = Ranges(**spans, identified=record["identified"])
+    graph = inputs.decode_graph(record["graph"])
+    return GraphEffect(graph, float(record["probability"]), ranges, float(record["median"]))
+
+
+KINDS = {"effect": Kind(Effect, encode_effect, decode_effect)}

@@ -1,0 +1,22 @@
+"""`admg2pymc effect`"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+# Its names load on first use, so faulty input is refused before a sampler is imported.
+import admg2pymc as ap
+from admg2pymc.cli import inputs
+from admg2pymc.cli.output import Output
+from admg2pymc.cli.results import attributes, saved
+
+_RANGES = ("bounds", "inner", "sharp", "identified", "interval", "level")
+_RUN = ("refuted", "converged", "complete", "n", "prior", "random_seed")
+
+
+def run(arguments: Namespace) -> Output:
+    graph, keywords = inputs.one_graph(arguments), inputs.keywords(arguments)
+    keywords |= {"treatment": arguments.treatment, "outcome": arguments.outcome}
+    data = inputs.data(arguments, graph.nodes)
+    result = saved(arguments, lambda: ap.effect(graph, data, arguments.query, **keywords))
+    return Output(repr(result), attributes(result, "graph", "query", "assume", *_RANGES, *_RUN))

@@ -1,0 +1,1 @@
+"""Bounds, intervals and posteriors of interventional and counterfactual quantities."""

@@ -1,0 +1,153 @@
+"""The steps of `effect`, the most useful first, so that a stop at any time leaves a valid result."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from admg2pymc.compiler.assumptions import refuse_impossible_cells, restrictions_of
+from admg2pymc.compiler.language import Query, parse_query
+from admg2pymc.data.table import CountTable
+from admg2pymc.effects import queries
+from admg2pymc.effects.expansion import components_read, expand, is_counterfactual
+from admg2pymc.effects.graphs import Source, candidates
+from admg2pymc.effects.posterior import effect_draws
+from admg2pymc.effects.ranges import Ranges, Solver
+from admg2pymc.effects.result import GraphEffect
+from admg2pymc.errors import PriorError, SizeError, option
+from admg2pymc.graph.admg import ADMG
+from admg2pymc.inference.mcmc.parameters import DRAWS, draw_parameters
+from admg2pymc.inference.settings import Sampling
+from admg2pymc.inference.states import plan_components
+from admg2pymc.priors import LatentClass, Prior
+from admg2pymc.runtime.clock import tick
+from admg2pymc.runtime.diagnostics import MIN_DRAWS, has_mixed
+from admg2pymc.runtime.seeds import stream
+
+_EFFECTIVE_SHARE = 0.1  # of the draws, since an effect may rest on what the data leave free
+_MEDIAN_DRAWS = 400  # for each graph's own median
+
+
+class Analysis:
+    def __init__(
+        self,
+        source: Source,
+        table: CountTable,
+        text: str,
+        assume: tuple[str, ...],
+        prior: Prior,
+        level: float | None,
+    ) -> None:
+        """Without a level there are the bounds alone. Refuses what it can before any long work."""
+        self._table, self._assume, self._prior, self._level = table, assume, prior, level
+        query = parse_query(text, table.levels)
+        widest, self._candidates = queries.widest_span(query, table.levels), candidates(source, query, table)
+        self._solvers: list[
+            Solver
+        ] = []  # one for each candidate; those that read the same components share it
+        shared: dict[object, Solver] = {}
+        for graph, *_ in self._candidates:
+            if isinstance(prior, LatentClass):
+                _refuse_counterfactuals(query, graph, table)
+            restrictions = restrictions_of(assume, graph, table.levels)
+            if (read := components_read(query, graph, table)) not in shared:
+                shared[read] = Solver(
+                    expand(query, graph, table, restrictions), restrictions, widest, bool(level)
+                )
+                for block in shared[read].expansion.blocks:
+                    refuse_impossible_cells(block.plan)
+            self._solvers.append(shared[read])
+        self.refuted: bool | None = None
+        self.draws: np.ndarray | None = None
+        self.cautions: list[str] = []
+        self.problems: list[str] = []
+        self._medians: dict[Solver, float] = {}
+
+    def run(self, sampling: Sampling) -> None:
+        self.find_ranges()
+        if self._level is not None:
+            self._check(sampling)
+        for solver in () if isinstance(self._prior, LatentClass) else dict.fromkeys(self._solvers):
+            solver.reach(search=True)
+        if self._level is not None:
+            try:
+                self._sample(sampling)
+            except SizeError as error:
+                if any(solver.ranges.bounds is None for solver in self._solvers):
+                    raise
+                self.cautions.append(f"there is no posterior, since {error}")
+
+    def find_ranges(self) -> None:
+        for solver in dict.fromkeys(self._solvers):
+            try:
+                solver.bound()
+            except SizeError as error:
+                if not isinstance(self._prior, LatentClass) or self._level is None:
+                    raise
+                solver.ranges = Ranges(None, None, None, False)
+                self.cautions[:] = [f"there are no bounds and no interval, since {error}"]
+        for solver in dict.fromkeys(self._solvers):
+            if self._level is not None and solver.ranges.bounds is not None:
+                solver.widen(self._level)
+
+    def by_graph(self) -> tuple[GraphEffect, ...]:
+        rows = []
+        for (graph, probability, _), solver in zip(self._candidates, self._solvers, strict=True):
+            ranges = solver.ranges
+            if isinstance(self._prior, LatentClass) and not ranges.identified:
+                ranges = ranges._replace(bounds=None, inner=None)
+            rows.append(GraphEffect(graph, probability, ranges, self._medians.get(solver, math.nan)))
+        return tuple(rows)
+
+    def _check(self, sampling: Sampling) -> None:
+        pass
+
+    def _sample(self, sampling: Sampling) -> None:
+        """Each draw is of one graph, by the graphs' weights. Graphs share the draws of the components they share."""
+        tick()
+        weighted = {
+            solver: own.weight
+            for own, solver in zip(self._candidates, self._solvers, strict=True)
+            if own.weight
+        }
+        read = {block.component: block for solver in weighted for block in solver.expansion.blocks}
+        restrictions = {
+            t.name: t.restriction for block in read.values() for t in block.plan.tables if t.restriction
+        }
+        plans = plan_components(list(read), self._table, self._prior, restrictions)
+        posteriors = dict(zip(read, draw_parameters(plans, sampling, _EFFECTIVE_SHARE), strict=True))
+        shape = next(
+            (own.loglik.shape for own in posteriors.values()), (sampling.chains, sampling.draws or DRAWS)
+        )
+        size, rng = math.prod(shape), stream(sampling.seed, "graphs")
+        chosen = np.searchsorted(np.cumsum([*weighted.values()])[:-1], (rng.permutation(size) + 0.5) / size)
+        draws = np.empty(size)
+        for place, solver in enumerate(weighted):
+            own = [posteriors[block.component] for block in solver.expansion.blocks]
+            wanted = chosen == place
+            kept = np.flatnonzero(wanted | (np.arange(size) % max(1, size // _MEDIAN_DRAWS) == 0))
+            values = effect_draws(solver.expansion, own, kept)
+            draws[wanted] = values[wanted[kept]]
+            if not np.isnan(values).all():
+                self._medians[solver] = float(np.nanquantile(values, 0.5, method="nearest"))
+        self.draws = draws.reshape(shape)
+        self.problems += dict.fromkeys(text for own in posteriors.values() for text in own.diagnosis.problems)
+        if not self.problems and not _has_mixed(self.draws):
+            self.problems.append("the chains disagree on the effect itself")
+
+
+def _has_mixed(draws: np.ndarray) -> bool:
+    """By ranks, since a ratio may be infinite or undefined."""
+    ranks = np.unique(draws.round(12), return_inverse=True)[1].reshape(draws.shape)
+    return draws.shape[1] >= MIN_DRAWS and has_mixed(ranks.astype(float))
+
+
+def _refuse_counterfactuals(query: Query, graph: ADMG, table: CountTable) -> None:
+    for term in queries.terms_of(query):
+        if is_counterfactual(term, graph, table.levels):
+            instead = queries.term_text(queries.interventional(term), table.levels)
+            raise PriorError(
+                f"{queries.term_text(term, table.levels)!r} is a counterfactual, and LatentClass averages out each "
+                f"unit's responses; use {option('prior', 'Canonical')}, or ask for {instead!r}"
+            )

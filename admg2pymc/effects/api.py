@@ -1,0 +1,128 @@
+"""The entry point."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable
+from concurrent.futures import Executor
+
+import pandas as pd
+
+from admg2pymc.compiler.assumptions import Assume, as_assumptions
+from admg2pymc.compiler.planner import check_cause_keys
+from admg2pymc.data.frames import tabulate
+from admg2pymc.data.table import CountTable
+from admg2pymc.discovery.result import Discovery
+from admg2pymc.effects.analysis import Analysis
+from admg2pymc.effects.graphs import variables_of
+from admg2pymc.effects.queries import query_text
+from admg2pymc.effects.result import Effect
+from admg2pymc.errors import ConvergenceWarning, InputWarning, PriorError, option, positive, whole
+from admg2pymc.graph.admg import ADMG, as_graph, split
+from admg2pymc.inference.settings import Sampling
+from admg2pymc.posterior.result import GraphPosterior
+from admg2pymc.priors import Prior, as_prior, is_custom
+from admg2pymc.runtime.clock import OutOfTime, watching
+from admg2pymc.runtime.seeds import RandomSeed
+
+
+def effect(
+    graph: ADMG | str | Discovery | GraphPosterior,
+    data: pd.DataFrame | CountTable,
+    query: str | None = None,
+    *,
+    treatment: Hashable | None = None,
+    outcome: Hashable | None = None,
+    counts: Hashable | None = None,
+    missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
+    assume: Assume = None,
+    level: float = 0.95,
+    prior: Prior | None = None,
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 4,
+    max_time: float | None = None,
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+    executor: Executor | None = None,
+) -> Effect:
+    """Bound an interventional or counterfactual quantity, with an interval for sampling error and a posterior.
+
+    Args:
+        graph: An `ADMG` or its text; a `Discovery`, for the range across its alternatives; or a
+            `GraphPosterior`, for the mixture of its graphs.
+        data: One row per observation, or a count table. Columns that the graph does not name are ignored.
+        query: Sums, differences, ratios and multiples of `P(...)` and `E(...)`, such as
+            `"P(Y(X=1) = 1 | X = 1) - P(Y(X=0) = 1 | X = 1)"`.
+        treatment: With `outcome` and in place of a query, asks for the average effect of its later level
+            against its earlier one.
+        outcome: Its mean is compared, or else the probability of its later level.
+        counts: The column that holds the counts, if there is one.
+        missing: "raise" refuses missing values, "drop" leaves their rows out, and "model" counts incomplete rows
+            for what they show.
+        intervened: The column that names the variables that an experimenter set in each row, with commas.
+        weights: The column of survey weights.
+        assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"` or `"X(Z=0) = 0"`; one text or a list.
+        level: Of the interval.
+        prior: Of the posterior: `Canonical()` by default, and over a `GraphPosterior` its own.
+        draws: Draws per chain, 1,000 by default. 0 gives the bounds alone, with no interval, check or posterior.
+        tune: Sweeps in each phase of the warm-up; by default as many as the chains need.
+        chains: Chains, started apart.
+        max_time: Seconds after which to return what there is, as Ctrl-C does: ranges that are valid but not sharp.
+        random_seed: The same seed gives the same draws. The bounds and the interval depend on none.
+        progressbar: Whether runs of more than two seconds show their progress, on stderr.
+        executor: Runs the chains, in place of this process's own threads.
+
+    Warns:
+        InputWarning: if `check` refutes the graph, or a part of the result is left out for its size.
+        ConvergenceWarning: if the draws fail a check, or the work was cut short.
+
+    Raises:
+        ValueError: if the input is malformed, a condition cannot happen, or a program is past a size limit.
+    """
+    source = graph if isinstance(graph, Discovery | GraphPosterior) else as_graph(graph)
+    prior = source.prior if prior is None and isinstance(source, GraphPosterior) else as_prior(prior)
+    if is_custom(prior):
+        raise PriorError("effect cannot read a prior's exogenous or mechanism functions; leave them out")
+    if isinstance(source, ADMG):
+        check_cause_keys(prior, split(source))
+    level, assumptions = positive("level", level, 1), as_assumptions(assume, prior)
+    bounds_alone = draws is not None and whole("draws", draws, 0) == 0
+    sampling = Sampling(
+        "compiled", draws or None, tune, chains, None, None, random_seed, progressbar, executor
+    )
+    with watching(max_time, progressbar):
+        table = tabulate(data, variables_of(source), counts, missing, intervened, weights)
+        text = query_text(query, treatment, outcome, table.levels)
+        analysis = Analysis(source, table, text, assumptions, prior, None if bounds_alone else level)
+        stopped = None
+        try:
+            analysis.run(sampling)
+        except OutOfTime:
+            stopped = option("max_time")
+        except KeyboardInterrupt:
+            stopped = "Ctrl-C"
+    for message in analysis.cautions:
+        warnings.warn(message, InputWarning, stacklevel=2)
+    if stopped:
+        message = f"{stopped} stopped the work; the ranges are valid, but may be wider than the data allow"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    elif analysis.problems:
+        message = f"the posterior did not converge: {'; '.join(analysis.problems)}"
+        remedy = f"The bounds and the interval do not rest on it. To mend it, raise {option('draws')}"
+        warnings.warn(f"{message}. {remedy} or allow more time.", ConvergenceWarning, stacklevel=2)
+    return Effect(
+        query=text,
+        assume=assumptions,
+        level=level,
+        prior=prior,
+        converged=not (stopped or analysis.problems),
+        complete=not stopped,
+        refuted=analysis.refuted,
+        random_seed=sampling.seed,
+        _graphs=analysis.by_graph(),
+        _draws=analysis.draws,
+        _data=table,
+    )

@@ -1,0 +1,145 @@
+"""The best fits of a component with one cause, or none. Its models are exactly the mixtures of its types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+
+from admg2pymc.compiler.plan import NO_FACTOR
+from admg2pymc.effects.expansion import Block, as_events
+from admg2pymc.effects.programs import Constraints, Mixtures, Program, Solution, check_size, distinct, summing
+from admg2pymc.inference.mixtures import best_mixture
+from admg2pymc.inference.response_types import Types
+
+
+class Columns(NamedTuple):
+    """A likelihood and some factors, both linear in weights that add up to 1 in each group."""
+
+    positions: np.ndarray  # of the factors in a point
+    reads: coo_array  # (factors, columns)
+    observed: coo_array  # (observations, columns)
+    group: np.ndarray  # (columns,) from 0
+    counts: np.ndarray  # (observations,) less the degrees of freedom that the fit used
+    fitted: np.ndarray  # (observations,)
+
+
+class Layout(NamedTuple):
+    """Entries that nothing links to the rest. The events of `types` are their cells, and then their factors."""
+
+    positions: np.ndarray
+    types: Types
+    rows: csr_array  # (observations, events)
+    reads: csr_array  # (factors, events)
+    observations: np.ndarray  # their places in the plan's data
+
+
+def strata_of(block: Block) -> Iterator[Layout]:
+    """Those that hold a factor.
+
+    Raises:
+        SizeError: if one is past a limit.
+    """
+    cells, observation = block.plan.completions
+    every = Types.of(block.plan, cells).with_events(*as_events(block.factors))
+    together = np.append(observation, len(observation) + np.arange(len(block.factors)))
+    for events, _, types in every.strata(together):
+        seen, read = events[events < len(observation)], events[events >= len(observation)]
+        if len(read):
+            own, local = np.unique(observation[seen], return_inverse=True)
+            check_size(block.plan, len(own), len(events))
+            rows = summing(local, np.arange(len(seen)), (len(own), len(events)))
+            reads = summing(np.arange(len(read)), np.arange(len(seen), len(events)), (len(read), len(events)))
+            yield Layout(block.positions[read - len(observation)], types, rows, reads, own)
+
+
+class Stratum(Mixtures):
+    def __init__(self, layout: Layout, counts: np.ndarray, contexts: int) -> None:
+        positions, types, rows, reads, _ = layout
+        support, weights = types.lowest[None], np.ones(1)
+        if cells := rows.nnz:
+            seen = Types(
+                types.lowest, types.highest, types.ordered, types.entries[:cells], types.values[:cells]
+            )
+            support, weights = best_mixture(seen, counts, rows.tocoo().row)[3:]
+        probability = types.holds(support) @ weights
+        super().__init__(positions, types, reads, Constraints(rows, rows @ probability, 0 * counts), support)
+        self.start = reads @ probability
+        self._counts, self._offered = _residual(counts, counts.sum(), contexts), support
+
+    def columns(self) -> Columns:
+        """Of the types that have proved useful."""
+        self._offered = distinct(np.vstack([self._offered, self.support]))
+        holds, (rows, fitted, _) = self.types.holds(self._offered).astype(float), self.constraints
+        reads, observed = coo_array(self.reads @ holds), coo_array(rows @ holds)
+        return Columns(self.positions, reads, observed, np.zeros(holds.shape[1], int), self._counts, fitted)
+
+    def offer_more(self, cost: np.ndarray, duals: np.ndarray) -> float:
+        """Adds the types that these prices of its factors and observations favour, and says by how much."""
+        if self.types.listed is not None and len(self._offered) == len(self.types.listed[0]):
+            return 0.0
+        prices = self.constraints.rows.T @ duals - self.reads.T @ cost
+        worth, entering = self.types.best(prices, 2 * len(duals) + 1)
+        gain = worth - (prices @ self.types.holds(self._offered)).max()
+        self._offered = np.vstack([self._offered, entering])
+        return gain
+
+
+class Conditionals:
+    """A lone variable's probabilities given its parents, all at once, since its strata may be many thousands."""
+
+    def __init__(self, block: Block) -> None:
+        plan, (table,) = block.plan, block.plan.tables
+        entries, self._values = (own[:, 0] for own in as_events(block.factors))
+        read, self._row = np.unique(entries, return_inverse=True)
+        (rows,), (values,) = plan.locate(plan.data)
+        cells = (values != NO_FACTOR) & np.isin(rows, read)
+        self._counts, self._positions = np.zeros((len(read), table.levels)), block.positions
+        np.add.at(self._counts, (np.searchsorted(read, rows[cells]), values[cells]), plan.data.counts[cells])
+        levels, allowed = np.arange(table.levels), table.responses
+        self._allowed = (allowed.lowest[read, None] <= levels) & (levels <= allowed.highest[read, None])
+
+    def programs(self) -> Iterator[Program]:
+        totals = self._counts.sum(axis=1)[self._row]
+        seen = totals > 0
+        yield Program(self._positions[seen], self._counts[self._row, self._values][seen] / totals[seen])
+        unseen = np.flatnonzero(~seen)[np.argsort(self._row[~seen], kind="stable")]
+        for own in np.split(unseen, np.unique(self._row[unseen], return_index=True)[1])[1:]:
+            yield _Simplex(self._positions[own], len(own) == self._allowed[self._row[own[0]]].sum())
+
+    def columns(self) -> Columns:
+        column = np.cumsum(self._allowed).reshape(self._allowed.shape) - 1
+        size, (row, value) = column.max() + 1, np.nonzero(self._counts)
+        counts, totals = self._counts[row, value], self._counts.sum(axis=1)[row]
+        reads = summing(np.arange(len(self._row)), column[self._row, self._values], (len(self._row), size))
+        observed = summing(np.arange(len(row)), column[row, value], (len(row), size))
+        group, residual = np.nonzero(self._allowed)[0], _residual(counts, totals, 1)
+        return Columns(self._positions, reads.tocoo(), observed.tocoo(), group, residual, counts / totals)
+
+
+class _Simplex(Program):
+    """Probabilities of some values, or of all, in a row that the data never showed."""
+
+    def __init__(self, positions: np.ndarray, has_every_value: bool) -> None:
+        super().__init__(positions, None)
+        self._has_every_value = has_every_value
+
+    def _minimise(self, cost: np.ndarray) -> Solution:
+        point = np.zeros(len(cost))
+        point[cost.argmin()] = self._has_every_value or cost.min() <= 0
+        return Solution(float(cost @ point), point)
+
+
+def _residual(counts: np.ndarray, total: np.ndarray, contexts: int) -> np.ndarray:
+    """Bessel's correction. Without it, many small strata would each show too little spread."""
+    return counts * np.maximum(total - contexts, 0) / total
+
+
+def fitted_strata(block: Block, layouts: list[Layout]) -> Iterator[Stratum]:
+    data = block.plan.data
+    context = data.contexts(block.plan.members)
+    for layout in layouts:
+        own = layout.observations
+        yield Stratum(layout, data.counts[own].astype(float), len(set(context[own].tolist())))

@@ -1,0 +1,86 @@
+"""How far sampling error could move the bounds through components with several causes.
+
+Their models are no convex set, so they are refitted to shaken counts: balanced repeated replication (McCarthy
+1969), which needs no seed and few replicates.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import hadamard
+from scipy.special import ndtri, stdtrit
+
+from admg2pymc.compiler.assumptions import Restrictions, impossible_cells
+from admg2pymc.compiler.plan import NO_FACTOR, Plan
+from admg2pymc.data.table import CountTable, number_rows
+from admg2pymc.effects.bounds import Bounder
+from admg2pymc.effects.expansion import Block, Expansion
+from admg2pymc.effects.multilinear import Region
+from admg2pymc.effects.profile import unseen_count
+from admg2pymc.effects.several_causes import merge
+from admg2pymc.runtime.clock import tick
+
+_MOST_PAIRS = 32
+_MOST_EMPTY_CELLS = 12
+# Where terms tie, a replicate's error is sqrt(2) times the data's, and so is its bias.
+_BIAS_PER_SHIFT = 1 / (math.sqrt(2) - 1)
+
+
+def replicate_margins(
+    expansion: Expansion, region: Region, restrictions: Restrictions, level: float
+) -> np.ndarray:
+    """Below the lower bound and above the upper one."""
+    margins = np.zeros(2)
+    for place, programs in enumerate(region.components):
+        if any(program.is_relaxed for program in programs):
+            margins = np.hypot(margins, _of_block(expansion, region, place, restrictions, level))
+    return margins
+
+
+def _of_block(
+    expansion: Expansion, region: Region, place: int, restrictions: Restrictions, level: float
+) -> np.ndarray:
+    block: Block = expansion.blocks[place]
+    data, rng = block.plan.data, np.random.default_rng(0)
+    pairs = min(_MOST_PAIRS, 1 << (len(data.counts) - 1).bit_length())
+    signs = hadamard(pairs)[:, np.resize(rng.permutation(pairs), len(data.counts))]
+    signs = signs * rng.choice([-1, 1], len(data.counts))
+    # The root of a count has a standard error of a half.
+    tables = [replace(data, counts=(np.sqrt(data.counts) + own / 2) ** 2 + 1e-3) for own in (*signs, *-signs)]
+    tables += _with_empty_cells_filled(block.plan, unseen_count(level), rng)
+    spans = [Bounder(region).span(expansion.expression)]
+    for table in tables:
+        tick("finding the interval", len(spans) / len(tables))
+        programs = list(region.components)
+        programs[place] = [merge(block._replace(plan=replace(block.plan, data=table)), restrictions)]
+        spans.append(Bounder(Region(programs, expansion.size)).span(expansion.expression))
+    finite = np.isfinite(spans).all(axis=0)
+    ends = np.where(finite, spans, 0) * [-1, 1]
+    shaken, filled = np.split(ends[1:] - ends[0], [2 * pairs])
+    tail = (1 + level) / 2
+    quantile = ndtri(tail) if pairs >= len(data.counts) else stdtrit(pairs, tail)
+    spread = np.hypot(quantile * shaken.std(axis=0), filled.max(axis=0, initial=0))
+    return np.where(finite, spread + _BIAS_PER_SHIFT * np.maximum(-shaken.mean(axis=0), 0), np.inf)
+
+
+def _with_empty_cells_filled(plan: Plan, count: float, rng: np.random.Generator) -> list[CountTable]:
+    """The data with one more cell, for some of the empty cells that differ from a seen one in one value."""
+    data, cells, codes = plan.data, [np.arange(len(plan.data.counts))], [plan.data.codes]
+    for table, values in zip(plan.tables, plan.values(data), strict=True):
+        for value in range(table.levels):
+            cells.append(np.flatnonzero(values != NO_FACTOR))
+            codes.append(data.codes[cells[-1]])
+            codes[-1][:, data.variables.index(table.name)] = value
+    near = replace(data.select(np.concatenate(cells)), codes=np.vstack(codes))
+    number = number_rows([*near.codes.T, *map(near.is_set, data.variables)], len(near.codes))
+    first = np.unique(number, return_index=True)[1]
+    empty = rng.permutation(first[first >= len(data.counts)])
+    empty = empty[~impossible_cells(replace(plan, data=near.select(empty)))] if len(empty) else empty
+    counts = np.append(data.counts, count)
+    filled = (
+        replace(near.select(np.append(cells[0], own)), counts=counts) for own in empty[:_MOST_EMPTY_CELLS]
+    )
+    return [table.margin(data.variables) for table in filled]

@@ -1,0 +1,216 @@
+"""What `effect` returns."""
+
+from __future__ import annotations
+
+import html
+import math
+import textwrap
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from admg2pymc.data.table import CountTable
+from admg2pymc.effects.expressions import Span
+from admg2pymc.effects.ranges import Ranges, united
+from admg2pymc.graph.admg import ADMG
+from admg2pymc.priors import LatentClass, Prior
+from admg2pymc.runtime.arviz_compat import inference_data
+
+_WIDTH = 100
+
+
+class GraphEffect(NamedTuple):
+    graph: ADMG
+    probability: float  # NaN without a posterior over graphs
+    ranges: Ranges
+    median: float  # of its own posterior; NaN without draws
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Effect:
+    """What the data, the graph and the prior say of one quantity.
+
+    Attributes:
+        query: The quantity, as text.
+        assume: The assumptions.
+        level: The level of `interval`.
+        prior: The prior of `idata`.
+        converged: Whether the draws passed their checks and the work was not cut short.
+        complete: False if `max_time` or Ctrl-C cut the work short. The ranges are then valid but may be wide.
+        refuted: Whether `check` refutes `graph`, or None if it was not run.
+        random_seed: The seed that repeats the draws. The ranges need none.
+    """
+
+    query: str
+    assume: tuple[str, ...]
+    level: float
+    prior: Prior
+    converged: bool
+    complete: bool
+    refuted: bool | None
+    random_seed: int
+    _graphs: tuple[GraphEffect, ...]
+    _draws: np.ndarray | None  # (chains, draws)
+    _data: CountTable
+
+    @property
+    def graph(self) -> ADMG:
+        """The graph; of several, the one that was found, or the first of `by_graph()`."""
+        return self._graphs[0].graph
+
+    @property
+    def n(self) -> float:
+        """The number of observations, or their effective number under weights."""
+        return self._data.n
+
+    @property
+    def bounds(self) -> Span | None:
+        """Holds the value in every model that fits best. None under `LatentClass`, unless it is identified."""
+        return self._ranges.bounds
+
+    @property
+    def inner(self) -> Span | None:
+        """The values that such models were found to reach, or None if none was found."""
+        return self._ranges.inner
+
+    @property
+    def sharp(self) -> bool:
+        """Whether `inner` agrees with `bounds` to 1e-4, which proves that no valid bounds are narrower."""
+        return self._ranges.sharp
+
+    @property
+    def identified(self) -> bool:
+        """Whether the quantity has one value at every table inside the model, and not at this one alone."""
+        return self._ranges.identified
+
+    @property
+    def interval(self) -> Span | None:
+        """The bounds, widened by sampling error to hold the true value with probability `level`. No prior enters."""
+        return self._ranges.interval
+
+    @cached_property
+    def idata(self) -> Any:
+        """The posterior under `prior`, or None without draws. `posterior["effect"]` has dims (chain, draw)."""
+        import xarray as xr
+
+        if self._draws is None:
+            return None
+        coords = dict(zip(("chain", "draw"), map(np.arange, self._draws.shape), strict=True))
+        return inference_data(xr.Dataset({"effect": (tuple(coords), self._draws)}, coords))
+
+    def by_graph(self) -> pd.DataFrame:
+        """A row for each graph, with its own bounds, interval and posterior median.
+
+        Over a `GraphPosterior` a row stands for all graphs that agree in what the query reads, and `probability`
+        is theirs together.
+        """
+        rows = [
+            {"graph": own.graph, "probability": own.probability}
+            | dict(zip(("low", "high"), own.ranges.bounds or (math.nan,) * 2, strict=True))
+            | {"sharp": own.ranges.sharp, "identified": own.ranges.identified}
+            | dict(
+                zip(("interval_low", "interval_high"), own.ranges.interval or (math.nan,) * 2, strict=True)
+            )
+            | {"median": own.median}
+            for own in self._graphs
+        ]
+        return pd.DataFrame(rows).drop(columns=[] if self._is_mixture else ["probability"])
+
+    def __repr__(self) -> str:
+        lines = [self.query, self._setting(), ""]
+        lines += [f"{name:<14}{value}" for name, value in self._figures()]
+        return "\n".join([*lines, "", textwrap.fill(" ".join(self._sentences()), _WIDTH)])
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
+
+    @cached_property
+    def _ranges(self) -> Ranges:
+        return united([own.ranges for own in self._graphs])
+
+    @property
+    def _is_mixture(self) -> bool:
+        return not math.isnan(self._graphs[0].probability)
+
+    def _quantiles(self) -> np.ndarray | None:
+        """The posterior's central interval and, between its ends, the median."""
+        if self._draws is None or np.isnan(self._draws).all():
+            return None
+        return np.nanquantile(
+            self._draws, [(1 - self.level) / 2, 0.5, (1 + self.level) / 2], method="nearest"
+        )
+
+    def _setting(self) -> str:
+        graphs = f"in {self.graph}" if len(self._graphs) == 1 else f"over {len(self._graphs)} graphs"
+        if self._is_mixture:
+            graphs += f" ({sum(own.probability for own in self._graphs):.0%} of the posterior over graphs)"
+        assuming = f", assuming {' and '.join(self.assume)}" if self.assume else ""
+        return f"{graphs}{assuming}; {self._data.size_in_words()}"
+
+    def _figures(self) -> list[tuple[str, str]]:
+        share, figures = f"{100 * self.level:g}%", []
+        if self.bounds is not None:
+            kind = "identified" if self.identified else "not identified"
+            if self.identified and not self._is_point:
+                kind = "identified, but not on this table"
+            shown = _number(self.bounds[0]) if self._is_point else _span(self.bounds)
+            status = f"{kind}, {'sharp' if self.sharp else 'not proven sharp'}"
+            figures.append(
+                ("bounds", f"{shown}  {status if self.complete or self.sharp else 'stopped early'}")
+            )
+        if self.inner is not None and not self.sharp:
+            figures.append(("reached", _span(self.inner)))
+        if self.interval is not None:
+            figures.append((f"{share} interval", _span(self.interval)))
+        if (quantiles := self._quantiles()) is not None:
+            low, median, high = quantiles
+            summary = f"median {_number(median)}, {share} in {_span((low, high))}"
+            figures.append(("posterior", summary + ("" if self.converged else "  NOT CONVERGED")))
+        return figures
+
+    @property
+    def _is_point(self) -> bool:
+        return self.bounds is not None and self.bounds[1] - self.bounds[0] < 1e-6
+
+    def _sentences(self) -> list[str]:
+        said = []
+        if self.refuted:
+            said.append(f"The data REFUTE {self.graph}, and every figure here assumes it; see check.")
+        if not self.complete:
+            said.append("The work was stopped early, so the ranges may be wider than they need be.")
+        if self.bounds is not None:
+            said.append("The bounds are what the graph and this table allow, without sampling error.")
+        if self.interval is not None:
+            said.append("The interval includes sampling error and needs no prior: it is the one to report.")
+        if self._draws is not None:
+            said.append(self._of_posterior())
+        if self._draws is not None and (undefined := np.isnan(self._draws).mean()):
+            said.append(f"It leaves out the {undefined:.1%} of draws in which a condition cannot happen.")
+        if isinstance(self.prior, LatentClass) and not self.identified:
+            said.append("LatentClass rests on few states of each hidden cause, so it gives no bounds.")
+        if len(self._graphs) > 1:
+            said.append("The ranges span all the graphs; by_graph() has each one's.")
+        if self.refuted is None:
+            said.append("Whether the graph fits was not checked.")
+        return said
+
+    def _of_posterior(self) -> str:
+        whose = "The posterior"
+        if len(self._graphs) > 1:
+            whose = (
+                "The posterior mixes the graphs, and" if self._is_mixture else "The found graph's posterior"
+            )
+        if self.identified and self._is_point:
+            return f"{whose} adds the prior, which more data would outweigh."
+        return f"{whose} adds the prior, which decides where in the range it lies."
+
+
+def _number(value: float) -> str:
+    return f"{value:.4f}" if abs(value) >= 0.01 or not value else f"{value:.3g}"
+
+
+def _span(span: Span) -> str:
+    return f"[{_number(span[0])}, {_number(span[1])}]"
