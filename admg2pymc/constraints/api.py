@@ -61,13 +61,7 @@ def check(
     graph, level, seed = as_graph(graph), positive("level", level, below=1), as_seed(random_seed)
     assumptions = as_assumptions(assume)
     with watching(max_time, progressbar):
-        table = tabulate(data, graph.nodes, counts, missing, intervened, weights)
-        variance = table.counts.astype(float)
-        if isinstance(data, pd.DataFrame) and table.counts.dtype.kind == "f":
-            squared = _with_squares(data, str(weights))
-            with warnings.catch_warnings(action="ignore", category=InputWarning):  # they were given once
-                squares = tabulate(squared, graph.nodes, counts, missing, intervened, weights)
-            variance = squares.counts * (table.n / squares.n)  # Kish's scaling makes the two sums equal
+        table, variance = sample_of(data, graph.nodes, counts, missing, intervened, weights)
         examination = Examination(graph, Sample(table, variance), assumptions, seed)
         examination.run()
     if not examination.in_time:
@@ -88,6 +82,25 @@ def check(
         _constraints=findings.constraints(),
         _data=table,
     )
+
+
+def sample_of(
+    data: pd.DataFrame | CountTable,
+    variables: tuple[str, ...],
+    counts: Hashable | None,
+    missing: str,
+    intervened: Hashable | None,
+    weights: Hashable | None,
+) -> Sample:
+    """What `tabulate` gives, with the variance of each count."""
+    table = tabulate(data, variables, counts, missing, intervened, weights)
+    variance = table.counts.astype(float)
+    if isinstance(data, pd.DataFrame) and table.counts.dtype.kind == "f":
+        squared = _with_squares(data, str(weights))
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # they were given once
+            squares = tabulate(squared, variables, counts, missing, intervened, weights)
+        variance = squares.counts * (table.n / squares.n)  # Kish's scaling makes the two sums equal
+    return Sample(table, variance)
 
 
 def _with_squares(data: pd.DataFrame, weights: str) -> pd.DataFrame:
