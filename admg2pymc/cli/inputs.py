@@ -17,7 +17,7 @@ from admg2pymc.graph.formats import read_graph
 from admg2pymc.priors import Canonical, LatentClass, Prior
 from admg2pymc.runtime.seeds import as_seed
 
-_GRAPH_FILE = re.compile(r"[^>;{\[\n]*\.(txt|dot|gv|dag|dagitty|modelstring)", re.IGNORECASE)
+_GRAPH_FILE = re.compile(r"[^>;{\[\n]*\.(txt|dot|gv|dag|dagitty|tetrad|modelstring)", re.IGNORECASE)
 _PASSED_ON = (
     *(
         "counts",
@@ -42,7 +42,7 @@ def graph(argument: str) -> ADMG:
     try:
         return ADMG.parse(argument)
     except InputError as error:
-        raise type(error)(f"--graph {argument[:60]!r}: {error}") from None
+        raise type(error)(f"in the graph {argument[:60]!r}: {error}") from None
 
 
 def one_graph(arguments: Namespace) -> ADMG:

@@ -48,9 +48,8 @@ def _numbers(column: pd.Series, name: str, rule: str, whole: bool) -> np.ndarray
     ):
         if rows.any():
             first = int(rows.argmax())
-            raise DataError(
-                f"{rule}, but {name!r} is {fault} in row {column.index[first]} ({column.iloc[first]})"
-            )
+            shown = str(column.iloc[first]).strip() or "empty"
+            raise DataError(f"{rule}, but {name!r} is {fault} in row {column.index[first]} ({shown})")
     return values
 
 

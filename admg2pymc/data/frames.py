@@ -11,13 +11,11 @@ import numpy as np
 import pandas as pd
 
 from admg2pymc.data import design
-from admg2pymc.data.columns import MAX_LEVELS, Column, check_discrete, encode, level_order
+from admg2pymc.data.columns import Column, check_discrete, encode, level_order
 from admg2pymc.data.spellings import warn_of_doubtful_levels
 from admg2pymc.data.table import CountTable, count_rows
 from admg2pymc.errors import AT_SHELL, DataError, InputWarning, listed, option, with_near_matches
 from admg2pymc.graph.formats.dagitty import quote
-
-__all__ = ["MAX_LEVELS", "as_frame", "level_order", "no_column", "tabulate"]
 
 MISSING_POLICIES = ("raise", "drop", "model")
 MIN_OBSERVATIONS = 3  # below this, 1 / log n is no tempering
@@ -70,7 +68,7 @@ def tabulate(
         if name in wanted:
             raise DataError(f"{name!r} cannot be both a variable and the column of {role}")
     if len(set(roles.values())) < len(roles):
-        raise DataError(f"the columns of {' and '.join(roles)} must differ")
+        raise DataError("counts, regimes and weights each need a column of their own")
     used = (*wanted, *roles.values())
     if repeated := [name for name, times in Counter(names).items() if times > 1 and name in used]:
         raise DataError(f"the data has more than one column named {listed(repeated)}")
@@ -110,9 +108,10 @@ def as_frame(data: Any) -> pd.DataFrame:
         )
     frame = data.to_pandas()
     if library == "polars":
+        import polars
+
         # Only its Enum declares levels. Those of its Categorical come in the order in which they were met.
-        unordered = [name for name in frame.select_dtypes("category") if not frame[name].cat.ordered]
-        for name in unordered:
+        for name in data.select(polars.col(polars.Categorical)).columns:
             levels = frame[name].cat.remove_unused_categories().cat.categories
             frame[name] = frame[name].cat.set_categories(sorted(levels, key=level_order))
     return frame
@@ -170,5 +169,7 @@ def _usable_rows(rows: _Rows, missing: str) -> _Rows:
                 f"they show, and {option('missing', 'drop')} leaves them out"
             )
         why = "in which nothing was observed" if missing == "model" else f"with missing values ({where})"
-        warnings.warn(f"dropped {dropped} rows {why}", InputWarning, stacklevel=4)
+        warnings.warn(
+            f"dropped {dropped} {'row' if dropped == 1 else 'rows'} {why}", InputWarning, stacklevel=4
+        )
     return rows.keep(~unusable)

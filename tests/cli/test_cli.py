@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -169,3 +170,38 @@ def test_a_doubt_that_a_flag_has_settled_is_not_raised_again(run, tmp_path):
     (tmp_path / "data.csv").write_text("X,Y,n\nAA,NA,40\nAa,EU,10\n")
     status, _, err = run("score", *QUICK, "--graph", "X -> Y", "--na", "level", "--letter-case", "keep")
     assert (status, err) == (0, "")
+
+
+STUDY = "X,Y,set,w\n" + "0,0,,1\n0,1,X,2\n1,1,,1\n1,,X,2\n" * 5
+DESIGN = ["--intervened", "set", "--weights", "w", "--missing", "model"]
+
+
+def test_regimes_weights_and_gaps_reach_the_score(run, tmp_path):
+    (tmp_path / "data.csv").write_text(STUDY + ",,,1\n")
+    _, out, err = run("score", "data.csv", "--graph", "X -> Y", "--prior", "latent-class", *DESIGN)
+    design = {"intervened": "set", "weights": "w", "missing": "model"}
+    score = ap.score("X -> Y", pd.read_csv(io.StringIO(STUDY)), prior=ap.LatentClass(), **design)
+    assert f"wbic {score.wbic:.2f}" in out
+    assert "effective n = 18.0" in out
+    assert "dropped 1 row in which nothing was observed" in err
+
+
+@pytest.mark.parametrize(
+    ("words", "row", "message"),
+    [
+        (["score", "--graph", "X -> Y"], "0,0,Z,1", "'set' names 'Z' in row 22"),
+        (
+            ["compare", "--graph", "X -> Y", "--saturated"],
+            ",0,X,1",
+            "'X' was set in row 22, but has no value",
+        ),
+        (["check", "--graph", "X -> Y"], "0,0,,-1", "'w' is negative in row 22"),
+        (["discover"], "0,0,,", "'w' is missing or not a number in row 22 (empty)"),
+        (["posterior"], "0,0,y,1", "'y' (did you mean 'Y'?) in row 22"),
+    ],
+)
+def test_every_command_refuses_a_faulty_design_with_its_row(run, tmp_path, words, row, message):
+    (tmp_path / "data.csv").write_text(STUDY + row)
+    status, _, err = run(words[0], "data.csv", *words[1:], *DESIGN)
+    assert status == 1
+    assert message in err

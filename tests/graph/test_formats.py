@@ -269,6 +269,13 @@ def test_any_text_is_refused_or_read_as_a_graph_that_prints(opening, words):
         assert ADMG.parse(str(graph)) == graph
 
 
+@pytest.mark.filterwarnings("ignore::admg2pymc.errors.InputWarning")
+@pytest.mark.parametrize("opening", ["dag {", "digraph {"])
+def test_the_longest_name_of_digits_is_read_without_backtracking(opening):
+    name = "1" * 199_000 + "x"
+    assert ADMG.parse(opening + name + "}").nodes == (name,)
+
+
 def test_tetrad_knowledge():
     assert parse_knowledge(KNOWLEDGE) == {
         "tiers": [["A", "B"], ["C"], ["D d"]],

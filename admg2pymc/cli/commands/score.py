@@ -24,7 +24,7 @@ def _score_text(result: Any) -> str:
     return (
         f"{result.graph}\n"
         f"wbic {result.wbic:.2f} +/- {result.mcse:.2f} nats, {status(result)}; "
-        f"n = {result.n:,}; seed {result.random_seed}\n\n{table(components)}"
+        f"{result._data.size_in_words()}; seed {result.random_seed}\n\n{table(components)}"
     )
 
 
