@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
+import warnings
+from collections.abc import Callable
 
 import numpy as np
 
 from admg2pymc.compiler.assumptions import refuse_impossible_cells, restrictions_of
 from admg2pymc.compiler.language import Query, parse_query
+from admg2pymc.constraints.result import Check, p_in_words
+from admg2pymc.constraints.sample import Sample
 from admg2pymc.data.table import CountTable
 from admg2pymc.effects import queries
 from admg2pymc.effects.expansion import components_read, expand, is_counterfactual
@@ -33,14 +37,15 @@ class Analysis:
     def __init__(
         self,
         source: Source,
-        table: CountTable,
+        sample: Sample,
         text: str,
         assume: tuple[str, ...],
         prior: Prior,
         level: float | None,
     ) -> None:
         """Without a level there are the bounds alone. Refuses what it can before any long work."""
-        self._table, self._assume, self._prior, self._level = table, assume, prior, level
+        table = self._table = sample.table
+        self._prior, self._level = prior, level
         query = parse_query(text, table.levels)
         widest, self._candidates = queries.widest_span(query, table.levels), candidates(source, query, table)
         self._solvers: list[
@@ -53,7 +58,7 @@ class Analysis:
             restrictions = restrictions_of(assume, graph, table.levels)
             if (read := components_read(query, graph, table)) not in shared:
                 shared[read] = Solver(
-                    expand(query, graph, table, restrictions), restrictions, widest, bool(level)
+                    expand(query, graph, sample, restrictions), restrictions, widest, bool(level)
                 )
                 for block in shared[read].expansion.blocks:
                     refuse_impossible_cells(block.plan)
@@ -64,10 +69,10 @@ class Analysis:
         self.problems: list[str] = []
         self._medians: dict[Solver, float] = {}
 
-    def run(self, sampling: Sampling) -> None:
+    def run(self, sampling: Sampling, check: Callable[[ADMG], Check]) -> None:
         self.find_ranges()
         if self._level is not None:
-            self._check(sampling)
+            self._check(check)
         for solver in () if isinstance(self._prior, LatentClass) else dict.fromkeys(self._solvers):
             solver.reach(search=True)
         if self._level is not None:
@@ -100,8 +105,23 @@ class Analysis:
             rows.append(GraphEffect(graph, probability, ranges, self._medians.get(solver, math.nan)))
         return tuple(rows)
 
-    def _check(self, sampling: Sampling) -> None:
-        pass
+    def _check(self, check: Callable[[ADMG], Check]) -> None:
+        graph = self._candidates[0].graph
+        try:
+            with warnings.catch_warnings(
+                action="ignore"
+            ):  # of the data, which were given once, or of the time
+                checked = check(graph)
+        except SizeError:
+            return
+        if checked.refuted:
+            self.refuted = True
+            self.cautions.append(
+                f"check refutes {graph}{' with its assumptions' if checked.assume else ''} "
+                f"({p_in_words(checked.p_value)}), and the effect rests on it; run check to see what fails"
+            )
+        tick()  # a check that ran out of time has cleared nothing
+        self.refuted = checked.refuted
 
     def _sample(self, sampling: Sampling) -> None:
         """Each draw is of one graph, by the graphs' weights. Graphs share the draws of the components they share."""

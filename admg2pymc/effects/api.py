@@ -10,7 +10,8 @@ import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import tabulate
+from admg2pymc.constraints.api import check, sample_of
+from admg2pymc.constraints.result import Check
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.result import Discovery
 from admg2pymc.effects.analysis import Analysis
@@ -93,13 +94,26 @@ def effect(
     sampling = Sampling(
         "compiled", draws or None, tune, chains, None, None, random_seed, progressbar, executor
     )
+
+    def checked(own: ADMG) -> Check:
+        return check(
+            own,
+            data,
+            counts=counts,
+            missing=missing,
+            intervened=intervened,
+            weights=weights,
+            assume=assumptions,
+            random_seed=sampling.seed,
+        )
+
     with watching(max_time, progressbar):
-        table = tabulate(data, variables_of(source), counts, missing, intervened, weights)
-        text = query_text(query, treatment, outcome, table.levels)
-        analysis = Analysis(source, table, text, assumptions, prior, None if bounds_alone else level)
+        sample = sample_of(data, variables_of(source), counts, missing, intervened, weights)
+        text = query_text(query, treatment, outcome, sample.table.levels)
+        analysis = Analysis(source, sample, text, assumptions, prior, None if bounds_alone else level)
         stopped = None
         try:
-            analysis.run(sampling)
+            analysis.run(sampling, checked)
         except OutOfTime:
             stopped = option("max_time")
         except KeyboardInterrupt:
@@ -124,5 +138,5 @@ def effect(
         random_seed=sampling.seed,
         _graphs=analysis.by_graph(),
         _draws=analysis.draws,
-        _data=table,
+        _data=sample.table,
     )

@@ -6,6 +6,7 @@ The terms factor by c-component (Correa, Lee and Bareinboim 2021).
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from admg2pymc.compiler.language import (
 )
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.compiler.planner import describe
+from admg2pymc.constraints.sample import Sample
 from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.effects import queries
 from admg2pymc.effects.expressions import Expression, Operation, Polynomial
@@ -46,6 +48,7 @@ class Block(NamedTuple):
     plan: Plan
     factors: list[Factor]
     positions: np.ndarray  # of its factors in a point
+    variance: np.ndarray  # of each count of the plan's data, which is the count unless rows are weighted
 
     @property
     def causes(self) -> list[frozenset[str]]:
@@ -123,14 +126,24 @@ def is_counterfactual(term: Probability | Expectation, graph: ADMG, levels: Leve
     )
 
 
-def expand(query: Query, graph: ADMG, table: CountTable, restrictions: Restrictions) -> Expansion:
+def expand(query: Query, graph: ADMG, sample: Sample, restrictions: Restrictions) -> Expansion:
     """Raises `SizeError` if the terms are too many, and `InputError` if a condition contradicts itself."""
+    table, squares = sample.table, replace(sample.table, counts=sample.variance)
     components = components_read(query, graph, table)
     plans = [plan_of(component, table, restrictions) for component in components]
     expander = _Expander(graph, table.levels, plans)
     expression = expander.expression(query)
     own = zip(components, plans, expander.positions, strict=True)
-    read = [Block(c, plan, list(known), np.array([*known.values()], np.int64)) for c, plan, known in own]
+    read = [
+        Block(
+            c,
+            plan,
+            list(known),
+            np.array([*known.values()], np.int64),
+            squares.margin(c.variables, c.members).counts,
+        )
+        for c, plan, known in own
+    ]
     return Expansion(expression, read, expander.size)
 
 

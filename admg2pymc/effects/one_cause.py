@@ -24,6 +24,7 @@ class Columns(NamedTuple):
     group: np.ndarray  # (columns,) from 0
     counts: np.ndarray  # (observations,) less the degrees of freedom that the fit used
     fitted: np.ndarray  # (observations,)
+    inflation: np.ndarray  # (observations,) of each count's variance, by survey weights
 
 
 class Layout(NamedTuple):
@@ -56,7 +57,7 @@ def strata_of(block: Block) -> Iterator[Layout]:
 
 
 class Stratum(Mixtures):
-    def __init__(self, layout: Layout, counts: np.ndarray, contexts: int) -> None:
+    def __init__(self, layout: Layout, counts: np.ndarray, variance: np.ndarray, contexts: int) -> None:
         positions, types, rows, reads, _ = layout
         support, weights = types.lowest[None], np.ones(1)
         if cells := rows.nnz:
@@ -67,14 +68,23 @@ class Stratum(Mixtures):
         probability = types.holds(support) @ weights
         super().__init__(positions, types, reads, Constraints(rows, rows @ probability, 0 * counts), support)
         self.start = reads @ probability
-        self._counts, self._offered = _residual(counts, counts.sum(), contexts), support
+        self._counts, self._offered = _residual(counts, counts.sum(), variance.sum(), contexts), support
+        self._inflation = variance / counts
 
     def columns(self) -> Columns:
         """Of the types that have proved useful."""
         self._offered = distinct(np.vstack([self._offered, self.support]))
         holds, (rows, fitted, _) = self.types.holds(self._offered).astype(float), self.constraints
         reads, observed = coo_array(self.reads @ holds), coo_array(rows @ holds)
-        return Columns(self.positions, reads, observed, np.zeros(holds.shape[1], int), self._counts, fitted)
+        return Columns(
+            self.positions,
+            reads,
+            observed,
+            np.zeros(holds.shape[1], int),
+            self._counts,
+            fitted,
+            self._inflation,
+        )
 
     def offer_more(self, cost: np.ndarray, duals: np.ndarray) -> float:
         """Adds the types that these prices of its factors and observations favour, and says by how much."""
@@ -97,7 +107,9 @@ class Conditionals:
         (rows,), (values,) = plan.locate(plan.data)
         cells = (values != NO_FACTOR) & np.isin(rows, read)
         self._counts, self._positions = np.zeros((len(read), table.levels)), block.positions
-        np.add.at(self._counts, (np.searchsorted(read, rows[cells]), values[cells]), plan.data.counts[cells])
+        self._variance, places = self._counts.copy(), (np.searchsorted(read, rows[cells]), values[cells])
+        np.add.at(self._counts, places, plan.data.counts[cells])
+        np.add.at(self._variance, places, block.variance[cells])
         levels, allowed = np.arange(table.levels), table.responses
         self._allowed = (allowed.lowest[read, None] <= levels) & (levels <= allowed.highest[read, None])
 
@@ -115,8 +127,11 @@ class Conditionals:
         counts, totals = self._counts[row, value], self._counts.sum(axis=1)[row]
         reads = summing(np.arange(len(self._row)), column[self._row, self._values], (len(self._row), size))
         observed = summing(np.arange(len(row)), column[row, value], (len(row), size))
-        group, residual = np.nonzero(self._allowed)[0], _residual(counts, totals, 1)
-        return Columns(self._positions, reads.tocoo(), observed.tocoo(), group, residual, counts / totals)
+        residual = _residual(counts, totals, self._variance.sum(axis=1)[row], 1)
+        group, inflation = np.nonzero(self._allowed)[0], self._variance[row, value] / counts
+        return Columns(
+            self._positions, reads.tocoo(), observed.tocoo(), group, residual, counts / totals, inflation
+        )
 
 
 class _Simplex(Program):
@@ -132,9 +147,9 @@ class _Simplex(Program):
         return Solution(float(cost @ point), point)
 
 
-def _residual(counts: np.ndarray, total: np.ndarray, contexts: int) -> np.ndarray:
+def _residual(counts: np.ndarray, total: np.ndarray, variance: np.ndarray, contexts: int) -> np.ndarray:
     """Bessel's correction. Without it, many small strata would each show too little spread."""
-    return counts * np.maximum(total - contexts, 0) / total
+    return counts * np.maximum(1 - contexts * variance / total**2, 0).round(12)
 
 
 def fitted_strata(block: Block, layouts: list[Layout]) -> Iterator[Stratum]:
@@ -142,4 +157,6 @@ def fitted_strata(block: Block, layouts: list[Layout]) -> Iterator[Stratum]:
     context = data.contexts(block.plan.members)
     for layout in layouts:
         own = layout.observations
-        yield Stratum(layout, data.counts[own].astype(float), len(set(context[own].tolist())))
+        yield Stratum(
+            layout, data.counts[own].astype(float), block.variance[own], len(set(context[own].tolist()))
+        )

@@ -30,13 +30,16 @@ _FURTHEST = 8.0  # standard errors, past which a cell's loss grows along its tan
 class _Limit(NamedTuple):
     point: np.ndarray
     binding: int  # inequalities that hold the limit back, and not the best fit
+    design_effect: (
+        float  # by which survey weights inflate the variance along the way to it (Rao and Scott 1984)
+    )
 
 
 def profile_margin(
     expression: Expression, extreme: np.ndarray, parts: Sequence[Conditionals | Stratum], level: float
 ) -> float:
     """How far below its value at `extreme` the expression can go, by Frank and Wolfe's steps."""
-    point, freedom, cost = extreme, 1, np.zeros(len(extreme))
+    point, freedom, design_effect, cost = extreme, 1, 1.0, np.zeros(len(extreme))
     first = value = float(evaluate(expression, point))
     if not math.isfinite(first):
         return math.inf
@@ -48,11 +51,12 @@ def profile_margin(
         slopes = np.append(0, slopes[1:]) / np.abs(slopes[1:]).max()
         if np.abs(slopes - cost).max() < 1e-9:
             break
-        limit = _linear_limit(parts, slopes, point, freedom, level)
+        limit = _linear_limit(parts, slopes, point, design_effect * chdtri(freedom, 1 - level) / 2, level)
         before, (point, lowest) = value, lowest_between(expression, point, limit.point)
         value, cost = float(lowest), slopes
-        if 1 + limit.binding > freedom:
-            freedom, cost = 1 + limit.binding, 0 * cost
+        if 1 + limit.binding > freedom or limit.design_effect > 1.01 * design_effect:
+            freedom, design_effect = max(freedom, 1 + limit.binding), max(design_effect, limit.design_effect)
+            cost = 0 * cost
         elif not before - value > _SETTLED * (first - value):
             break
         if value == -math.inf:
@@ -66,10 +70,10 @@ def unseen_count(level: float) -> float:
 
 
 def _linear_limit(
-    parts: Sequence[Conditionals | Stratum], cost: np.ndarray, point: np.ndarray, freedom: int, level: float
+    parts: Sequence[Conditionals | Stratum], cost: np.ndarray, point: np.ndarray, nats: float, level: float
 ) -> _Limit:
     """The log-likelihood lost is linear in the weights, plus a convex function of each cell's probability."""
-    nats, edge = chdtri(freedom, 1 - level) / 2, chdtri(1, 1 - level) / 2 / unseen_count(level)
+    edge = chdtri(1, 1 - level) / 2 / unseen_count(level)
     for _ in range(_MOST_ROUNDS):
         tick("finding the interval")
         each = [part.columns() for part in parts]
@@ -107,7 +111,9 @@ def _linear_limit(
     point[every.positions] = every.reads @ np.maximum(result.x[:columns], 0)
     splits = np.cumsum([len(own.group) for own in each])
     at_limit, losses = np.split(result.lower.marginals[:columns] < 1e-8, splits), np.split(loss, splits)
-    return _Limit(point, sum(_binding(each[k], losses[k], at_limit[k]) for k, _ in strata))
+    squares = counts * (observed @ result.x[:columns] / fitted - 1) ** 2
+    design_effect = squares @ every.inflation[counted] / (squares.sum() or 1)
+    return _Limit(point, sum(_binding(each[k], losses[k], at_limit[k]) for k, _ in strata), design_effect)
 
 
 def _binding(stratum: Columns, loss: np.ndarray, at_limit: np.ndarray) -> int:
@@ -138,7 +144,7 @@ def _tangents(counts: np.ndarray, fitted: np.ndarray) -> tuple[coo_array, np.nda
 
 
 def _joined(each: list[Columns]) -> Columns:
-    positions, reads, observed, groups, counts, fitted = zip(*each, strict=True)
+    positions, reads, observed, groups, *of_observations = zip(*each, strict=True)
     starts = np.cumsum([0, *(own[-1] + 1 for own in groups)])
     group = np.concatenate([own + start for own, start in zip(groups, starts, strict=False)])
     return Columns(
@@ -146,5 +152,5 @@ def _joined(each: list[Columns]) -> Columns:
         block_diag(reads),
         block_diag(observed),
         group,
-        *map(np.concatenate, (counts, fitted)),
+        *map(np.concatenate, of_observations),
     )

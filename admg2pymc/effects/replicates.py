@@ -49,6 +49,7 @@ def _of_block(
     signs = hadamard(pairs)[:, np.resize(rng.permutation(pairs), len(data.counts))]
     signs = signs * rng.choice([-1, 1], len(data.counts))
     # The root of a count has a standard error of a half.
+    signs = signs * np.sqrt(block.variance / data.counts)
     tables = [replace(data, counts=(np.sqrt(data.counts) + own / 2) ** 2 + 1e-3) for own in (*signs, *-signs)]
     tables += _with_empty_cells_filled(block.plan, unseen_count(level), rng)
     spans = [Bounder(region).span(expansion.expression)]

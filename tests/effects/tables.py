@@ -5,8 +5,6 @@ import itertools
 import pandas as pd
 
 import admg2pymc as ap
-from admg2pymc.data.frames import tabulate
-from admg2pymc.effects.analysis import Analysis
 
 INSTRUMENT = "Z -> X -> Y; X <-> Y"
 AVERAGE = "E(Y(X=1)) - E(Y(X=0))"
@@ -30,12 +28,3 @@ def bounded(graph, table, query=AVERAGE, **options):
 
 def whole(graph, table, query=AVERAGE, **options):
     return ap.effect(graph, table, query, counts="count", **{"random_seed": 1} | options)
-
-
-def interval_of(graph, table, query=AVERAGE, assume=None, level=0.95):
-    """The ranges of the whole result, without the wait for its check and its draws."""
-    graph = ap.ADMG.parse(graph)
-    counted, assumptions = tabulate(table, graph.nodes, "count"), (assume,) if assume else ()
-    analysis = Analysis(graph, counted, query, assumptions, ap.Canonical(), level)
-    analysis.find_ranges()
-    return analysis.by_graph()[0].ranges

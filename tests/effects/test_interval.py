@@ -6,12 +6,13 @@ import pytest
 from scipy.optimize import brentq
 from scipy.stats import binom, chi2
 
-from tests.effects.tables import AVERAGE, COMPLIERS, INSTRUMENT, NO_DEFIERS, VITAMIN_A, binary, interval_of
+from examples.studies.effect_coverage import ranges_of
+from tests.effects.tables import AVERAGE, COMPLIERS, INSTRUMENT, NO_DEFIERS, VITAMIN_A, binary
 from tests.oracles.structural import random_model
 
 
 def margins(graph, table, query=AVERAGE, **options):
-    ranges = interval_of(graph, table, query, **options)
+    ranges = ranges_of(graph, table, query, **options)
     return np.subtract(ranges.interval, ranges.bounds) * [-1, 1]
 
 
@@ -30,7 +31,7 @@ def test_a_proportion_gets_the_likelihood_ratio_interval(events, level):
 
 def test_an_event_that_was_never_seen_gets_the_exact_limit():
     table = binary("Y", [1000, 0]).astype({"Y": "category"})
-    assert interval_of("Y", table, "P(Y = 1)").interval == pytest.approx((0, 1 - 0.025**0.001), rel=0.02)
+    assert ranges_of("Y", table, "P(Y = 1)").interval == pytest.approx((0, 1 - 0.025**0.001), rel=0.02)
 
 
 def test_the_effect_on_compliers_gets_walds_interval():
@@ -78,11 +79,20 @@ def test_several_causes_get_the_usual_interval_of_an_identified_effect():
 
 def test_several_causes_allow_for_an_event_that_was_never_seen():
     table = binary("XMY", [200, 0, 300, 0, 250, 0, 250, 0]).astype({"Y": "category"})
-    assert interval_of("X -> Y; X <-> M; M <-> Y", table, "P(Y(X=1) = 1)").interval[1] > 3 / 500
+    assert ranges_of("X -> Y; X <-> M; M <-> Y", table, "P(Y(X=1) = 1)").interval[1] > 3 / 500
 
 
 def test_a_weak_instrument_says_nothing_of_the_compliers():
     table = binary("ZXY", [25, 25, 25, 25, 24, 24, 26, 26])
-    assert interval_of(INSTRUMENT, table, COMPLIERS, assume=NO_DEFIERS).interval == pytest.approx(
+    assert ranges_of(INSTRUMENT, table, COMPLIERS, assume=NO_DEFIERS).interval == pytest.approx(
         (-1, 1), abs=1e-3
     )
+
+
+@pytest.mark.parametrize("graph", ["X -> Y", "X -> Y; X <-> M; M <-> Y"])
+def test_weights_that_fall_on_the_outcome_get_the_sandwich_interval(graph):
+    """Kish's effective n alone would give too narrow a margin."""
+    table = binary("XMY", [5000, 5000, 5000, 5000, 5000, 100, 5000, 100]).assign(w=[1, 1, 1, 1, 1, 10, 1, 10])
+    share, total = 2000 / 12000, 12000
+    error = np.sqrt(10000 * share**2 + 200 * 100 * (1 - share) ** 2) / total
+    assert margins(graph, table, "P(Y(X=1) = 1)", weights="w") == pytest.approx([1.96 * error] * 2, rel=0.1)
