@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -41,13 +42,18 @@ def traced_cells(plan: Plan) -> np.ndarray:
 
 
 def cell_labels(plan: Plan, cells: CountTable, positions: np.ndarray) -> list[str]:
+    """Of a plan's cells, with its members before the bar."""
+    return labels_of(cells, plan.members, positions)
+
+
+def labels_of(cells: CountTable, members: Sequence[str], positions: Iterable[int]) -> list[str]:
     """Labels such as "X=0, Y=1 | Z=0", with "do(X=0)" for a value that was set and "X=?" for a missing one."""
 
     def label(name: str, cell: int) -> str:
         value = f"{name}={(*cells.levels[name], '?')[cells.column(name)[cell]]}"
         return f"do({value})" if cells.is_set(name)[cell] else value
 
-    groups = (plan.members, [variable for variable in cells.variables if variable not in plan.members])
+    groups = (members, [variable for variable in cells.variables if variable not in members])
     labels = (
         " | ".join(", ".join(label(name, cell) for name in group) for group in groups if group)
         for cell in positions

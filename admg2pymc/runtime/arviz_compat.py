@@ -41,6 +41,22 @@ def ess(draws: np.ndarray) -> float:
     return float(_statistics().ess(draws, method="mean"))
 
 
+def smoothed_log_weights(loglik: np.ndarray, efficiency: float) -> tuple[np.ndarray, np.ndarray]:
+    """From (observations, draws), the normalised PSIS weights that leave each out, and their Pareto k."""
+    return _statistics().psislw(-loglik if _is_legacy() else loglik, efficiency)
+
+
+def loo_result(
+    elpd: float, se: float, p: float, pointwise: dict[str, xr.DataArray], **shared: float | str | bool
+) -> Any:
+    """What `az.loo` returns. `pointwise` is empty, or has `elpd_i` and `pareto_k`."""
+    if not _is_legacy():
+        return import_module("arviz_stats.utils").ELPDDataLOO(elpd=elpd, se=se, p=p, **pointwise, **shared)
+    named = {"loo_i" if name == "elpd_i" else name: values for name, values in pointwise.items()}
+    fields = {"elpd_loo": elpd, "se": se, "p_loo": p} | shared | named
+    return _legacy().ELPDData(data=list(fields.values()), index=list(fields))
+
+
 def inference_data(
     posterior: xr.Dataset, sample_stats: xr.Dataset | None = None, **others: xr.Dataset
 ) -> Any:

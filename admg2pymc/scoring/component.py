@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from admg2pymc.compiler.plan import Plan
@@ -14,22 +15,20 @@ from admg2pymc.priors import Prior
 from admg2pymc.scoring.exact import exact_score
 from admg2pymc.scoring.fitted import CellFit
 from admg2pymc.scoring.results import ComponentScore
+from admg2pymc.scoring.steppers import ModelOf, models_to_step, step_models, stepped_score, with_shared_target
 
 WBIC = Quantity("WBIC", lambda plan: plan.beta, warm_up, False, lambda trace, _: -trace.loglik[..., 0])
 
 
 def score_groups(
-    groups: Sequence[Sequence[Plan]], prior: Prior, sampling: Sampling
+    groups: Sequence[Sequence[Plan]], prior: Prior, sampling: Sampling, models: ModelOf | None = None
 ) -> list[list[ComponentScore]]:
-    """Score groups of components, each group to the target for its sum."""
-    if sampling.needs_pymc(prior):
-        from admg2pymc.scoring.steppers import score_plans  # PyMC is slow to import
-
-        return [score_plans(group, prior, sampling) for group in groups]
-    sampled = run_groups(
-        [[plan for plan in group if not plan.has_closed_form] for group in groups], WBIC, sampling
-    )
-    scores = {run.plan: _kernel_score(run) for runs in sampled for run in runs}
+    """Score groups of components, each group to the target for its sum. Those with `models` go to PyMC."""
+    models = models_to_step(chain(*groups), prior, sampling) if models is None else models
+    sampling = with_shared_target(sampling, groups, models)
+    compiled = [[plan for plan in group if not (plan.has_closed_form or plan in models)] for group in groups]
+    scores = {run.plan: _kernel_score(run) for runs in run_groups(compiled, WBIC, sampling) for run in runs}
+    scores |= {plan: stepped_score(plan, own) for plan, own in step_models(models, sampling).items()}
     return [[scores.get(plan) or exact_score(plan, sampling) for plan in group] for group in groups]
 
 

@@ -8,36 +8,44 @@ from typing import Any
 import pandas as pd
 import pymc as pm
 
+from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import check_cause_keys
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import InputError, listed
-from admg2pymc.graph.admg import ADMG, as_graph, sorted_names, split
-from admg2pymc.inference.pymc.emit import emit, unedited_origin
+from admg2pymc.errors import InputError, listed, positive
+from admg2pymc.graph.admg import ADMG, Names, as_graph, sorted_names, split
+from admg2pymc.inference.pymc.emit import emit, is_standard, unedited_origin
 from admg2pymc.inference.pymc.names import LOGLIK, PROBABILITY
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import plan_components
+from admg2pymc.inference.states import plan_graph
 from admg2pymc.priors import Prior, as_prior
 from admg2pymc.runtime.clock import watching
 from admg2pymc.scoring.component import score_groups
 from admg2pymc.scoring.results import ByMembers, Score
-from admg2pymc.scoring.steppers import score_emitted
+from admg2pymc.scoring.steppers import ModelOf
 
 
 class Models(ByMembers[pm.Model]):
     """The PyMC model of each c-component, keyed by its members in any order. A constant component has none.
 
-    Edit a model in place, or assign an edited copy such as `pm.do` returns, and pass the whole to `score`.
-    `plans` prints each component's size.
+    Edit a model in place, or assign an edited copy such as `pm.do` returns, and pass the whole to `score` or
+    `fit`. `plans` prints each component's size.
     """
 
-    def __init__(self, graph: ADMG, data: CountTable, prior: Prior) -> None:
+    def __init__(
+        self,
+        graph: ADMG,
+        data: CountTable,
+        prior: Prior,
+        assume: tuple[str, ...] = (),
+        beta: float | None = None,
+    ) -> None:
         self.plans: ByMembers[Plan] = ByMembers(
-            {p.members: p for p in plan_components(split(graph), data, prior)}
+            {p.members: p for p in plan_graph(graph, data, prior, assume)}
         )
-        super().__init__({members: emit(plan, prior) for members, plan in self.plans.items() if plan.tables})
-        self._graph, self._data, self._prior = graph, data, prior
+        super().__init__({key: emit(plan, prior, beta) for key, plan in self.plans.items() if plan.tables})
+        self._graph, self._data, self._prior, self._assume, self._beta = graph, data, prior, assume, beta
 
     def __setitem__(self, members: Any, model: pm.Model) -> None:
         self[members]  # raises for an unknown component
@@ -55,43 +63,74 @@ def compile(
     *,
     counts: Hashable | None = None,
     missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
     prior: Prior | None = None,
+    assume: Assume = None,
+    beta: float | None = None,
 ) -> Models:
     """One `pm.Model` for each c-component. The arguments are those of `score`.
 
     A model holds the weights `theta(X,Y)`, the tables `xi(X)` (or `p(X)` under `LatentClass`), the Deterministics
-    `probability` and `loglik`, and a Potential of loglik / log n. The mean of -loglik is its WBIC.
+    `probability` and `loglik`, and a Potential of beta x loglik.
+
+    Args:
+        beta: The inverse temperature. By default it is 1 / log n, at which the mean of -loglik is the WBIC, for
+            `score`. At 1 a model is the posterior itself, for `fit`.
     """
     graph, prior = as_graph(graph), as_prior(prior)
     check_cause_keys(prior, split(graph))
+    assumptions, beta = as_assumptions(assume, prior), None if beta is None else positive("beta", beta)
     with watching():
-        return Models(graph, tabulate(data, graph.nodes, counts, missing), prior)
+        table = tabulate(data, graph.nodes, counts, missing, intervened, weights)
+        return Models(graph, table, prior, assumptions, beta)
 
 
-def score_models(models: Mapping[Any, Any], sampling: Sampling) -> Score:
+def as_models(models: Mapping[Any, Any], caller: str, beta: float | None) -> Models:
+    """The result of `compile`, if it is at the temperature that the caller needs."""
     if not isinstance(models, Models):
         raise InputError(
-            "score takes a graph or the result of compile; put a model in that with models[key] = model"
+            f"{caller} takes a graph or the result of compile; put a model in that with models[key] = model"
         )
-    plans = list(models.plans.values())
-    edited = [
-        members
+    if models._beta != beta:
+        needed = (
+            "at WBIC's temperature; leave beta unset" if beta is None else "that are not tempered; set beta=1"
+        )
+        raise InputError(f"{caller} needs models {needed} in compile")
+    return models
+
+
+def edited_components(models: Models) -> list[Names]:
+    origins = {members: unedited_origin(model) for members, model in models.items()}
+    return [key for key, origin in origins.items() if origin is None or origin.plan is not models.plans[key]]
+
+
+def own_models_to_step(models: Models, sampling: Sampling) -> ModelOf:
+    """Those that are edited or have a custom prior, or all if PyMC is asked for."""
+    if sampling.sampler == "compiled":
+        if edited := edited_components(models):
+            raise InputError(
+                f"the compiled sampler would not see the edits to {listed(edited)}; use sampler='pymc'"
+            )
+        sampling.needs_pymc(models._prior)  # refuses functions
+        return {}
+    return {
+        models.plans[members]: model
         for members, model in models.items()
-        if (origin := unedited_origin(model)) is None or origin.plan is not models.plans[members]
-    ]
-    if sampling.sampler != "compiled":
-        parts = score_emitted(plans, [models.get(plan.members) for plan in plans], sampling)
-    elif edited:
-        raise InputError(
-            f"the compiled sampler would not see the edits to {listed(edited)}; use sampler='pymc'"
-        )
-    else:
-        (parts,) = score_groups([plans], models._prior, sampling)
+        if sampling.sampler == "pymc" or not is_standard(model, models.plans[members])
+    }
+
+
+def score_models(given: Mapping[Any, Any], sampling: Sampling) -> Score:
+    models = as_models(given, "score", None)
+    stepped = own_models_to_step(models, sampling)
+    (parts,) = score_groups([list(models.plans.values())], models._prior, sampling, stepped)
     return Score(
         graph=models._graph,
         prior=models._prior,
+        assume=models._assume,
         components=ByMembers(dict(zip(models.plans, parts, strict=True))),
         random_seed=sampling.seed,
         _data=models._data,
-        _edited=bool(edited),
+        _edited=bool(edited_components(models)),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
@@ -30,12 +31,16 @@ def decode_trace(record: Record) -> Callable[[], Any]:
 
 
 def _encode_group(group: xr.Dataset) -> Record:
-    plain = {str(key): value for key, value in group.attrs.items() if isinstance(value, str | int)}
+    plain = {str(key): value for key, value in group.attrs.items() if _is_plain(value)}
     return {
         "variables": _encode_variables(group.data_vars),
         "coordinates": _encode_variables(group.coords),
         "attributes": plain,
     }
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
 
 
 def _decode_group(record: Record) -> xr.Dataset:

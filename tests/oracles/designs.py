@@ -57,15 +57,20 @@ CASES = {
 }
 
 
-def exact(case):
-    """The WBIC and the log evidence."""
+def points(case):
+    """Each point's probabilities of the rows, its log-likelihood and its log prior mass."""
     graph, counts = ap.ADMG.parse(case.graph), case.data["count"].to_numpy()
     probability, log_mass = (_canonical if isinstance(case.prior, ap.Canonical) else _latent_class)(
         case, graph
     )
     possible = (probability > 0).all(axis=1)
-    loglik, log_mass = np.log(probability[possible]) @ counts, log_mass[possible]
-    tempered = log_mass + loglik / math.log(counts.sum())
+    return probability[possible], np.log(probability[possible]) @ counts, log_mass[possible]
+
+
+def exact(case):
+    """The WBIC and the log evidence."""
+    _, loglik, log_mass = points(case)
+    tempered = log_mass + loglik / math.log(case.data["count"].sum())
     return -np.exp(tempered - logsumexp(tempered)) @ loglik, logsumexp(log_mass + loglik)
 
 

@@ -50,6 +50,10 @@ def a_check():
     )
 
 
+def a_fit():
+    return ap.fit(GRAPH, DATA, prior=FEW_STATES, **SHORT)
+
+
 MAKERS = {
     "score": lambda: ap.score(GRAPH, DATA, **SHORT),
     "score-pymc": lambda: ap.score(GRAPH, DATA, prior=ap.Canonical(exogenous=sparse_weights), **SHORT),
@@ -79,6 +83,15 @@ def numbers(result):
             return [result.n, result.wbic, result.mcse, *result.fitted()["fitted"].sort_values(), *traces]
         case "Check":
             return [result.n, result.misfit, result.p_value, *result.constraints()["value"]]
+        case "Fit":
+            profiles = result.idata.posterior[f"p({ap.safe_name(OUTCOME)})"].mean(["chain", "draw"])
+            return [
+                result.n,
+                result.loglik,
+                result.mcse,
+                *result.cells()["probability"],
+                *profiles.values.flat,
+            ]
         case "Evidence":
             return [result.n, result.log_evidence, result.mcse, result.learning_coefficient]
         case "Discovery":

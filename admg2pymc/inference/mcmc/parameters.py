@@ -58,7 +58,10 @@ def draw_parameters(
             )
     runs = [_KeptRun(plan, sampling) for plan in plans if not plan.has_closed_form]
     budgets = shares_of_budget(runs) * min(BUDGET_SECONDS, max(seconds_left(), 0))
-    job = together(run.settle(budget, effective_share) for run, budget in zip(runs, budgets, strict=True))
+    target = sampling.target / math.sqrt(len(runs) or 1)
+    job = together(
+        run.settle(budget, effective_share, target) for run, budget in zip(runs, budgets, strict=True)
+    )
     try:
         finish(job, sampling.executor, lambda: tick("posterior", min(run.progress for run in runs)))
     except OutOfTime:
@@ -79,7 +82,7 @@ class _KeptRun(Run):
         self._pieces: list[tuple[Trace, Draws]] = []
         self._stopped: tuple[str, ...] = ()
 
-    def settle(self, budget: float, effective_share: float) -> Job[None]:
+    def settle(self, budget: float, effective_share: float, target: float) -> Job[None]:
         chains = self.chains
         yield from warm_up(chains, self._sampling, budget)
         if len(chains.ladder) == 1:
@@ -88,9 +91,11 @@ class _KeptRun(Run):
         affordable = max(2, int((budget - chains.seconds) / (chains.scan_seconds * self._thin)))
         yield from self._fill(max(self._sampling.draws or 0, min(self._held, affordable)))
         while chains.seconds + self.sampling_seconds <= budget:
-            if not self._diagnosis().problems:
+            if not (found := self._diagnosis()).problems:
                 effective = min(map(effective_draws, (self.trace.loglik[..., 0], self._squares)))
                 enough = effective >= effective_share * len(chains) * self._held
+                # Thinning cannot lower the error of draws that are all but independent.
+                enough &= found.mcse <= target or found.ess > len(chains) * self._held / 2
                 if enough or 2 * self.sampling_seconds > _POLISHING_SHARE * budget:
                     break
             self._keep(np.arange(1 - self.draws % 2, self.draws, 2))

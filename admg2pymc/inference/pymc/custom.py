@@ -9,7 +9,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from admg2pymc.compiler.plan import Latent, Plan, Table
-from admg2pymc.errors import PriorError, listed
+from admg2pymc.errors import PriorError, listed, option
+from admg2pymc.inference.pymc.names import name_of
 from admg2pymc.priors import Exogenous, Mechanism
 
 _CHECKED_DRAWS = 20
@@ -20,7 +21,7 @@ def weights(exogenous: Exogenous, name: str, latent: Latent) -> Any:
     tensor, draws = _checked(exogenous(name, latent.states), (latent.states,), what, "(size,)")
     if (draws < 0).any() or not np.allclose(draws.sum(axis=-1), 1):
         raise PriorError(f"{what} must return weights that are not negative and sum to 1")
-    return tensor
+    return pm.Deterministic(name_of("weights", *latent.members), tensor)
 
 
 def table(mechanism: Mechanism, plan: Plan, of: Table) -> Any | None:
@@ -29,6 +30,8 @@ def table(mechanism: Mechanism, plan: Plan, of: Table) -> Any | None:
     if returned is None:
         return None
     what = f"mechanism for {of.name!r}"
+    if of.restriction is not None:
+        raise PriorError(f"{what} would override what {option('assume')} says of it; give one of the two")
     tensor, draws = _checked(returned, of.shape, what, "(parent rows, *latent_sizes)")
     if draws.dtype.kind not in "iub":
         raise PriorError(f"{what} must return integers, not {draws.dtype}")
@@ -37,7 +40,7 @@ def table(mechanism: Mechanism, plan: Plan, of: Table) -> Any | None:
             f"{what} must return positions in levels, from 0 to {of.levels - 1}, "
             f"but gave values from {draws.min()} to {draws.max()}"
         )
-    return tensor
+    return pm.Deterministic(name_of("table", of.name), tensor)
 
 
 def _checked(returned: Any, shape: tuple[int, ...], what: str, pattern: str) -> tuple[Any, np.ndarray]:

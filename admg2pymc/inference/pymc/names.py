@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from admg2pymc.compiler.cells import plain_label
+from admg2pymc.compiler.plan import Latent, Plan, Table
+
+Coordinates = dict[str, Sequence[Hashable]]
 
 LOGLIK = "loglik"
 POTENTIAL = "tempered_loglik"
 PROBABILITY = "probability"
 CELL = "cell"
+_MAX_LABELLED_ROWS = 10_000
 _RESERVED = {"", "chain", "draw", "sample", LOGLIK, POTENTIAL, PROBABILITY, CELL}
 # "/" and "::" mark nested groups, a final "__" marks a transformed variable, matplotlib typesets "$...$",
-# and we build names with "(,)".
+# and we build names with "(,:)".
 _UNSAFE = re.compile(r'[%/:$(),"\\\x00-\x1f]|_(?=_\Z)|\A\s|\s\Z')
 
 
@@ -28,3 +36,25 @@ def safe_name(name: Hashable) -> str:
 def name_of(role: str, *variables: str) -> str:
     """Such as "theta(X,Y)"."""
     return f"{role}({','.join(map(safe_name, variables))})"
+
+
+def state_coordinates(latent: Latent) -> Coordinates:
+    """Such as "state(X:Y)". A comma would do, but that nutpie splits a dimension's name there."""
+    return {f"state({':'.join(map(safe_name, latent.members))})": range(latent.states)}
+
+
+def table_coordinates(plan: Plan, table: Table) -> Coordinates:
+    """The labels along each axis of a table's parameters."""
+    rows: Sequence[Hashable] = range(table.rows)
+    if table.parents and len(row_of := table.responses.row_of) <= _MAX_LABELLED_ROWS:
+        settings = [[f"{parent}={label}" for label in plan.levels[parent]] for parent in table.parents]
+        tied = defaultdict(list)
+        for row, setting in zip(row_of, itertools.product(*settings), strict=True):
+            tied[row].append(", ".join(setting))
+        rows = [plain_label(" or ".join(tied[row])) for row in range(table.rows)]
+    coordinates = {name_of("row", table.name): rows}
+    for latent in table.latents:
+        coordinates |= state_coordinates(plan.latents[latent])
+    if not plan.deterministic:
+        coordinates[name_of("level", table.name)] = list(map(plain_label, plan.levels[table.name]))
+    return coordinates

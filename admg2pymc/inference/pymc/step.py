@@ -32,6 +32,7 @@ class TableGibbs(BlockedStep):
     """
 
     name = "table_gibbs"
+    stats_dtypes_shapes = {"sum_squared_weights": (np.float64, [])}  # noqa: RUF012  # as PyMC declares it
 
     def __init__(
         self, vars: Any = None, *, model: pm.Model | None = None, rng: Any = None, blocked: bool = True
@@ -47,7 +48,7 @@ class TableGibbs(BlockedStep):
         if vars is not None and set(get_value_vars_from_user_vars(vars, model)) != set(self.vars):
             raise InputError("TableGibbs updates all of a model's variables together")
         self.rng = get_random_generator(rng)
-        self._kernel = build_kernel(origin.plan)
+        self._kernel, self._beta = build_kernel(origin.plan), origin.beta
         self._tables = [model.rvs_to_values[table].name for table in origin.tables]
         self._weights = [
             getattr(model.rvs_to_values.get(weights), "name", None) for weights in origin.weights
@@ -57,7 +58,7 @@ class TableGibbs(BlockedStep):
         kernel, plan = self._kernel, self._kernel.plan
         replicas = self._replica_at(point)
         sweeps = math.ceil(_STEP_SECONDS / kernel.sweep_seconds)
-        trace, _ = kernel.scan(replicas, np.array([[[plan.beta, np.inf]]]), 1, self.rng, sweeps)
+        trace, _ = kernel.scan(replicas, np.array([[[self._beta, np.inf]]]), 1, self.rng, sweeps)
         if not np.isfinite(trace.loglik).all():
             raise InputError("TableGibbs cannot start where the likelihood is zero; leave initvals unset")
 
@@ -69,7 +70,7 @@ class TableGibbs(BlockedStep):
         ):
             if latent is not None:
                 moved[latent] = _unconstrained(logs)
-        return moved, []
+        return moved, [{"sum_squared_weights": trace.sum_squared_weights[0]}]
 
     def _replica_at(self, point: Point) -> Replicas:
         """A point of the model, in the kernel's form."""

@@ -1,0 +1,87 @@
+"""The posterior of a graph's model."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from concurrent.futures import Executor
+from typing import Any
+
+import pandas as pd
+
+from admg2pymc.compiler.assumptions import Assume, as_assumptions
+from admg2pymc.compiler.planner import check_cause_keys
+from admg2pymc.data.frames import tabulate
+from admg2pymc.data.table import CountTable
+from admg2pymc.errors import InputError
+from admg2pymc.fitting.result import Fit
+from admg2pymc.fitting.sampling import fit_plans
+from admg2pymc.graph.admg import ADMG, as_graph, split
+from admg2pymc.inference.settings import Sampling
+from admg2pymc.inference.states import plan_graph
+from admg2pymc.priors import Prior, as_prior
+from admg2pymc.runtime.clock import watching
+from admg2pymc.runtime.seeds import RandomSeed
+from admg2pymc.scoring.results import warn_if_unsettled
+from admg2pymc.scoring.steppers import models_to_step
+
+
+def fit(
+    graph: ADMG | str | Mapping[Any, Any],
+    data: pd.DataFrame | CountTable | None = None,
+    *,
+    counts: Hashable | None = None,
+    missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
+    prior: Prior | None = None,
+    assume: Assume = None,
+    sampler: str = "auto",
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 4,
+    temperatures: int | None = None,
+    target_mcse: float | None = None,
+    max_time: float | None = None,
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+    executor: Executor | None = None,
+) -> Fit:
+    """Draw from the posterior of a graph's model, untempered. The arguments not listed are those of `score`.
+
+    Args:
+        graph: An `ADMG` or its text; or the result of `compile(..., beta=1)`, edited or not, with no data or prior.
+        prior: `Canonical()` by default. Hidden causes can be read only under `LatentClass()`.
+        draws: Draws kept of each chain, 1,000 by default. They are spread over a run that goes on until they pass
+            the checks, or the budget is spent.
+        target_mcse: The error wanted for the mean log-likelihood; 0.5 nats by default.
+
+    Warns:
+        ConvergenceWarning: if a check fails, in which case `converged` is False.
+
+    Raises:
+        ValueError: if the input is malformed or a component is past a size limit.
+    """
+    sampling = Sampling(
+        sampler, draws, tune, chains, temperatures, target_mcse, random_seed, progressbar, executor
+    )
+    with watching(max_time, progressbar):
+        if isinstance(graph, Mapping):
+            from admg2pymc.scoring.models import as_models, own_models_to_step
+
+            if any(given is not None for given in (data, counts, intervened, weights, prior, assume)):
+                raise InputError("compiled models already hold their data and prior; pass those to compile")
+            models = as_models(graph, "fit", 1.0)
+            graph, table, prior, assumptions = models._graph, models._data, models._prior, models._assume
+            plans, stepped = list(models.plans.values()), own_models_to_step(models, sampling)
+        else:
+            graph, prior = as_graph(graph), as_prior(prior)
+            check_cause_keys(prior, split(graph))
+            assumptions = as_assumptions(assume, prior)
+            table = tabulate(data, graph.nodes, counts, missing, intervened, weights)
+            plans = plan_graph(graph, table, prior, assumptions)
+            stepped = models_to_step(plans, prior, sampling, beta=1.0)
+        result = fit_plans(graph, table, prior, assumptions, plans, stepped, sampling)
+    # The checks matter here. The error of the mean log-likelihood does only to those who ask for one.
+    if target_mcse is not None or not result.converged:
+        warn_if_unsettled(result, sampling)
+    return result

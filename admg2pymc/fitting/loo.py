@@ -1,0 +1,115 @@
+"""Leave-one-out cross-validation, computed once for each cell, since its rows all have the same value."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.special import logsumexp
+
+from admg2pymc.compiler.plan import NO_FACTOR, Plan
+from admg2pymc.data.table import CountTable
+from admg2pymc.errors import ConvergenceWarning, InputError, InputWarning, option
+from admg2pymc.fitting.model import DrawnModel
+from admg2pymc.fitting.traces import ROW, has_log_likelihood
+from admg2pymc.inference.conjugate import Conjugate
+from admg2pymc.inference.states import choose_concentrations
+from admg2pymc.priors import LatentClass
+from admg2pymc.runtime.arviz_compat import loo_result, smoothed_log_weights
+from admg2pymc.runtime.clock import tick
+
+MAX_POINTWISE_ROWS = 1_000_000
+_FEWEST_DRAWS = 100
+_FINITE_VARIANCE_K = 0.5
+_CELLS_AT_ONCE = 500
+
+
+def leave_one_out(model: DrawnModel, data: CountTable, conjugate: set[str], efficiency: float) -> Any:
+    """`conjugate` names the variables whose draws are those of a closed form."""
+    if model.draws < _FEWEST_DRAWS:
+        raise InputError(
+            f"loo needs {_FEWEST_DRAWS} draws in all, not {model.draws}; raise {option('draws')}"
+        )
+    elpd, lppd, pareto_k = _by_cell(model, data, conjugate, efficiency)
+    good_k = min(1 - 1 / math.log10(model.draws), 0.7)
+    if unreliable := data.counts[pareto_k > good_k].sum():
+        message = (
+            f"{unreliable:,.0f} rows have a Pareto k above {good_k:.2f}: each moves the posterior too far for its "
+            "leave-one-out value to be trusted. Merge rare levels, or compare by score"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    pointwise = {}
+    if data.counts.dtype.kind == "i" and data.n <= MAX_POINTWISE_ROWS:
+        pointwise = {
+            name: xr.DataArray(np.repeat(values, data.counts), {ROW: np.arange(data.n)}, name=name)
+            for name, values in (("elpd_i", elpd), ("pareto_k", pareto_k))
+        }
+    else:
+        reason = (
+            f"there are over {MAX_POINTWISE_ROWS:,} rows"
+            if data.counts.dtype.kind == "i"
+            else "rows are weighted"
+        )
+        message = f"{reason}, so loo gives the total and its error, but not the value of each row that az.compare needs"
+        warnings.warn(message, InputWarning, stacklevel=3)
+    total = float(data.counts @ elpd)
+    return loo_result(
+        total,
+        math.sqrt(data.counts @ (elpd - total / data.n) ** 2),
+        float(data.counts @ lppd) - total,
+        pointwise,
+        n_samples=model.draws,
+        n_data_points=round(data.n),
+        warning=bool(unreliable),
+        scale="log",
+        good_k=good_k,
+    )
+
+
+def _by_cell(model: DrawnModel, data: CountTable, conjugate: set[str], efficiency: float) -> np.ndarray:
+    """Each cell's log predictive probability without one of its rows and with it, and its Pareto k.
+
+    Where ArviZ's own estimate from the trace is sound, this is that. Elsewhere the components, being independent,
+    are left out one at a time, which keeps the weights from multiplying, and closed forms are exact.
+    """
+    if has_log_likelihood(model, data):
+        whole = _smoothed(model.probabilities(data), data.counts, efficiency)
+        if whole[2].max() <= _FINITE_VARIANCE_K:
+            return whole
+    result = np.zeros((3, len(data.counts)))
+    for plan, places in model.plans(data):
+        if plan.has_closed_form and plan.tables[0].name in conjugate and isinstance(model.prior, LatentClass):
+            own = _exact(choose_concentrations(plan, model.prior))
+        else:
+            cells = np.arange(len(plan.data.counts))
+            chunks = map(plan.data.select, np.split(cells, cells[_CELLS_AT_ONCE::_CELLS_AT_ONCE]))
+            own = np.hstack([_smoothed(model.factor(plan, some), some.counts, efficiency) for some in chunks])
+        result[:2] += own[:2, places]
+        result[2] = np.maximum(result[2], own[2, places])
+    return result
+
+
+def _smoothed(probability: np.ndarray, counts: np.ndarray, efficiency: float) -> np.ndarray:
+    """A weighted cell that holds less than a row is left out whole."""
+    result = np.zeros((3, len(counts)))
+    for cell, loglik in enumerate(np.log(probability.T)):
+        tick("leave-one-out", cell / len(counts))
+        result[:2, cell] = logsumexp(loglik) - math.log(len(loglik))
+        if np.ptp(loglik) > 1e-12:
+            log_weights, result[2, cell] = smoothed_log_weights(min(counts[cell], 1) * loglik, efficiency)
+            result[0, cell] = logsumexp(log_weights + loglik)
+    return np.vstack([result[:2], np.nan_to_num(result[2], nan=np.inf, posinf=np.inf)])
+
+
+def _exact(plan: Plan) -> np.ndarray:
+    table, result = Conjugate.of_plan(plan), np.zeros((3, len(plan.data.counts)))
+    cells = table.counts + table.concentration
+    rows = (table.row_totals + table.levels * table.concentration)[table.row_of]
+    left_out = np.minimum(table.counts, 1)
+    result[:2, plan.values(plan.data)[0] != NO_FACTOR] = np.log(
+        [(cells - left_out) / (rows - left_out), cells / rows]
+    )
+    return result
