@@ -50,10 +50,10 @@ def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Announcer(event.Listener):
-    """Numba sends this event only when its cache has failed it."""
+    """Numba sends this event only when its cache has failed it. PyTensor's functions have no module."""
 
     def on_start(self, started: event.Event) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("admg2pymc."):
+        if str(started.data["dispatcher"].py_func.__module__).startswith("admg2pymc."):
             announce("compiling kernels on their first use, for up to 20 seconds each; later runs reuse them")
 
     def on_end(self, ended: event.Event) -> None:
