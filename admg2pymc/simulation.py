@@ -39,7 +39,7 @@ Regime = dict[str, int | None]  # the code that each variable is set to; None fo
 
 
 class _Model(NamedTuple):
-    noises: dict[Hashable, Callable[..., np.ndarray]]  # each takes a generator and `size`
+    noises: dict[Hashable, Callable[..., Any]]  # each takes a generator and `size`
     mechanisms: dict[str, Callable[[Values], np.ndarray]]  # a variable of one level needs none
 
 

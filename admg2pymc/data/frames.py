@@ -53,8 +53,8 @@ def tabulate(
     if isinstance(data, CountTable):
         return data if variables is None else data.margin(_known(variables, data.variables))
 
-    data = as_frame(data)
-    names = [str(name) for name in data.columns]
+    frame = as_frame(data)
+    names = [str(name) for name in frame.columns]
     given = {"counts": counts, "regimes": intervened, "weights": weights}
     roles = {
         role: _known([str(name)], names, in_graph=False)[0]
@@ -74,11 +74,11 @@ def tabulate(
         raise DataError(f"the data has more than one column named {listed(repeated)}")
 
     def column_of(role: str) -> tuple[pd.Series, str]:
-        return data.iloc[:, names.index(roles[role])], roles[role]
+        return frame.iloc[:, names.index(roles[role])], roles[role]
 
     if counts is None and weights is None:
-        design.warn_of_unused_counts(data, wanted, variables is not None)
-    encoded = {name: encode(data.iloc[:, names.index(name)], name) for name in wanted}
+        design.warn_of_unused_counts(frame, wanted, variables is not None)
+    encoded = {name: encode(frame.iloc[:, names.index(name)], name) for name in wanted}
     rows = _Rows(
         {name: column for name, column in encoded.items() if isinstance(column, Column)},
         None if counts is None else design.read_counts(*column_of("counts")),
@@ -86,10 +86,10 @@ def tabulate(
         {} if intervened is None else design.read_regimes(*column_of("regimes"), wanted),
     )
     if len(rows.columns) < len(encoded):
-        check_discrete(encoded, rows.observations(np.broadcast_to(True, len(data))))
+        check_discrete(encoded, rows.observations(np.broadcast_to(True, len(frame))))
     if rows.counts is not None:
-        design.check_total(data, rows.counts)
-    _check_values_exist(rows, data.index)
+        design.check_total(frame, rows.counts)
+    _check_values_exist(rows, frame.index)
     if not AT_SHELL.get():  # where the file's reader has already asked
         for name, column in rows.columns.items():
             warn_of_doubtful_levels(name, column.labels)

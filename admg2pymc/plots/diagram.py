@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Hashable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import networkx as nx
 from matplotlib.axes import Axes
@@ -52,7 +52,7 @@ class _Picture(NamedTuple):
             max(_LEGIBLE_ZOOM, self.zoom_to_fit(_PAGE, _PAGE)),
             self.zoom_to_fit(_LARGEST_PAGE, _LARGEST_PAGE),
         )
-        width, height = (zoom * self.bounds.size + _FIGURE_PADDING) / _POINTS_PER_INCH
+        width, height = ((zoom * side + _FIGURE_PADDING) / _POINTS_PER_INCH for side in self.bounds.size)
         return width, height
 
 
@@ -69,7 +69,9 @@ def graph(graph: ADMG | str, *, ax: Axes | None = None) -> Axes:
     if ax is None:
         ax = axes_or_new(None, *picture.inches())
         ax.set_axis_off()
-        ax.figure.draw_without_rendering()  # lets the axes fill the figure before the labels are sized
+        cast(
+            Figure, ax.figure
+        ).draw_without_rendering()  # lets the axes fill the figure before the labels are sized
     return _draw(picture, ax)
 
 
@@ -133,7 +135,7 @@ def _outline(box: Box) -> Bbox:
 
 
 def _room(ax: Axes) -> Point:
-    width, height = ax.bbox.size * _POINTS_PER_INCH / ax.figure.dpi
+    width, height = (pixels * _POINTS_PER_INCH / ax.figure.dpi for pixels in ax.bbox.size)
     return width, height
 
 

@@ -196,6 +196,8 @@ def test_regimes_weights_and_gaps_reach_the_score(run, tmp_path):
             "'X' was set in row 22, but has no value",
         ),
         (["check", "--graph", "X -> Y"], "0,0,,-1", "'w' is negative in row 22"),
+        (["fit", "--graph", "X -> Y"], "0,0,,heavy", "not a number in row 22 (heavy)"),
+        (["effect", "--graph", "X -> Y", "--query", "E(Y(X=1))"], "0,,Y,1", "'Y' was set in row 22"),
         (["discover"], "0,0,,", "'w' is missing or not a number in row 22 (empty)"),
         (["posterior"], "0,0,y,1", "'y' (did you mean 'Y'?) in row 22"),
     ],

@@ -19,6 +19,7 @@ def as_dict(table):
     return dict(zip(cells, table.counts, strict=True))
 
 
+@pytest.mark.filterwarnings("ignore:column 'B' has ''")
 @given(st.lists(st.tuples(st.integers(-2, 2), st.sampled_from(["a", "None", ""]), st.booleans()), min_size=3))
 def test_rows_and_their_count_table_are_counted_as_pandas_counts_them(rows):
     frame = pd.DataFrame(rows, columns=["A", "B", "C"])

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ from admg2pymc.data.columns import MAX_FRACTIONAL_LEVELS
 from admg2pymc.data.readers.cells import Cells, Choices
 from admg2pymc.errors import InputWarning, listed
 
-Labels = Mapping[Hashable, str]  # of a column's values
+Labels = Mapping[Any, str]  # of a column's values
 
 
 def read_parquet(path: str | os.PathLike[str], choices: Choices) -> Cells:
