@@ -154,15 +154,12 @@ def _agree(fits: list[float]) -> bool:
     return len(fits) >= _FEWEST_STARTS and sorted(fits)[-_AGREEING_STARTS] > max(fits) - _SAME_FIT_NATS
 
 
-def quick_misfit(component: Component, table: CountTable, bound: float, rng: np.random.Generator) -> float:
-    """The negative log-likelihood that EM reaches, or `bound`, the least possible, if it comes near that."""
+def quick_fit(component: Component, table: CountTable, bound: float, rng: np.random.Generator) -> float:
+    """The log-likelihood that EM reaches, or `bound`, the most possible, if it comes near that."""
     states = max(_FEWEST_STATES, round(_QUICK_JOINT_STATES ** (1 / len(component.causes))))
-    plan = plan_component(
-        component, table, LatentClass(min(states, math.prod(table.sizes(component.variables))))
-    )
+    values = math.prod(table.sizes(component.variables)) * len(table.regimes)
+    plan = plan_component(component, table, LatentClass(min(states, values)))
     if not plan.latents:
         return bound
-    misfit = -em.maximise(
-        lay_out(plan), _QUICK, rng, lambda fits: -max(fits) < bound + _NEAR_BOUND_NATS
-    ).height
-    return bound if misfit < bound + _NEAR_BOUND_NATS else misfit
+    height = em.maximise(lay_out(plan), _QUICK, rng, lambda fits: max(fits) > bound - _NEAR_BOUND_NATS).height
+    return bound if height > bound - _NEAR_BOUND_NATS else height

@@ -3,54 +3,76 @@
 from __future__ import annotations
 
 import math
-from functools import cache
+from collections.abc import Iterable
 
 import numpy as np
 
 from admg2pymc.compiler.plan import Plan
-from admg2pymc.data.table import CountTable
-from admg2pymc.graph.masks import MaskGraph, bits, masks_of, maximal, names_in
+from admg2pymc.data.table import MISSING, CountTable
+from admg2pymc.graph.masks import MaskGraph, bits, connected, masks_of, maximal, names_in
 
-_MOST_REORDERED = 8  # members of a district whose every order is tried
+_MOST_REORDERED = 8  # members of overlapping districts whose every order is tried
+
+_Factor = tuple[int, int]  # a district, and the regimes that have its factor
 
 
 def markov_bound(plan: Plan) -> float:
-    """No model's log-likelihood is higher. Each regime is bounded alone, and incomplete rows are left out."""
-    data, nodes = plan.data, plan.data.variables
-    parents = {own.name: own.parents for own in plan.tables}
-    (members,) = masks_of([parents], nodes)
+    """No model's log-likelihood is higher."""
+    nodes, parents = plan.data.variables, {own.name: own.parents for own in plan.tables}
     graph = MaskGraph(
         masks_of((parents.get(name, ()) for name in nodes), nodes),
         maximal(masks_of((own.members for own in plan.latents), nodes)),
     )
-    complete, bounds = (data.codes >= 0).all(axis=1), []
-    for names, targets in zip(data.regimes, masks_of(data.regimes, nodes), strict=True):
-        within = np.all([data.is_set(name) == (name in names) for name in nodes], axis=0)
-        bounds.append(_bound(graph, members & ~targets, data.select(within & complete)))
-    return math.fsum(bounds)
+    return MarkovBounds(plan.data).of(graph, *masks_of([parents], nodes))
 
 
-def _bound(graph: MaskGraph, members: int, data: CountTable) -> float:
+class MarkovBounds:
     """A district's factor is that of a childless member given the rest, times those of the rest (Tian and Pearl 2002).
 
-    No conditional distribution fits better than the data's own, whichever member is taken.
+    No conditional distribution fits better than the data's own, whichever member is taken. A factor is the same in
+    every regime that has it. Incomplete rows are left out.
     """
 
-    @cache
-    def n_log_n(variables: int) -> float:
-        counts = np.bincount(data.groups(names_in(variables, data.variables)), data.counts)
-        return float(counts @ np.log(counts))
+    def __init__(self, table: CountTable) -> None:
+        self._table, self._targets = table, masks_of(table.regimes, table.variables)
+        flags = table.intervened
+        self._regime = table.groups(()) if flags is None else np.unique(flags, axis=0, return_inverse=True)[1]
+        self._counts = table.counts * (table.codes != MISSING).all(axis=1)
+        self._sums: dict[tuple[int, int], float] = {}
+        self._bounds: dict[tuple[object, ...], float] = {}
 
-    @cache
-    def of_district(district: int) -> float:
-        tail = graph.parents_of(district)
-        childless = list(bits(district & ~tail))
-        if district.bit_count() > _MOST_REORDERED:
-            childless = [max(childless, key=lambda v: len(graph.districts(district ^ 1 << v)))]
-        whole = district | tail
-        return min(n_log_n(whole) - n_log_n(whole ^ 1 << v) + of_all(district ^ 1 << v) for v in childless)
+    def of(self, graph: MaskGraph, members: int) -> float:
+        regimes = enumerate(self._targets)
+        return self._of_all(
+            graph, [(own, 1 << k) for k, t in regimes for own in graph.districts(members & ~t)]
+        )
 
-    def of_all(variables: int) -> float:
-        return math.fsum(map(of_district, graph.districts(variables)))
+    def _of_all(self, graph: MaskGraph, factors: Iterable[_Factor]) -> float:
+        pooled: dict[int, int] = {}
+        for district, regimes in factors:
+            pooled[district] = pooled.get(district, 0) | regimes
+        return math.fsum(
+            self._of_overlapping(graph, members, sorted(own for own in pooled.items() if own[0] & members))
+            for members in connected(tuple(pooled))
+        )
 
-    return of_all(members) if len(data.counts) else 0.0
+    def _of_overlapping(self, graph: MaskGraph, members: int, factors: list[_Factor]) -> float:
+        causes = maximal(cause & members for cause in graph.causes)
+        if (key := (*factors, *(graph.parents[v] for v in bits(members)), causes)) not in self._bounds:
+            *others, (district, regimes) = factors  # the greatest mask lies inside no other
+            tail = graph.parents_of(district)
+            rests = {v: graph.districts(district ^ 1 << v) for v in bits(district & ~tail)}
+            many = sum(own.bit_count() for own, _ in factors) > _MOST_REORDERED
+            self._bounds[key] = self._n_log_n(district | tail, regimes) + min(
+                self._of_all(graph, [*others, *((rest, regimes) for rest in rests[v])])
+                - self._n_log_n((district | tail) ^ 1 << v, regimes)
+                for v in ([max(rests, key=lambda v: len(rests[v]))] if many else rests)
+            )
+        return self._bounds[key]
+
+    def _n_log_n(self, variables: int, regimes: int) -> float:
+        if (variables, regimes) not in self._sums:
+            groups = self._table.groups(names_in(variables, self._table.variables))
+            counts = np.bincount(groups, self._counts * np.isin(self._regime, list(bits(regimes))))
+            self._sums[variables, regimes] = float(counts @ np.log(counts + (counts == 0)))
+        return self._sums[variables, regimes]

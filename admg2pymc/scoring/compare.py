@@ -102,7 +102,9 @@ def compare(
             results, tabulate(data, variables, counts, missing, intervened, weights) if given else None
         )
         # The fits take no seed from the call, so finished scores get the same verdicts every time.
-        witness = Witness(table, sampling.seed if criterion == "bic" else 0, thorough=criterion == "bic")
+        witness = (
+            Witness(table, sampling.seed, "thorough") if criterion == "bic" else Witness(table, 0, "usual")
+        )
         entries = {name: _entry(result, witness) for name, result in results.items()}
         with watching(max_time and (1 - _VERDICTS_SHARE) * max_time):
             if saturated:

@@ -5,20 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from admg2pymc.compiler.assumptions import Restrictions, restrictions_of
-from admg2pymc.compiler.gaps import blocks, districts
+from admg2pymc.compiler.gaps import blocks
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import describe
 from admg2pymc.data.table import MISSING, CountTable, number_rows
 from admg2pymc.graph.admg import ADMG, Component, Names
 from admg2pymc.graph.dimension import dimension
-from admg2pymc.graph.masks import MaskGraph, mask_of, masks_of
-from admg2pymc.inference.best_fit import BestFit, best_fit, maximum_likelihood_of, rough_fit
-from admg2pymc.inference.fit_bounds import markov_bound
+from admg2pymc.graph.masks import Part, bits, mask_of, masks_of, names_in
+from admg2pymc.inference.best_fit import BestFit, best_fit, maximum_likelihood_of, quick_fit, rough_fit
+from admg2pymc.inference.fit_bounds import MarkovBounds
 from admg2pymc.priors import Canonical, LatentClass
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.scoring.rank import free_parameters, jacobian_rank
@@ -48,6 +48,9 @@ class Model:
         assumed: Restrictions | None = None,
     ) -> None:
         self.block, self._data, self._states, self._assumed = block, data, states, assumed
+        nodes = data.table.variables
+        (self._members,) = masks_of([block.members], nodes)
+        self._graph = Part(self._members, masks_of(block.parents, nodes), masks_of(block.causes, nodes)).graph
 
     @cached_property
     def plan(self) -> Plan:
@@ -59,16 +62,25 @@ class Model:
     @cached_property
     def bound(self) -> float:
         """No fit is higher. It comes in closed form, and knows of no inequality."""
-        return markov_bound(self.plan)
+        return self._data.bounds.of(self._graph, self._members)
+
+    @cached_property
+    def quick_fit(self) -> float:
+        """What two short runs of EM reach, or `bound` if they come near that."""
+        if not self.block.causes:
+            return self.bound
+        return quick_fit(self.block, self._data.table, self.bound, stream(self._data.seed, "fit", self.block))
 
     @cached_property
     def fit(self) -> Fit:
+        if self._data.effort == "quick" and len(self.block.causes) != 1:
+            return Fit(self.quick_fit, self.quick_fit)
         if not self._states:
             best = maximum_likelihood_of(self.block, self._data.table, self._assumed, self._data.seed)
             upper = best.loglik if best.converged else best.upper
             return Fit(best.loglik, upper, self._excused(best), best.converged)
         rng = stream(self._data.seed, "bic", self.block.members)
-        if self._data.thorough:
+        if self._data.effort == "thorough":
             loglik, converged = best_fit(self.plan, rng)
             return Fit(loglik, loglik if converged else self.bound, converged=converged)
         loglik, upper = rough_fit(self.plan, rng)
@@ -91,56 +103,43 @@ class Model:
 
     def dimension(self) -> int:
         """With every declared level, as BIC counts it."""
-        table = self._data.table
-        return (
-            jacobian_rank(self.plan)
-            if self._states
-            else self._unrestricted(self.block, table.sizes(table.variables))
-        )
+        if self._states:
+            return jacobian_rank(self.plan)
+        return self._unrestricted(self._members, self._data.table.sizes(self._data.table.variables))
 
     @cached_property
     def parameters(self) -> int:
         """The dimension, less the levels that never occur. For many latent classes it is a plain count."""
         if not self._states:
-            return self._unrestricted(self.block, self._data.sizes)
-        count = free_parameters(self.plan)
-        return (
-            jacobian_rank(self.plan)
-            if count <= _QUICK_RANK
-            else min(count, self._data.cells(self.block.variables))
-        )
+            return self._unrestricted(self._members, self._data.sizes)
+        if (count := free_parameters(self.plan)) <= _QUICK_RANK:
+            return jacobian_rank(self.plan)
+        return min(count, self._data.cells(self._members | self._graph.parents_of(self._members)))
 
-    def _unrestricted(self, block: Component, sizes: Sequence[int]) -> int:
-        nodes, parents = self._data.table.variables, dict(zip(block.members, block.parents, strict=True))
-        graph = MaskGraph(
-            masks_of((parents.get(name, ()) for name in nodes), nodes), masks_of(block.causes, nodes)
-        )
-        varying, (members,) = (
-            mask_of(v for v, size in enumerate(sizes) if size > 1),
-            masks_of([parents], nodes),
-        )
-        return dimension(graph.induced(varying), members & varying, sizes, self._data.regimes)
+    def _unrestricted(self, members: int, sizes: Sequence[int]) -> int:
+        varying = mask_of(v for v, size in enumerate(sizes) if size > 1)
+        return dimension(self._graph.induced(varying), members & varying, sizes, self._data.regimes)
 
-    def _tables(self) -> Iterator[tuple[Sequence[str], float]]:
+    def _tables(self) -> Iterator[tuple[int, float]]:
         """The observed parents of each table, and the parameters in one of its rows."""
+        data = self._data
         if self._states:
             for table in self.plan.tables:
-                yield table.parents, math.prod(table.latent_sizes) * (self._data.cells([table.name]) - 1)
+                parents, child = masks_of([table.parents, [table.name]], data.table.variables)
+                yield parents, math.prod(table.latent_sizes) * (data.cells(child) - 1)
             return
-        for district in districts(self.block):
-            outside = sorted(set(district.variables) - set(district.members))
-            yield outside, self._unrestricted(district, self._data.sizes) / self._data.cells(outside)
+        for district in self._graph.districts(self._members):
+            outside = self._graph.parents_of(district) & ~district
+            yield outside, self._unrestricted(district, data.sizes) / data.cells(outside)
 
     @cached_property
     def _exposure(self) -> tuple[float, float]:
         """The parameters in the rows that occur, and in those with fewer tempered observations than parameters."""
-        table, exposed, thin = self._data.table, 0.0, 0.0
+        exposed, thin = 0.0, 0.0
         for parents, parameters in self._tables():
-            tempered = np.bincount(table.groups(parents), table.counts) / math.log(table.n)
-            exposed, thin = (
-                exposed + parameters * len(tempered),
-                thin + parameters * (tempered < parameters).sum(),
-            )
+            tempered = self._data.tempered_counts(parents)
+            exposed += parameters * len(tempered)
+            thin += parameters * (tempered < parameters).sum()
         return exposed, thin
 
     @property
@@ -179,24 +178,34 @@ class Saturated(Model):
     def fit(self) -> Fit:
         return Fit(self.bound, self.bound)
 
-    def _unrestricted(self, block: Component, sizes: Sequence[int]) -> int:
-        size = dict(zip(block.members, sizes, strict=True))
-        return sum(
-            math.prod(sizes) - math.prod(size[v] for v in targets) for targets in self._data.table.regimes
-        )
+    def _unrestricted(self, members: int, sizes: Sequence[int]) -> int:
+        return sum(math.prod(sizes) - math.prod(sizes[v] for v in bits(own)) for own in self._data.regimes)
 
 
 class Witness:
-    """Hands out the models of graphs on one table. Graphs that share a block share its model, and so its fit."""
+    """Hands out the models of graphs on one table. Graphs that share a block share its model, and so its fit.
 
-    def __init__(self, table: CountTable, seed: int, thorough: bool = False) -> None:
-        self.table, self.seed, self.thorough = table, seed, thorough
-        self.regimes = masks_of(table.regimes, table.variables)
+    Args:
+        effort: For fits that are no convex problem. A search makes hundreds, and BIC reports their values.
+    """
+
+    def __init__(self, table: CountTable, seed: int, effort: Literal["quick", "usual", "thorough"]) -> None:
+        self.table, self.seed, self.effort = table, seed, effort
+        self.regimes, self.bounds = masks_of(table.regimes, table.variables), MarkovBounds(table)
         self.sizes = [len(np.unique(column[column != MISSING])) for column in table.codes.T]
         self._models: dict[tuple[object, ...], Model] = {}
+        self._tempered: dict[int, np.ndarray] = {}
 
-    def cells(self, variables: Sequence[str]) -> int:
-        return math.prod(self.sizes[self.table.variables.index(name)] for name in variables)
+    def cells(self, variables: int) -> int:
+        """The joint values of some variables, less the levels that never occur."""
+        return math.prod(self.sizes[v] for v in bits(variables))
+
+    def tempered_counts(self, variables: int) -> np.ndarray:
+        """Of each joint value that occurs, as WBIC weighs them."""
+        if variables not in self._tempered:
+            groups = self.table.groups(names_in(variables, self.table.variables))
+            self._tempered[variables] = np.bincount(groups, self.table.counts) / math.log(self.table.n)
+        return self._tempered[variables]
 
     def of_graph(
         self, graph: ADMG, states: States | None = None, assume: Sequence[str] = ()

@@ -2,24 +2,27 @@
 
 This is Algorithm 1 of Bellot, Zhang and Bareinboim (2024), made lazy. A climb takes a component that has
 not been sampled at its BIC. The graphs that then look able to win are sampled, and the climbs
-are repeated until they turn up no further such graph.
+are repeated until they turn up no further such graph. The result is the simplest graph that is not `worse` by
+the rule of `compare`.
 """
 
 from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from admg2pymc.discovery.canonical.classes import Classes
 from admg2pymc.discovery.canonical.estimates import parts
+from admg2pymc.discovery.canonical.standings import Standings
 from admg2pymc.discovery.canonical.wbic import PILOT, Scores
 from admg2pymc.discovery.result import Findings, Nats
-from admg2pymc.discovery.rivals import for_causes, reachable
+from admg2pymc.discovery.rivals import for_causes
+from admg2pymc.errors import InputWarning, option
 from admg2pymc.graph.edits import additions, complexity, link_changes, with_causes
 from admg2pymc.graph.equivalence import steps
-from admg2pymc.graph.equivalence.inclusion import proven_inside
-from admg2pymc.graph.equivalence.witnesses import differ_locally
 from admg2pymc.graph.masks import MaskGraph, bits
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.priors import Canonical, is_unrestricted
@@ -33,6 +36,7 @@ _SPREAD = 400  # graphs
 _SLACK_NATS = 2.0  # by which a sampled score may beat its BIC
 _PATIENCE = 30  # pilot runs that leave the choice as it is
 _LONG_PATIENCE = 150  # the same, for graphs that promise to beat the leader outright
+_SECOND_LOOKS = 60  # graphs that are fitted, though their scores look too high, in search of ties
 _TARGETS = (0.5, 0.25)  # the error of each component that decides the choice, then of those still in doubt
 _ERRATIC_NATS = 3.0  # a pilot run with a larger error than this has not found the posterior
 
@@ -43,58 +47,69 @@ class CanonicalSearch:
     def __init__(self, scores: Scores, prior: Canonical, rules: Rules, seed: int) -> None:
         self._scores, self._prior, self._rules = scores, prior, rules
         self._rng = stream(seed, "restarts")
-        # Equivalent graphs have the same model only if the hidden causes are unrestricted.
-        self._unrestricted = is_unrestricted(prior)
-        self._start = with_causes(MaskGraph(rules.required, ()), (), rules.required_pairs)
-        self._guesses = {self._start: self._guess(self._start)}
+        self._classes = Classes(rules, scores.witness.regimes, is_unrestricted(prior))
+        self._standings = Standings(scores, rules, is_unrestricted(prior))
+        self._guess, self._scored = self._standings.guess, self._standings.scored
+        self._least = self.start = with_causes(MaskGraph(rules.required, ()), (), rules.required_pairs)
+        self._guesses: dict[MaskGraph, float] = {}
         self._neighbours: dict[MaskGraph, list[MaskGraph]] = {}
-        self._delegates: dict[MaskGraph, MaskGraph] = {}
-        self._scored: dict[MaskGraph, None] = {}
-        self._joined: dict[MaskGraph, MaskGraph] = {}
+        self._unscored_ties: list[MaskGraph] = []
         self._fruitless = 0.0
 
     def run(self) -> None:
-        self._climb(self._start)
+        standings = self._standings
+        for start in dict.fromkeys([self.start, self._least]):
+            self._guesses[start] = self._guess(start)
+            self._climb(start)
         for _ in range(_RESTARTS):
             self._climb(self._shaken(min(self._guesses, key=self._guesses.__getitem__)))
+        if self.start != self._least:
+            self._score(self._classes.delegate(self.start))
         climbed: set[MaskGraph] = set()
         while True:
             self._sample_candidates()
-            while self._sharpen():
+            while self._sharpen() or self._score_a_simpler_tie():
                 tick("sampling close rivals")
-            self._guesses = {g: self._guess(self._delegates.get(g, g)) for g in self._guesses}
-            if not (starts := sorted({self._leader(), self._choice()} - climbed)):
+            self._guesses = {g: self._guess(self._classes.known_delegate(g)) for g in self._guesses}
+            if not (starts := sorted({standings.leader(), self._choice()} - climbed)):
                 break
             for graph in starts:
                 for start in (graph, *(self._shaken(graph) for _ in range(_RESTARTS // 4))):
                     self._climb(start)
             self._spread(_SPREAD // 4 if climbed else _SPREAD)
             climbed.update(starts)
-        graph = self._choice()
-        for change in filter(self._rules.permits, link_changes(graph)):
+        self._unscored_ties = list(self._second_look(sorted(self._guesses, key=self._rank)))
+        for change in filter(self._rules.permits, link_changes(self._choice())):
             tick("changing each edge")
-            self._scores.sample(parts(self._delegate(change)), PILOT)
+            self._scores.sample(parts(self._classes.delegate(change)), PILOT)
 
     def findings(self) -> Findings:
-        scores, odds = self._scores, self._rules.log_odds
-        graph = self._choice() if self._scored else self._delegate(min(self._guesses, key=self._guess))
+        scores, standings, classes = self._scores, self._standings, self._classes
+        seen = [self.start, *self._guesses]
+        graph = self._choice() if self._scored else classes.delegate(min(seen, key=self._guess))
         prior = for_causes(self._prior, [self._rules.names(cause) for cause in _exogenous(graph)])
         if not self._scored:
-            return Findings(graph, Nats(self._guess(graph), math.nan), prior, self._equivalents([graph]), {})
-        changes = {}
-        for change in filter(self._rules.permits, link_changes(graph)):
-            if scores.is_sampled(delegate := self._delegate(change)):
-                difference = scores.difference(delegate, graph)
-                changes[change] = Nats(difference.value - odds(change) + odds(graph), difference.error)
-        tied = self._tied(graph)
-        tied += [joined for joined, delegate in self._joined.items() if delegate in tied]
+            return Findings(graph, Nats(self._guess(graph), math.nan), prior, classes.members([graph]), {})
+        if any(model.is_sparse for model in scores.models(standings.leader())):
+            warnings.warn(
+                "WBIC is no approximation of the evidence with so few observations a parameter, so it leaves many "
+                f"graphs unresolved, and this is the simplest; use {option('prior', 'LatentClass')}, or merge levels",
+                InputWarning,
+                stacklevel=3,
+            )
+        changes = {
+            change: Nats(gap.value + self._rules.log_odds(delegate) - self._rules.log_odds(change), gap.error)
+            for change in filter(self._rules.permits, link_changes(graph))
+            if scores.is_sampled(delegate := classes.delegate(change))
+            and (gap := standings.gap(delegate, graph))
+        }
         objective = Nats(self._guess(graph), scores.wbic(graph).error)
-        rivals = self._equivalents([graph, *tied])
-        unsettled = not (scores.converged(graph) and scores.converged(self._leader()))
+        rivals = classes.members([graph, *standings.standing(), *self._unscored_ties])
+        unsettled = not (scores.converged(graph) and scores.converged(standings.leader()))
         return Findings(graph, objective, prior, rivals, changes, unsettled)
 
-    def _guess(self, graph: MaskGraph) -> float:
-        return self._scores.best_guess(graph) - self._rules.log_odds(graph)
+    def _choice(self) -> MaskGraph:
+        return self._standings.simplest(self._standings.standing())
 
     def _moves(self, graph: MaskGraph) -> list[MaskGraph]:
         """Add, remove, reverse or retype an edge, grow or shrink a cause, or step to an equivalent graph."""
@@ -131,27 +146,6 @@ class CanonicalSearch:
                 graph = moves[self._rng.integers(len(moves))]
         return graph
 
-    def _equivalents(self, graphs: list[MaskGraph]) -> list[MaskGraph]:
-        return reachable(graphs, steps.all_steps, self._rules) if self._unrestricted else graphs
-
-    def _delegate(self, graph: MaskGraph) -> MaskGraph:
-        """The one graph that is scored for a class of equivalent ones: the most believed, then the simplest.
-
-        Their scores differ only through the prior, and that should not pick between them.
-        """
-        if graph not in self._delegates:
-            members = self._equivalents([graph])
-            known = [self._delegates[member] for member in members if member in self._delegates]
-            delegate = min([*members, *known], key=self._preference)
-            self._delegates.update((member, delegate) for member in members if member not in self._delegates)
-        return self._delegates[graph]
-
-    def _preference(self, graph: MaskGraph) -> tuple[float, tuple[int, int], MaskGraph]:
-        return -round(self._rules.log_odds(graph), 9), complexity(graph), graph
-
-    def _size(self, graph: MaskGraph) -> tuple[int, int, int]:
-        return self._scores.parameters(graph), *complexity(graph)
-
     def _sample_candidates(self) -> None:
         """Fit, and then sample, the graphs seen that might win or tie: the simple and promising ones first.
 
@@ -164,34 +158,53 @@ class CanonicalSearch:
             if self._guess(graph) > limit:
                 continue
             tick(f"scoring graph {len(self._scored) + 1}")
-            graph = self._delegate(graph)
+            graph = self._classes.delegate(graph)
             if graph in self._scored or self._guess(graph) > limit:
                 continue
             if self._scores.fit(graph) or self._rank(graph) > rank:
                 heapq.heappush(queue, (self._rank(graph), graph))
                 continue
-            if self._joins_a_scored_class(graph):
+            size = self._scores.parameters(graph)
+            if self._classes.join(graph, (g for g in self._scored if self._scores.parameters(g) == size)):
                 continue
             work = self._scores.work(graph)
-            self._scores.sample(parts(graph), PILOT)
-            self._scored[graph] = None
-            self._fruitless = 0 if self._choice() == graph else self._fruitless + work
+            self._score(graph)
+            chosen = self._standings.simplest(self._standings.level()) == graph
+            self._fruitless = 0 if chosen else self._fruitless + work
             limit = self._limit()
 
-    def _joins_a_scored_class(self, graph: MaskGraph) -> bool:
-        """Hand the graph's class to a delegate that is equivalent by a longer proof than single steps."""
-        for other in self._scored if self._unrestricted else ():
+    def _score(self, graph: MaskGraph) -> None:
+        self._scores.sample(parts(graph), PILOT)
+        self._scored[graph] = None
+
+    def _second_look(self, graphs: Iterable[MaskGraph]) -> Iterator[MaskGraph]:
+        """The delegates that were never scored, but are not worse whatever their scores: the fits do not agree."""
+        standings, looked = self._standings, set(self._scored)
+        judges, last = standings.judges(standings.standing()), len(looked) + _SECOND_LOOKS
+        for graph in graphs:
+            tick("fitting close rivals")
+            if len(looked) >= last:
+                break
             if (
-                self._preference(other) < self._preference(graph)
-                and self._scores.parameters(other) == self._scores.parameters(graph)
-                and not differ_locally(graph, other)
-                and proven_inside(graph, other)
-                and proven_inside(other, graph)
+                not standings.is_worse(graph, judges, quick=True)
+                and (own := self._classes.delegate(graph)) not in looked
             ):
-                self._delegates |= {g: other for g, delegate in self._delegates.items() if delegate == graph}
-                self._joined[graph] = other
-                return True
-        return False
+                looked.add(own)
+                if not standings.is_worse(own, judges):
+                    yield own
+
+    def _score_a_simpler_tie(self) -> bool:
+        """The prior can put a graph too far behind to be sampled, though it fits as well and is simpler."""
+        choice, size = self._choice(), self._standings.size
+        simpler = sorted(
+            (size(graph), guess, graph)
+            for graph, guess in self._guesses.items()
+            if size(graph) < size(choice)
+        )
+        if graph := next(self._second_look(graph for *_, graph in simpler), None):
+            self._score(graph)
+            return True
+        return self._scores.sample(parts(choice), _TARGETS[0])
 
     def _rank(self, graph: MaskGraph) -> float:
         return self._guess(graph) + sum(complexity(graph))
@@ -201,33 +214,21 @@ class CanonicalSearch:
         if not self._scored:
             return math.inf
         if self._fruitless >= _PATIENCE:
-            return self._guess(self._leader()) - _SLACK_NATS
-        return self._pessimism(self._leader()) + TIE_NATS + _SLACK_NATS
-
-    def _pessimism(self, graph: MaskGraph) -> float:
-        return self._guess(graph) + 2 * self._scores.wbic(graph).error
-
-    def _leader(self) -> MaskGraph:
-        """The best graph, where luck in a short run counts for nothing."""
-        return min(self._scored, key=self._pessimism)
-
-    def _behind(self, leader: MaskGraph) -> dict[MaskGraph, Nats]:
-        """How far each scored graph is behind this one."""
-        odds = self._rules.log_odds
-        differences = {graph: self._scores.difference(graph, leader) for graph in self._scored}
-        return {g: Nats(d.value - odds(g) + odds(leader), d.error) for g, d in differences.items()}
+            return self._guess(self._standings.leader()) - _SLACK_NATS
+        return self._standings.pessimism(self._standings.leader()) + TIE_NATS + _SLACK_NATS
 
     def _sharpen(self) -> bool:
         """Sample more where Monte Carlo error could change the choice, and say if there was such a place."""
-        leader, scores, (fine, finest) = self._leader(), self._scores, _TARGETS
+        standings, scores, (fine, finest) = self._standings, self._scores, _TARGETS
+        leader, size = standings.leader(), standings.size
         if scores.sample(parts(leader), fine):
             return True
-        choice, behind = self._choice(), self._behind(leader)
-        for graph, gap in sorted(behind.items(), key=lambda item: (self._size(item[0]), item[1])):
+        choice, behind = standings.simplest(standings.level()), standings.behind(leader)
+        for graph, gap in sorted(behind.items(), key=lambda item: (size(item[0]), item[1])):
             # A simpler graph has only to tie with the leader, but one as simple must beat the choice.
-            only_to_tie = graph == choice or self._size(graph) < self._size(choice)
+            only_to_tie = graph == choice or size(graph) < size(choice)
             margin = gap.value - (TIE_NATS if only_to_tie else behind[choice].value)
-            close = self._size(graph) <= self._size(choice) and margin < 3 * gap.error
+            close = size(graph) <= size(choice) and margin < 3 * gap.error
             stuck = gap.error > _ERRATIC_NATS and scores.bic(graph) < scores.bic(leader) - TIE_NATS
             if (close or stuck) and scores.sample(parts(graph), fine):
                 return True
@@ -236,24 +237,6 @@ class CanonicalSearch:
             if only_to_tie and 0 < margin < 3 * gap.error and scores.sample(unshared, finest):
                 return True
         return False
-
-    def _tied(self, leader: MaskGraph) -> list[MaskGraph]:
-        behind = sorted(self._behind(leader).items(), key=lambda item: item[1])
-        return [graph for graph, gap in behind if not gap.value >= TIE_NATS + 2 * gap.error]
-
-    def _choice(self) -> MaskGraph:
-        """The simplest of the tied graphs. Of several, the best; but not by a margin that may be noise."""
-        tied = self._tied(self._leader())
-        smallest = min(map(self._size, tied))
-        first, *others = (graph for graph in tied if self._size(graph) == smallest)
-        level = [
-            graph
-            for graph in others
-            if self._guess(graph) - self._guess(first) < 2 * self._scores.difference(graph, first).error
-        ]
-        return min(
-            [first, *level], key=lambda g: (round(self._scores.bic(g) - self._rules.log_odds(g), 6), g)
-        )
 
 
 def _exogenous(graph: MaskGraph) -> Iterator[int]:

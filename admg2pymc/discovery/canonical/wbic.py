@@ -18,6 +18,7 @@ from admg2pymc.inference.settings import Sampling
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.priors import Canonical
 from admg2pymc.scoring.component import score_groups
+from admg2pymc.scoring.witness import Model, Witness
 
 # A pilot run, by short plain chains: about a twentieth of the work of a score, and good to a few nats.
 PILOT = math.inf
@@ -34,14 +35,18 @@ class Sampled(NamedTuple):
 class Scores:
     def __init__(self, table: CountTable, prior: Canonical, rules: Rules, sampling: Sampling) -> None:
         self._table, self._prior, self._rules, self._sampling = table, prior, rules, sampling
-        self._bics = Bics(table, rules, sampling.seed)
+        self.witness = Witness(table, sampling.seed, "quick")
+        self._bics = Bics(self.witness)
         self._sampled: dict[Part, Sampled] = {}
 
     def bic(self, graph: MaskGraph) -> float:
         return sum(self._bics[part] for part in parts(graph))
 
     def parameters(self, graph: MaskGraph) -> int:
-        return sum(map(self._bics.parameters, parts(graph)))
+        return sum(self._bics.model(part).parameters for part in parts(graph))
+
+    def models(self, graph: MaskGraph) -> frozenset[Model]:
+        return frozenset(map(self._bics.model, parts(graph)))
 
     def fit(self, graph: MaskGraph) -> bool:
         """Put the graph's best fit in its BIC, and say whether it needed that."""
@@ -59,6 +64,10 @@ class Scores:
 
     def is_sampled(self, graph: MaskGraph) -> bool:
         return all(part in self._sampled for part in parts(graph))
+
+    def is_possible(self, graph: MaskGraph) -> bool:
+        """As far as is known, whether it can be scored."""
+        return self.best_guess(graph) < math.inf
 
     def converged(self, graph: MaskGraph) -> bool:
         return all(self._sampled[part].converged for part in parts(graph))
