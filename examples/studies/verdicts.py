@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 import warnings
 from functools import partial
 
@@ -12,9 +11,10 @@ import pandas as pd
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
 from admg2pymc.inference.settings import Sampling
+from admg2pymc.scoring.bic import models_for_bic
 from admg2pymc.scoring.score import score_graphs
-from admg2pymc.scoring.verdicts import is_behind, parameters, shortfall
-from admg2pymc.scoring.witness import Witness
+from admg2pymc.scoring.verdicts import is_behind, parameters, shortfall, weigh
+from admg2pymc.scoring.witness import Saturated, Witness
 from examples import harness
 from examples.published import INSTRUMENT
 
@@ -49,7 +49,6 @@ FAMILIES = {
     "covariates, direct effect": ("A", f"{COVARIATES}{INSTRUMENT}; Z -> Y", [COVARIATES + INSTRUMENT]),
 }
 TABLES = ("full", "impossible cells", "recoded column")
-SIZES = (200, 1000, 10_000, 10**6)
 HIDDEN_STATES, RECODED_LEVELS, CLEAR_MISFIT = 4, 4, 20
 
 
@@ -82,52 +81,69 @@ def graphs_of(family, kind):
     return recoded, [ap.ADMG.parse(text) for text in (true, *rivals)]
 
 
-def trial(family, kind, n, seed, prior):
-    """A row for each rival that has no fewer parameters, compared with the true graph alone."""
-    start, (recoded, graphs) = time.process_time(), graphs_of(family, kind)
+def case_of(family, kind, n, seed):
+    recoded, graphs = graphs_of(family, kind)
     rng = np.random.default_rng([seed, n, list(FAMILIES).index(family), TABLES.index(kind)])
-    table = tabulate(random_table(graphs[0], recoded, kind, n, rng), None, "count")
-    true, *rivals = score_graphs(graphs, table, prior, Sampling(random_seed=seed))
+    return graphs, tabulate(random_table(graphs[0], recoded, kind, n, rng), None, "count")
+
+
+def by_fits_alone(family, kind, n, seed, prior):
+    """The worst case for the true graph, in which the prior puts it behind every rival. Nothing is sampled."""
+    graphs, table = case_of(family, kind, n, seed)
     witness = Witness(table, 0, "usual")
-    rankings = [(ap.compare({"true": true}, saturated=True).rename({"saturated": "rival"}), "saturated", 0.0)]
-    for rival in rivals:
-        own, other = witness.of_graph(rival.graph), witness.of_graph(true.graph)
-        if parameters(own) >= parameters(other):
-            rankings.append(
-                (ap.compare({"true": true, "rival": rival}), str(rival.graph), shortfall(own, other))
-            )
-    for ranking, rival, misfit in rankings:
+    true, *rivals = (models_for_bic(graph, prior, witness) for graph in graphs)
+    for rival in (*rivals, frozenset([Saturated(witness)])):
+        if parameters(rival) >= parameters(true):
+            yield {
+                "misfit": shortfall(rival, true),
+                "worse": weigh(true, rival, n).is_worse,
+                "rival worse": weigh(rival, true, n).is_worse,
+            }
+
+
+def by_compare(family, kind, n, seed, prior):
+    """A row for each rival that has no fewer parameters, compared with the true graph alone."""
+    graphs, table = case_of(family, kind, n, seed)
+    models = partial(models_for_bic, prior=prior, witness=Witness(table, 0, "usual"))
+    graphs = [graph for graph in graphs if parameters(models(graph)) >= parameters(models(graphs[0]))]
+    true, *rivals = score_graphs(graphs, table, prior, Sampling(target_mcse=1, random_seed=seed))
+    for rival in (*rivals, None):
+        ranking = ap.compare({"true": true} | ({"rival": rival} if rival else {}), saturated=not rival)
         yield {
-            **{"family": family, "table": kind, "n": n, "seed": seed, "rival": rival, "misfit": misfit},
-            "worse by the score alone": is_behind(ranking.delta["true"].item(), math.hypot(*ranking.mcse)),
+            "misfit": shortfall(models(rival.graph), models(true.graph)) if rival else 0.0,
+            "behind": is_behind(ranking.delta["true"].item(), math.hypot(*ranking.mcse)),
             "worse": ranking.verdict["true"] == "worse",
             "unresolved": ranking.verdict["true"] == "unresolved",
-            "rival worse": ranking.verdict["rival"] == "worse",
+            "rival worse": ranking.verdict.drop("true").item() == "worse",
             "reasons": ranking.reason.to_dict(),
-            "CPU s": (time.process_time() - start) / len(rankings),
         }
 
 
 def main():
     flags = harness.long_run_parser(__doc__)
-    flags.add_argument("--seeds", type=int, nargs=2, default=(101, 106), metavar=("FIRST", "LAST"))
+    flags.add_argument("--seeds", type=int, nargs=2, default=(101, 107), metavar=("FIRST", "LAST"))
+    flags.add_argument("--sizes", type=int, nargs="+", default=(200, 600, 2000), metavar="N")
+    flags.add_argument("--fits-alone", action="store_true", help=by_fits_alone.__doc__)
     flags.add_argument("--latent-class", action="store_true", help="score under LatentClass()")
     options = flags.parse_args()
-    seeds = range(options.seeds[0], options.seeds[1] + 1)
-    cases = [(*case, seed) for seed in seeds for case in itertools.product(FAMILIES, TABLES, SIZES)]
-    measure = partial(trial, prior=ap.LatentClass() if options.latent_class else ap.Canonical())
+    seeds, keys = range(options.seeds[0], options.seeds[1] + 1), ["family", "table", "n", "seed"]
+    cases = [(*case, seed) for seed in seeds for case in itertools.product(FAMILIES, TABLES, options.sizes)]
+    judge = by_fits_alone if options.fits_alone else by_compare
+    prior = ap.LatentClass() if options.latent_class else ap.Canonical()
+
+    def measure(*case):
+        return [dict(zip(keys, case, strict=True)) | row for row in judge(*case, prior)]
+
     with warnings.catch_warnings(action="ignore"):
         rows = harness.run_cases(measure, cases[: 1 if options.quick else None], options.record)
-    outcomes = ["worse by the score alone", "worse", "unresolved"]
-    models = rows.groupby(["family", "table", "n", "seed"], sort=False)[outcomes].any().assign(models=1)
+    true = rows.set_index(keys).filter(["behind", "worse", "unresolved"]).groupby(keys, sort=False).any()
     misfits = rows[rows["misfit"] >= CLEAR_MISFIT].assign(rivals=1)
-    for by in ("family", "table", "n"):
-        counts = models.groupby(by, sort=False).sum()
+    for by in keys[:3]:
+        counts = true.assign(graphs=1).groupby(by, sort=False).sum()
         counts = counts.join(misfits.groupby(by)[["rivals", "rival worse"]].sum()).fillna(0)
         harness.show(
             f"true graphs against any rival, and rivals that misfit by {CLEAR_MISFIT} nats", counts, 0
         )
-    print(f"{rows['CPU s'].sum():.0f} CPU seconds")
 
 
 if __name__ == "__main__":
