@@ -21,7 +21,7 @@ def models_for_bic(graph: ADMG, prior: Prior, witness: Witness) -> frozenset[Mod
             "BIC ignores priors, so it takes Canonical() or LatentClass(states=...), not a custom Canonical"
         )
     plans = plan_graph(graph, witness.table, prior)
-    return witness.of_graph(graph, {cause: states for plan in plans for cause, states in plan.states.items()})
+    return witness.of_graph(graph, prior, {cause: k for plan in plans for cause, k in plan.states.items()})
 
 
 def bic(models: Collection[Model], n: float) -> float:

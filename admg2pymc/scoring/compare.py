@@ -26,7 +26,7 @@ from admg2pymc.errors import (
 from admg2pymc.graph.admg import ADMG, as_graph, split
 from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.priors import Canonical, LatentClass, Prior, as_prior, is_custom
+from admg2pymc.priors import Canonical, Prior, as_prior, is_custom
 from admg2pymc.runtime.clock import OutOfTime, overtime, seconds_left, watching
 from admg2pymc.runtime.seeds import RandomSeed
 from admg2pymc.scoring.bic import bic, models_for_bic
@@ -196,7 +196,7 @@ def _entry(result: Score | Evidence, witness: Witness) -> Entry:
     parts, prior = result.components.values(), result.prior
     states = {cause: size for part in parts for cause, size in part.states.items()}
     assume = result.assume if isinstance(result, Score) else ()
-    models = witness.of_graph(result.graph, states if isinstance(prior, LatentClass) else None, assume)
+    models = witness.of_graph(result.graph, prior, states, assume)
     few_states = isinstance(prior, Canonical) and any(
         states.get(cause, enough) < enough for model in models for cause, enough in model.plan.states.items()
     )

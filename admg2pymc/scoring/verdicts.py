@@ -58,8 +58,10 @@ def weigh(
     own, other = own - other, other - own
     try:
         extra, sparse = parameters(own) - parameters(other), bool(sparse_models(own, other))
-        short = odds + _loglik(other) - (math.fsum(m.bound for m in own) if quick else _generous(own))
-        if short >= _margin(own, other, sparse):
+        short, margin = odds + _loglik(other) - math.fsum(m.bound for m in own), _margin(own, other, sparse)
+        if short < margin and not quick:
+            short = odds + _loglik(other) - _generous(own)
+        if short >= margin:
             return Finding.FITS_WORSE
         repays = -short >= _margin(other, own, False)
         charged = is_behind(short + extra * math.log(n) / 2, 0.0)
@@ -97,7 +99,7 @@ def _loglik(models: Set[Model]) -> float:
 
 
 def _generous(models: Set[Model]) -> float:
-    return math.fsum(model.fit.upper + model.fit.excused for model in models)
+    return math.fsum(model.generous for model in models)
 
 
 def _margin(own: Set[Model], other: Set[Model], sparse: bool) -> float:

@@ -19,7 +19,7 @@ from admg2pymc.graph.dimension import dimension
 from admg2pymc.graph.masks import Part, bits, mask_of, masks_of, names_in
 from admg2pymc.inference.best_fit import BestFit, best_fit, maximum_likelihood_of, quick_fit, rough_fit
 from admg2pymc.inference.fit_bounds import MarkovBounds
-from admg2pymc.priors import Canonical, LatentClass
+from admg2pymc.priors import MAX_CHOSEN_STATES, Canonical, LatentClass, Prior, setting_for
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.scoring.rank import free_parameters, jacobian_rank
 
@@ -46,8 +46,10 @@ class Model:
         data: Witness,
         states: States | None = None,
         assumed: Restrictions | None = None,
+        wider: Model | None = None,
     ) -> None:
         self.block, self._data, self._states, self._assumed = block, data, states, assumed
+        self._wider = wider  # the same with more states, where the prior chose them
         nodes = data.table.variables
         (self._members,) = masks_of([block.members], nodes)
         self._graph = Part(self._members, masks_of(block.parents, nodes), masks_of(block.causes, nodes)).graph
@@ -85,6 +87,14 @@ class Model:
             return Fit(loglik, loglik if converged else self.bound, converged=converged)
         loglik, upper = rough_fit(self.plan, rng)
         return Fit(loglik, min(upper, max(self.bound, loglik)))
+
+    @cached_property
+    def generous(self) -> float:
+        """The most that the graph can claim. States that the prior chose may grow, at a nat for each parameter."""
+        own = self.fit.upper + self.fit.excused
+        if self._wider is None or own > self.bound - 1:
+            return own
+        return max(own, self._wider.fit.upper - max(self._wider.parameters - self.parameters, 0))
 
     def _excused(self, best: BestFit) -> float:
         """A nat for each inequality past the first that binds. Each bends the fit in two contexts or more."""
@@ -208,16 +218,26 @@ class Witness:
         return self._tempered[variables]
 
     def of_graph(
-        self, graph: ADMG, states: States | None = None, assume: Sequence[str] = ()
+        self,
+        graph: ADMG,
+        prior: Prior | None = None,
+        states: States | None = None,
+        assume: Sequence[str] = (),
     ) -> frozenset[Model]:
+        """Under `LatentClass` the causes have `states`. Under any other prior they are unrestricted."""
         restrictions = restrictions_of(assume, graph, self.table.levels)
-        return frozenset(self.of_block(block, states, restrictions) for block in blocks(graph, self.table))
+        few = {}
+        if isinstance(prior, LatentClass) and states:
+            most = prior.max_states or MAX_CHOSEN_STATES
+            few = {c: (k, setting_for(prior.states, c) or min(k + k // 2, most)) for c, k in states.items()}
+        return frozenset(self._of_block(block, few, restrictions) for block in blocks(graph, self.table))
 
-    def of_block(
-        self, block: Component, states: States | None = None, restrictions: Restrictions | None = None
+    def _of_block(
+        self, block: Component, few: Mapping[Names, tuple[int, int]], restrictions: Restrictions
     ) -> Model:
-        own_states = {cause: states[cause] for cause in block.causes if states and cause in states}
-        assumed = {name: own for name, own in (restrictions or {}).items() if name in block.members}
+        states, more = ({cause: few[cause][k] for cause in block.causes if cause in few} for k in (0, 1))
+        assumed = {name: own for name, own in restrictions.items() if name in block.members}
         allowed = ((name, *(array.tobytes() for array in own)) for name, own in sorted(assumed.items()))
-        key = block, *own_states.items(), *allowed
-        return self._models.setdefault(key, Model(block, self, own_states, assumed))
+        wider = None if more == states else Model(block, self, more)
+        key = block, *states.values(), *more.values(), *allowed
+        return self._models.setdefault(key, Model(block, self, states, assumed, wider))
