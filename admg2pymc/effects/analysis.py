@@ -98,11 +98,11 @@ class Analysis:
 
     def by_graph(self) -> tuple[GraphEffect, ...]:
         rows = []
-        for (graph, probability, _), solver in zip(self._candidates, self._solvers, strict=True):
+        for (graph, probability, weight), solver in zip(self._candidates, self._solvers, strict=True):
             ranges = solver.ranges
             if isinstance(self._prior, LatentClass) and not ranges.identified:
                 ranges = ranges._replace(bounds=None, inner=None)
-            rows.append(GraphEffect(graph, probability, ranges, self._medians.get(solver, math.nan)))
+            rows.append(GraphEffect(graph, probability, weight, ranges, self._medians.get(solver, math.nan)))
         return tuple(rows)
 
     def _check(self, check: Callable[[ADMG], Check]) -> None:

@@ -106,10 +106,26 @@ class Worlds:
         return found[name]
 
 
+def simplified(query: Query, graph: ADMG, levels: Levels) -> Query:
+    """With 0 for each contrast of settings that reach no outcome, which then needs none of the graph."""
+    if not isinstance(query, Arithmetic):
+        return query
+    worlds, sides = Worlds(graph, levels), [simplified(own, graph, levels) for own in (query.left, query.right)]
+
+    def resolved(term: Query) -> object:
+        if isinstance(term, Expectation) and not term.given:
+            return worlds.source(term.response), term.response.variable
+        if isinstance(term, Probability) and not term.given:
+            return [(worlds.source(left), how, worlds.source(right)) for left, how, right in term.events]
+        return object()
+
+    return 0.0 if query.sign == "-" and resolved(sides[0]) == resolved(sides[1]) else Arithmetic(query.sign, *sides)
+
+
 def components_read(query: Query, graph: ADMG, table: CountTable) -> tuple[Component, ...]:
     """All that a query's value takes from the graph."""
     worlds = Worlds(graph, table.levels)
-    for term in queries.terms_of(query):
+    for term in queries.terms_of(simplified(query, graph, table.levels)):
         for response in queries.responses_of(term):
             worlds.source(response)
     read = {copy.variable for copy in worlds.copies}
@@ -132,7 +148,7 @@ def expand(query: Query, graph: ADMG, sample: Sample, restrictions: Restrictions
     components = components_read(query, graph, table)
     plans = [plan_of(component, table, restrictions) for component in components]
     expander = _Expander(graph, table.levels, plans)
-    expression = expander.expression(query)
+    expression = expander.expression(simplified(query, graph, table.levels))
     own = zip(components, plans, expander.positions, strict=True)
     read = [
         Block(

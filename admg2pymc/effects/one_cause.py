@@ -10,9 +10,9 @@ from scipy.sparse import coo_array, csr_array
 
 from admg2pymc.compiler.plan import NO_FACTOR
 from admg2pymc.effects.expansion import Block, as_events
-from admg2pymc.effects.programs import Constraints, Mixtures, Program, Solution, check_size, distinct, summing
+from admg2pymc.effects.programs import Constraints, Mixtures, Program, Solution, check_size, summing
 from admg2pymc.inference.mixtures import best_mixture
-from admg2pymc.inference.response_types import Types
+from admg2pymc.inference.response_types import Types, distinct
 
 
 class Columns(NamedTuple):
@@ -149,7 +149,7 @@ class _Simplex(Program):
 
 def _residual(counts: np.ndarray, total: np.ndarray, variance: np.ndarray, contexts: int) -> np.ndarray:
     """Bessel's correction. Without it, many small strata would each show too little spread."""
-    return counts * np.maximum(1 - contexts * variance / total**2, 0).round(12)
+    return counts * np.maximum(1 - contexts * variance / (total**2 + 1e-300), 0).round(12)
 
 
 def fitted_strata(block: Block, layouts: list[Layout]) -> Iterator[Stratum]:

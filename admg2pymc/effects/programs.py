@@ -11,7 +11,7 @@ from scipy.sparse import csc_array, csr_array
 
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.errors import SizeError, listed
-from admg2pymc.inference.response_types import Types
+from admg2pymc.inference.response_types import Types, distinct
 from admg2pymc.runtime.clock import seconds_left, tick
 
 MAX_CELLS = 1000  # in one stratum
@@ -158,7 +158,3 @@ def solved(
             return result
         tick()
     raise ArithmeticError(f"HiGHS could not solve a feasible program: {result.message}")
-
-
-def distinct(types: np.ndarray) -> np.ndarray:
-    return types[np.sort(np.unique(types, axis=0, return_index=True)[1])]

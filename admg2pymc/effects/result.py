@@ -25,6 +25,7 @@ _WIDTH = 100
 class GraphEffect(NamedTuple):
     graph: ADMG
     probability: float  # NaN without a posterior over graphs
+    weight: float  # its share of the draws
     ranges: Ranges
     median: float  # of its own posterior; NaN without draws
 
@@ -105,10 +106,10 @@ class Effect:
         """A row for each graph, with its own bounds, interval and posterior median.
 
         Over a `GraphPosterior` a row stands for all graphs that agree in what the query reads, and `probability`
-        is theirs together.
+        is theirs together. `weight` is its share of the mixture.
         """
         rows = [
-            {"graph": own.graph, "probability": own.probability}
+            {"graph": own.graph, "probability": own.probability, "weight": own.weight}
             | dict(zip(("low", "high"), own.ranges.bounds or (math.nan,) * 2, strict=True))
             | {"sharp": own.ranges.sharp, "identified": own.ranges.identified}
             | dict(
@@ -117,7 +118,7 @@ class Effect:
             | {"median": own.median}
             for own in self._graphs
         ]
-        return pd.DataFrame(rows).drop(columns=[] if self._is_mixture else ["probability"])
+        return pd.DataFrame(rows).drop(columns=[] if self._is_mixture else ["probability", "weight"])
 
     def __repr__(self) -> str:
         lines = [self.query, self._setting(), ""]
@@ -146,7 +147,8 @@ class Effect:
     def _setting(self) -> str:
         graphs = f"in {self.graph}" if len(self._graphs) == 1 else f"over {len(self._graphs)} graphs"
         if self._is_mixture:
-            graphs += f" ({sum(own.probability for own in self._graphs):.0%} of the posterior over graphs)"
+            held = sum(own.probability for own in self._graphs)
+            graphs += f" ({'a sample, with ' if held < 0.98 else ''}{held:.0%} of the posterior over graphs)"
         assuming = f", assuming {' and '.join(self.assume)}" if self.assume else ""
         return f"{graphs}{assuming}; {self._data.size_in_words()}"
 

@@ -22,6 +22,7 @@ from admg2pymc.errors import SizeError
 
 MAX_BUCKET = 2_000_000  # joint values of the entries that one step of the search for a type may list
 _LISTED_TERMS = 300_000
+_LOOSEST = 2.0  # temperature, in standard deviations of the prices
 
 
 class Types:
@@ -194,14 +195,16 @@ class _Elimination:
                 total += worth[entry].max()
             else:
                 worth[axes[-2]] += self._spread(worth[entry].max(axis=-1), axes[:-1], axes[-2])
-        # Going back, a beam keeps the partial types that have lost the least so far.
-        beam, lost = np.zeros((1, len(worth)), np.int64), np.zeros(1)
+        # Going back, the first type takes the best value of each entry, and the others draw theirs ever more
+        # loosely. The next best types would be too alike to be of use as columns.
+        drawn, rng = np.zeros((count, len(worth)), np.int64), np.random.default_rng(0)
+        looseness = _LOOSEST * prices.std() * np.linspace(0, 1, count)[:, None] ** 2
         for entry, axes in reversed(self._axes.items()):
-            options = np.broadcast_to(
-                worth[entry][tuple(beam.T[axes[:-1]])], (len(beam), self._shapes[entry][-1])
-            )
-            losses = (lost[:, None] + options.max(axis=1, keepdims=True) - options).ravel()
-            kept = np.argsort(losses, kind="stable")[: min(count, np.isfinite(losses).sum())]
-            beam, lost = beam[kept // options.shape[1]], losses[kept]
-            beam[:, entry] = kept % options.shape[1]
-        return float(total), beam + types.lowest
+            noise = looseness * rng.gumbel(size=(count, self._shapes[entry][-1]))
+            drawn[:, entry] = (worth[entry][tuple(drawn.T[axes[:-1]])] + noise).argmax(axis=1)
+        return float(total), distinct(drawn + types.lowest)
+
+
+def distinct(types: np.ndarray) -> np.ndarray:
+    """In their order."""
+    return types[np.sort(np.unique(types, axis=0, return_index=True)[1])]

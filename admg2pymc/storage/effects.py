@@ -37,6 +37,7 @@ def _encode_graph(own: GraphEffect) -> Record:
     return {name: span and list(map(encode_number, span)) for name, span in spans.items()} | {
         "graph": inputs.encode_graph(own.graph),
         "probability": encode_number(own.probability),
+        "weight": own.weight,
         "identified": own.ranges.identified,
         "median": encode_number(own.median),
     }
@@ -46,7 +47,7 @@ def _decode_graph(record: Record) -> GraphEffect:
     spans = {name: record[name] and tuple(map(float, record[name])) for name in _SPANS}
     ranges = Ranges(**spans, identified=record["identified"])
     graph = inputs.decode_graph(record["graph"])
-    return GraphEffect(graph, float(record["probability"]), ranges, float(record["median"]))
+    return GraphEffect(graph, float(record["probability"]), record["weight"], ranges, float(record["median"]))
 
 
 KINDS = {"effect": Kind(Effect, encode_effect, decode_effect)}

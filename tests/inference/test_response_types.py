@@ -30,7 +30,8 @@ def test_elimination_finds_the_best_of_all_types(seed, assume):
     types = Types.of(plan, plan.data)
     prices = np.random.default_rng(seed).normal(size=len(plan.data.counts))
     worth, found = response_types._Elimination(types).best(prices, 5)
-    assert prices @ types.holds(found) == pytest.approx(np.sort(prices @ types.listed[1])[::-1][:5])
+    assert prices @ types.holds(found)[:, 0] == pytest.approx((prices @ types.listed[1]).max())
+    assert len(set(map(tuple, found)) & set(map(tuple, types.listed[0]))) == len(found)
     assert worth == pytest.approx(types.best(prices)[0])
 
 
