@@ -110,7 +110,10 @@ def simplified(query: Query, graph: ADMG, levels: Levels) -> Query:
     """With 0 for each contrast of settings that reach no outcome, which then needs none of the graph."""
     if not isinstance(query, Arithmetic):
         return query
-    worlds, sides = Worlds(graph, levels), [simplified(own, graph, levels) for own in (query.left, query.right)]
+    worlds, sides = (
+        Worlds(graph, levels),
+        [simplified(own, graph, levels) for own in (query.left, query.right)],
+    )
 
     def resolved(term: Query) -> object:
         if isinstance(term, Expectation) and not term.given:
@@ -119,7 +122,11 @@ def simplified(query: Query, graph: ADMG, levels: Levels) -> Query:
             return [(worlds.source(left), how, worlds.source(right)) for left, how, right in term.events]
         return object()
 
-    return 0.0 if query.sign == "-" and resolved(sides[0]) == resolved(sides[1]) else Arithmetic(query.sign, *sides)
+    return (
+        0.0
+        if query.sign == "-" and resolved(sides[0]) == resolved(sides[1])
+        else Arithmetic(query.sign, *sides)
+    )
 
 
 def components_read(query: Query, graph: ADMG, table: CountTable) -> tuple[Component, ...]:

@@ -40,7 +40,9 @@ def test_the_three_answers_for_vitamin_a():
 
 
 def test_a_seed_fixes_the_draws_and_nothing_else_needs_one():
-    first, again, other = (whole("X -> Y", PAIR, prior=ap.LatentClass(), random_seed=s, **FEW) for s in (1, 1, 2))
+    first, again, other = (
+        whole("X -> Y", PAIR, prior=ap.LatentClass(), random_seed=s, **FEW) for s in (1, 1, 2)
+    )
     assert (draws_of(first) == draws_of(again)).all() and (draws_of(first) != draws_of(other)).all()
     assert (first.bounds, first.interval) == (other.bounds, other.interval)
 
@@ -49,18 +51,23 @@ def test_the_posterior_of_a_conjugate_effect_is_exact():
     effect = whole("X -> Y", binary("XY", [8, 2, 3, 7]), prior=ap.LatentClass())
     arms, draws = (beta(7.5, 3.5), beta(2.5, 8.5)), draws_of(effect)
     spread = np.hypot(*(arm.std() for arm in arms))
-    assert draws.mean() == pytest.approx(arms[0].mean() - arms[1].mean(), abs=4 * spread / np.sqrt(draws.size))
+    assert draws.mean() == pytest.approx(
+        arms[0].mean() - arms[1].mean(), abs=4 * spread / np.sqrt(draws.size)
+    )
     assert draws.std() == pytest.approx(spread, rel=0.05) and effect.bounds == pytest.approx((0.5, 0.5))
 
 
 def test_the_posterior_of_a_counterfactual_is_exact():
-    """With one state every unit responds alike, and with two the enumeration is still short."""
-    effect = whole("X -> Y", binary("XY", [3, 1, 1, 3]), "P(Y(X=1) > Y(X=0))", prior=ap.Canonical(1, states=2))
+    effect = whole(
+        "X -> Y", binary("XY", [3, 1, 1, 3]), "P(Y(X=1) > Y(X=0))", prior=ap.Canonical(1, states=2)
+    )
     # Both states are needed, with opposite values in each arm. Of a share w that gains, and 1 - w that loses,
     # the likelihood is w^6 (1 - w)^2; if one is always 0 and the other always 1, it is w^4 (1 - w)^4.
     gaining, constant = 1 / (9 * 28), 1 / (9 * 70)
     draws = draws_of(effect)
-    assert draws.mean() == pytest.approx(0.7 * gaining / (gaining + constant), abs=4 * draws.std() / np.sqrt(ess(draws)))
+    assert draws.mean() == pytest.approx(
+        0.7 * gaining / (gaining + constant), abs=4 * draws.std() / np.sqrt(ess(draws))
+    )
 
 
 def test_latent_classes_give_no_bounds_on_what_is_not_identified():
@@ -69,11 +76,10 @@ def test_latent_classes_give_no_bounds_on_what_is_not_identified():
     assert effect.interval == vitamin_a().interval and "few states" in " ".join(repr(effect).split())
 
 
+@pytest.mark.filterwarnings("ignore::admg2pymc.errors.ConvergenceWarning")
 def test_draws_of_several_causes_centre_on_an_identified_value():
     model = random_model("X -> Y; X <-> M; M <-> Y", np.random.default_rng(0))
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(ap.ConvergenceWarning)
-        effect = whole(model.graph, model.table(300), prior=ap.LatentClass(2), tune=50, **FEW)
+    effect = whole(model.graph, model.table(300), prior=ap.LatentClass(2), tune=50, **FEW)
     assert abs(np.median(draws_of(effect)) - model.value(AVERAGE)) < draws_of(effect).std()
 
 
@@ -174,7 +180,9 @@ def test_a_program_past_a_limit_is_refused(graph, levels):
         bounded(graph, rows.assign(count=1))
 
 
-@pytest.mark.parametrize("make", [an_effect, lambda: bounded("X -> Y; X <-> Y", PAIR, "1 / P(Y(X=1) > Y(X=0))")])
+@pytest.mark.parametrize(
+    "make", [an_effect, lambda: bounded("X -> Y; X <-> Y", PAIR, "1 / P(Y(X=1) > Y(X=0))")]
+)
 def test_a_saved_effect_reloads_equal(make, tmp_path):
     ap.save(effect := make(), tmp_path / "effect.json")
     assert_same(loaded := ap.load(tmp_path / "effect.json"), effect)

@@ -54,6 +54,12 @@ def a_fit():
     return ap.fit(GRAPH, DATA, prior=FEW_STATES, **SHORT)
 
 
+def an_effect():
+    query = f"P({quoted(OUTCOME)}({quoted(DOSE)}=10) = 1) / P({quoted(OUTCOME)}({quoted(DOSE)}=2) = 1)"
+    with warnings.catch_warnings(action="ignore"):
+        return ap.effect(GRAPH, DATA, query, **SHORT)
+
+
 MAKERS = {
     "score": lambda: ap.score(GRAPH, DATA, **SHORT),
     "score-pymc": lambda: ap.score(GRAPH, DATA, prior=ap.Canonical(exogenous=sparse_weights), **SHORT),
@@ -92,6 +98,9 @@ def numbers(result):
                 *result.cells()["probability"],
                 *profiles.values.flat,
             ]
+        case "Effect":
+            mean = float(result.idata.posterior["effect"].mean())
+            return [result.n, *result.bounds, *result.inner, *result.interval, mean]
         case "Evidence":
             return [result.n, result.log_evidence, result.mcse, result.learning_coefficient]
         case "Discovery":
