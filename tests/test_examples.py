@@ -28,6 +28,8 @@ HEADINGS = {
     "studies.posterior_calibration": "Brier scores",
     "studies.posterior_college": "most probable graphs",
     "studies.real_tables": "vitamin A: graph 232",
+    "studies.verdict_designs": "worse, weighted",
+    "studies.verdicts": "rivals that misfit by 20 nats",
 }
 
 

@@ -32,18 +32,19 @@ def comparison(ranking: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     lines = max(label.count("\n") + 1 for label in labels)
     ax = axes_or_new(ax, 7.5, 1 + (0.2 + 0.17 * lines) * len(labels))
     delta, error = ranking["delta"].to_numpy(float), 2 * ranking["mcse"].to_numpy(float)
+    error = np.where(np.isfinite(error), error, 0)  # a run that was cut short has none
     ax.axvspan(0, TIE_NATS, color=SKY, alpha=0.15, linewidth=0)
     for row, verdict in enumerate(ranking["verdict"]):
         ax.errorbar(delta[row], row, xerr=error[row], fmt="o", capsize=3, color=_VERDICT_COLORS[verdict])
     _name_rows(ax, labels)
-    notes = [v if v == "best" else f"{v}, +{d:,.1f}" for v, d in zip(ranking["verdict"], delta, strict=True)]
+    notes = [f"{v}, +{d:,.1f}" if d > 0 else v for v, d in zip(ranking["verdict"], delta, strict=True)]
     verdicts = ax.secondary_yaxis("right")
     verdicts.set_yticks(range(len(notes)), notes)
     verdicts.tick_params(length=0)
-    if delta.max() > 5 * _LINEAR_UP_TO:
+    if (widest := np.nanmax([0, *delta])) > 5 * _LINEAR_UP_TO:
         ax.set_xscale("symlog", linthresh=_LINEAR_UP_TO)
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-        ax.set_xlim(min(-1, 1.2 * np.nanmin([0, *(delta - error)])), 1.5 * delta.max())
+        ax.set_xlim(min(-1, 1.2 * np.nanmin([0, *(delta - error)])), 1.5 * widest)
     ax.set_xlabel(f"nats behind the best (± 2 MCSE; under {TIE_NATS:g} shaded)")
     return ax
 

@@ -26,6 +26,7 @@ from admg2pymc.scoring.rank import free_parameters, jacobian_rank
 States = Mapping[Names, int]
 
 _QUICK_RANK = 120  # parameters, up to which the Jacobian's rank takes a moment
+_QUICK_CELLS = 64  # up to which the exact fit of one cause does
 _FEW_THIN_PARAMETERS = 8
 _EXACT_NATS = 0.01
 
@@ -75,7 +76,8 @@ class Model:
 
     @cached_property
     def fit(self) -> Fit:
-        if self._data.effort == "quick" and len(self.block.causes) != 1:
+        cells = self._data.cells(self._members | self._graph.parents_of(self._members))
+        if self._data.effort == "quick" and (len(self.block.causes) != 1 or cells > _QUICK_CELLS):
             return Fit(self.quick_fit, self.quick_fit)
         if not self._states:
             best = maximum_likelihood_of(self.block, self._data.table, self._assumed, self._data.seed)
@@ -196,7 +198,7 @@ class Witness:
     """Hands out the models of graphs on one table. Graphs that share a block share its model, and so its fit.
 
     Args:
-        effort: For fits that are no convex problem. A search makes hundreds, and BIC reports their values.
+        effort: How hard EM tries. A search makes hundreds of fits, and BIC reports their values.
     """
 
     def __init__(self, table: CountTable, seed: int, effort: Literal["quick", "usual", "thorough"]) -> None:

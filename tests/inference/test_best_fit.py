@@ -10,6 +10,7 @@ from admg2pymc.compiler.gaps import blocks
 from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.admg import as_graph
 from admg2pymc.inference.best_fit import maximum_likelihood_of
+from admg2pymc.inference.fit_bounds import markov_bound
 from admg2pymc.inference.mixtures import fit_one_cause
 
 
@@ -75,3 +76,11 @@ def test_gaps_join_a_complete_dag_into_a_block_that_fits_as_one_cause_does():
     data = cells("XY", [50, 10, 7, 20, 40, 9, 11, 3, 0], (0, 1, None))
     (dag,), (cause,) = (fits(graph, data, missing="model") for graph in ("X -> Y", "X <-> Y"))
     assert dag.converged and dag.loglik == pytest.approx(cause.loglik, abs=0.01)
+
+
+def test_the_bound_pools_the_regimes_that_share_a_factor():
+    """Setting X leaves Y its margin, which is all that `X <-> Y` claims."""
+    data = cells("XY", [40, 10, 5, 45])
+    data = pd.concat([data.assign(set=""), data.assign(set="X", count=[70, 10, 20, 30])])
+    (fit,) = fits("X <-> Y", data, intervened="set")
+    assert markov_bound(fit.plan) == pytest.approx(fit.loglik, abs=1e-4)
