@@ -5,7 +5,7 @@ import math
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.admg import split
-from admg2pymc.scoring.bic import maximum_likelihood
+from admg2pymc.scoring.witness import Witness
 
 
 def parameters(graph, levels):
@@ -28,11 +28,11 @@ def parameters(graph, levels):
 def bics(graph, data, seed):
     """BIC 1 charges for parameters and BIC 2 for nodes and edges. Both use the maximum likelihood."""
     graph, table = ap.ADMG.parse(graph), tabulate(data)
-    fit = maximum_likelihood(graph, table, ap.Canonical(), seed)
+    loglik = math.fsum(model.fit.loglik for model in Witness(table, seed, "thorough").of_graph(graph))
     levels = {name: len(labels) for name, labels in table.levels.items()}
     edges = len(graph.directed) + len(graph.confounded)
     charge = math.log(table.n) / 2
     return {
-        "BIC 1": -fit.loglik + charge * parameters(graph, levels),
-        "BIC 2": -fit.loglik + charge * (2 * len(graph.nodes) + edges),
+        "BIC 1": -loglik + charge * parameters(graph, levels),
+        "BIC 2": -loglik + charge * (2 * len(graph.nodes) + edges),
     }
