@@ -292,6 +292,8 @@ def test_values_that_share_a_label_matter_only_in_a_column_in_use(read, recwarn)
         ("my age,Y\ndon't know,can't say\n", {"my age": ["don't know"], "Y": ["can't say"]}),
         ('  X   Y\n"a, b"  1\n  c  10\n', {"X": ["a, b", "c"], "Y": [1, 10]}),
         ("X,Y\na\nb,1\n", {"X": ["a", "b"], "Y": [None, 1]}),
+        ("X\nyes; often\nno\na, b\nno\n", {"X": ["yes; often", "no", "a, b", "no"]}),
+        ("dose, mg\na, b\na, b\nc\n", {"dose, mg": ["a, b", "a, b", "c"]}),
         ("age group\nvery old\nvery young\n", {"age group": ["very old", "very young"]}),
     ],
 )

@@ -21,6 +21,7 @@ from admg2pymc.data.spellings import NUMBER
 from admg2pymc.errors import DataError, InputWarning, listed, option
 
 _SEPARATORS = set(",;\t|")  # and a space, which is common in names too
+_ONE_COLUMN = "\x1f"  # a separator that splits nothing
 _SAMPLE_ROWS = 200
 _AS_WRITTEN = {"dtype": object, "na_filter": False, "skipinitialspace": True, "skip_blank_lines": False}
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
@@ -89,10 +90,13 @@ def _text(path: str | os.PathLike[str], encoding: str | None) -> str:
 def _separator(masked: str, wanted: set[str]) -> str:
     """CleverCSV's choice among the separators that the header shares with the next row, if there are any."""
     lines = [re.sub(" +", " ", line.lstrip(" ")) for line in masked.split("\n") if line.strip()] or [""]
-    shared = set() if lines[0].strip() in wanted else set(lines[0].strip(" ")).intersection(*lines[1:2])
+    header = set() if lines[0].strip() in wanted else set(lines[0].strip(" "))
+    shared = header.intersection(*lines[1:2])
     candidates = sorted(shared & _SEPARATORS or _SEPARATORS | shared & {" "})
     dialect = Detector().detect(re.sub("['\"\0]", "q", "\n".join(map(str.rstrip, lines))), candidates)
-    return (dialect and dialect.delimiter) or min(_SEPARATORS.intersection(lines[0]), default=",")
+    sep = (dialect and dialect.delimiter) or min(_SEPARATORS.intersection(lines[0]), default=",")
+    only_below = sep not in lines[0].strip() and 2 * sum(sep in line for line in lines) > len(lines)
+    return sep if sep in header or only_below else _ONE_COLUMN
 
 
 def _split(text: str, sep: str) -> list[list[str]]:
