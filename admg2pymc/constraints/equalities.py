@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, reduce
+from operator import or_
 
 import numpy as np
 
@@ -39,19 +41,32 @@ class Equalities:
         self._worst_pair: defaultdict[int, float] = defaultdict(float)
 
     def test(self) -> None:
+        self.test_pairs(lambda separation: True)
+        for variable in bits(self._all if len(self._targets) > 1 else 0):
+            tick("comparing the regimes")
+            self._test_invariance(variable)
+        self._test_in_order()
+
+    def test_pairs(self, wanted: Callable[[Separation], bool]) -> None:
         holds_in: defaultdict[Separation, list[int]] = defaultdict(list)
         for regime, targets in enumerate(self._targets):
-            for separation in separations(self._cut[regime], self._all & ~targets):
+            for separation in filter(wanted, separations(self._cut[regime], self._all & ~targets)):
+                tick("listing independences")
                 holds_in[separation].append(regime)
         for done, (separation, regimes) in enumerate(holds_in.items()):
             tick("testing independences", done / len(holds_in))
             mirror = separation._replace(variable=separation.other, other=separation.variable)
             if separation < mirror or holds_in.get(mirror) != regimes:
                 self._test_pair(separation, tuple(regimes))
-        for variable in bits(self._all if len(self._targets) > 1 else 0):
-            tick("comparing the regimes")
-            self._test_invariance(variable)
-        self._test_in_order()
+
+    def test_blanket(self, variable: int) -> None:
+        """That nothing else tells of a variable, given its Markov blanket in the whole graph."""
+        children = (child for child, own in enumerate(self._graph.parents) if own >> variable & 1)
+        inside = reduce(or_, (blanket(self._graph, v, self._all) | 1 << v for v in (variable, *children)))
+        regimes = tuple(r for r, targets in enumerate(self._targets) if not targets >> variable & 1)
+        for other in bits(self._all & ~inside if regimes else 0):
+            tick("testing independences")
+            self._test_pair(Separation(variable, other, inside ^ 1 << variable, ()), regimes)
 
     def _stratified(self, regimes: tuple[int, ...], given: int) -> tuple[Sample, np.ndarray, np.ndarray]:
         rows = np.isin(self._regime, regimes)

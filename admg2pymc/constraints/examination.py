@@ -19,7 +19,7 @@ from admg2pymc.constraints.findings import Findings
 from admg2pymc.constraints.inequalities import Frequencies, instrumental
 from admg2pymc.constraints.sample import Sample
 from admg2pymc.constraints.saturated import saturated
-from admg2pymc.constraints.separations import ordered_blankets
+from admg2pymc.constraints.separations import Separation, descendants, ordered_blankets
 from admg2pymc.data.table import MISSING, CountTable
 from admg2pymc.errors import SizeError, listed, option
 from admg2pymc.graph.admg import ADMG, Component, split
@@ -124,7 +124,7 @@ class Examination:
         for block in () if self._is_impossible else self._blocks:
             self._fit(block, self._sample.table, self._fits)
         if filled is None:
-            self._test_complete_variables()
+            self._test_around_gaps()
             return
         self._test(self._graph, filled, {})
         # The filled table says how many constraints are active, and the incomplete one how far they fail.
@@ -133,19 +133,28 @@ class Examination:
         if not self.findings.left_out:
             self.findings.terms = [Discrepancy.chi_squared(2 * self.misfit / max(design, 1), df)]
 
-    def _test_complete_variables(self) -> None:
-        table, graph = self._sample.table, self._graph
+    def _test_around_gaps(self) -> None:
+        """The constraints that need no value filled in."""
+        table, graph, findings = self._sample.table, self._graph, self.findings
         lacking = [name for name in graph.nodes if (table.column(name) == MISSING).any()]
         masks, (gaps,) = MaskGraph.of(graph), masks_of([lacking], graph.nodes)
-        kept = [name for v, name in enumerate(graph.nodes) if not masks.ancestors_of(1 << v) & gaps]
+        below = descendants(masks, gaps, (1 << len(graph.nodes)) - 1)
         if self.misfit:
-            self.findings.leave_out(
-                f"every constraint on {listed(lacking)} and their descendants: too few rows are complete to fill "
+            findings.leave_out(
+                f"most constraints on {listed(lacking)} and their descendants: too few rows are complete to fill "
                 f"in the table; check fewer variables, or use {option('missing', 'drop')} if the gaps are haphazard"
             )
-        if kept:
+
+        def is_complete_but_below(own: Separation) -> bool:
+            pair = 1 << own.variable | 1 << own.other
+            return bool(pair & below and not (pair | own.given) & gaps and not own.steps)
+
+        Equalities(masks, self._sample, findings).test_pairs(is_complete_but_below)
+        if len(lacking) == 1:  # given all the rest, it is then missing completely at random
+            seen = self._sample.select(table.column(lacking[0]) != MISSING)
+            Equalities(masks, seen, findings).test_blanket(graph.nodes.index(lacking[0]))
+        if kept := [name for v, name in enumerate(graph.nodes) if not below >> v & 1]:
             edges = [(parent, name) for name in kept for parent in graph.parents(name)]
             part = ADMG(edges, (cause.intersection(kept) for cause in graph.confounded), kept)
-            margin = table.margin(kept)
             variance = replace(table, counts=self._sample.variance).margin(kept).counts
-            self._test(part, Sample(margin, variance), {})
+            self._test(part, Sample(table.margin(kept), variance), {})

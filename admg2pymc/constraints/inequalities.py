@@ -14,7 +14,7 @@ from admg2pymc.constraints.findings import Constraint, Tested
 from admg2pymc.constraints.sample import Sample, groups, is_free, kernel, settings
 from admg2pymc.graph.masks import MaskGraph, bits, names_in
 
-FEWEST_ROWS = 5  # in a context whose frequencies an instrumental inequality reads
+FEWEST_ROWS = 10  # in a context whose frequencies an instrumental inequality reads
 
 
 class Inequality(NamedTuple):
@@ -41,6 +41,22 @@ class Frequencies:
         self.mass = np.bincount(self.context, self.sample.mass)
         self.effective = self.mass**2 / self.variance
         self.is_conditional = not graph.ancestors_of(self.outside) & members
+
+    def averaged(self, covariates: int) -> Frequencies | None:
+        """Over strata, which keeps every inequality true and lets small strata count. None if there is no need.
+
+        Each stratum that shows all the other contexts has one weight in all of them: Mantel and Haenszel's.
+        """
+        first = np.unique(self.context, return_index=True)[1]
+        stratum = groups(self.table, covariates)[first]
+        others = groups(self.table, self.outside & ~covariates, settings(self.table, self.members)).max() + 1
+        weight = (np.bincount(stratum) == others) / np.bincount(stratum, 1 / self.effective)
+        if not self.is_conditional or others < 2 or np.count_nonzero(weight) < 2:
+            return None
+        factor = (weight[stratum] / self.size)[self.context]
+        return Frequencies(
+            self.graph.induced(~covariates), self.members, self.sample.scaled(factor).select(factor > 0)
+        )
 
     def tested(
         self, inequality: Inequality, candidates: float, dimensions: float, suffix: str = ""
@@ -115,32 +131,37 @@ def instrumental(frequencies: Frequencies) -> Iterator[Tested]:
     A unit has one response to those parents, whichever context shows it, so the largest chances of seeing each
     response add up to 1 at most. Where no parent is a member, that is an equality, which has its own test.
     """
-    table, context, graph = frequencies.table, frequencies.context, frequencies.graph
     for member in bits(frequencies.members):
-        if not (inside := graph.parents[member] & frequencies.members):
+        if (parents := frequencies.graph.parents[member]) & frequencies.members:
+            yield from _of_member(frequencies, member, "")
+            covariates = parents & frequencies.outside
+            if (averaged := frequencies.averaged(covariates)) is not None:
+                names = ", ".join(names_in(covariates, frequencies.table.variables))
+                yield from _of_member(averaged, member, f", on average within the strata of {names}")
+
+
+def _of_member(frequencies: Frequencies, member: int, suffix: str) -> Iterator[Tested]:
+    table, context, parents = frequencies.table, frequencies.context, frequencies.graph.parents[member]
+    entry, value = groups(table, parents), table.codes[:, member]
+    cells = np.flatnonzero(is_free(table, member) & (frequencies.effective[context] > FEWEST_ROWS - 1e-9))
+    cells = cells[np.argsort(entry[cells], kind="stable")]
+    for own in np.split(cells, np.flatnonzero(np.diff(entry[cells])) + 1):
+        contexts, row = np.unique(context[own], return_inverse=True)
+        if len(contexts) < 2:
             continue
-        entry, value = groups(table, graph.parents[member]), table.codes[:, member]
-        cells = np.flatnonzero(
-            is_free(table, member) & (frequencies.effective[context] >= FEWEST_ROWS - 1e-9)
+        shape = len(contexts), len(table.levels[table.variables[member]])
+        place = row * shape[1] + value[own]
+        mass, variance = (
+            np.bincount(place, amounts[own], math.prod(shape))
+            for amounts in (frequencies.sample.mass, frequencies.sample.variance)
         )
-        cells = cells[np.argsort(entry[cells], kind="stable")]
-        for own in np.split(cells, np.flatnonzero(np.diff(entry[cells])) + 1):
-            contexts, row = np.unique(context[own], return_inverse=True)
-            if len(contexts) < 2:
-                continue
-            shape = len(contexts), len(table.levels[table.variables[member]])
-            place = row * shape[1] + value[own]
-            mass, variance = (
-                np.bincount(place, amounts[own], math.prod(shape))
-                for amounts in (frequencies.sample.mass, frequencies.sample.variance)
-            )
-            if (picked := _highest(mass.reshape(shape) / frequencies.size[contexts, None])) is not None:
-                example = np.zeros(len(mass), int)
-                example[place] = own
-                ones, shown = np.ones(len(picked), int), inside | 1 << member
-                inequality = Inequality(ones, example[picked], shown, mass[picked], variance[picked], 1)
-                candidates = min(shape[0] ** shape[1] - shape[0], 10**18)
-                yield frequencies.tested(inequality, candidates, math.prod(shape))
+        if (picked := _highest(mass.reshape(shape) / frequencies.size[contexts, None])) is not None:
+            example = np.zeros(len(mass), int)
+            example[place] = own
+            ones, shown = np.ones(len(picked), int), parents & frequencies.members | 1 << member
+            inequality = Inequality(ones, example[picked], shown, mass[picked], variance[picked], 1)
+            candidates = min(shape[0] ** shape[1] - shape[0], 10**18)
+            yield frequencies.tested(inequality, candidates, math.prod(shape), suffix)
 
 
 def _highest(chances: np.ndarray) -> np.ndarray | None:
