@@ -54,6 +54,7 @@ def check(
 
     Warns:
         ConvergenceWarning: if time ran out.
+        InputWarning: if all that there was to test had to be left out.
 
     Raises:
         ValueError: if the input is malformed, or gaps have too many completions.
@@ -70,6 +71,9 @@ def check(
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     findings = examination.findings
+    if examination.in_time and findings.is_empty and findings.left_out:
+        message = f"nothing could be tested, so the graph was not refuted; left out: {findings.left_out[0]}"
+        warnings.warn(message, InputWarning, stacklevel=2)
     return Check(
         graph=graph,
         assume=assumptions,

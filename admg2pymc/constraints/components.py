@@ -30,9 +30,10 @@ from admg2pymc.inference.mixtures import best_mixture
 from admg2pymc.inference.response_types import Types
 from admg2pymc.runtime.clock import tick
 
-MAX_CELLS, MAX_STRATUM_CELLS = 50_000, 600  # empty ones included, for a search of the inequalities
+MAX_CELLS, MAX_STRATUM_CELLS = 50_000, 300  # empty ones included, for a search of the inequalities
 _FEWEST_ROWS_A_CELL = 3  # on average; below it the deviance is far from chi-squared
 _MOST_NAMED = 10  # strata of a component, the worst first
+_SUSPECT = 0.05  # a p-value
 _NOTHING = 1e-4  # of deviance
 
 
@@ -79,10 +80,15 @@ class ComponentTest:
             # Which constraints are active is unknown, so all are taken to be.
             df = self._full_dimension()
             found = self._discrepancy(deviance, df, np.arange(len(self._table.counts)), df)
-        if strata is not None and len(fit.plan.latents) > 1 and fit.upper - fit.loglik > 1:
+        if (
+            strata is not None
+            and len(fit.plan.latents) > 1
+            and fit.upper - fit.loglik > 1
+            and found.p_value < _SUSPECT
+        ):
             findings.leave_out(
-                f"the inequalities that come from the separate hidden causes of {self._names}: "
-                "they have no rows here, and count only through the misfit"
+                f"rows for the constraints that come from the separate hidden causes of {self._names}, other than "
+                "independences, Verma's and Finner's: they count only through the misfit"
             )
         findings.terms.append(found)
         findings.unnamed += [found.p_value] * found.is_informative
@@ -159,7 +165,10 @@ class ComponentTest:
                 types.lowest, types.highest, types.ordered, types.entries[seen], types.values[seen]
             )
             mixture = best_mixture(showing, counts)
-            support = mixture.types[mixture.weights * counts.sum() > 1e-3]
+            shortfall = counts.sum() - counts / mixture.probability @ showing.holds(mixture.types)
+            support = mixture.types[
+                (mixture.weights * counts.sum() > 1e-3) & (shortfall < 0.05 + mixture.gap)
+            ]
             possible = (face := types.holds(support)).any(axis=1)
             df = self._dimension(cells.select(events[possible])) - (np.linalg.matrix_rank(face * 1.0) - 1)
             deviance = max(2 * (counts @ self._unconstrained[own] - mixture.loglik - mixture.gap), 0)
@@ -173,9 +182,11 @@ class ComponentTest:
         point = np.where(seen, frequencies.sample.mass[cells], 0) / frequencies.size[context]
         n, unknown = frequencies.effective[context], 1 - (frequencies.mass / frequencies.size)[context]
         errors = np.sqrt((np.minimum(point, 1.001 - point) + 1 / n) / n) + ~seen * np.abs(unknown)
-        found = []
+        # An assumption that responses are equal has no other row, so its equalities are shown as inequalities.
+        tied = any(len(table.responses.row_of) > table.rows for table in self._fit.plan.tables)
+        found, span = [], np.eye(len(point)) if tied else directions(stratum.types)
         for coefficients, bound in broken_facets(
-            stratum.types, stratum.support, stratum.fitted, point, errors, directions(stratum.types)
+            stratum.types, stratum.support, stratum.fitted, point, errors, span
         ):
             own = cells[used := coefficients > 0]
             mass, variance = frequencies.sample.mass[own], frequencies.sample.variance[own]

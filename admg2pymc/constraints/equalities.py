@@ -99,7 +99,8 @@ class Equalities:
         tested = association(sample, variable, sample.table.codes[:, other], stratum)
         named = pair + names_in((given | fixed) & ~(1 << other), self._nodes)
         self._add("verma" if steps else "independence", statement, named, *tested, frozenset(pair))
-        self._worst_pair[variable] = max(self._worst_pair[variable], tested[0].nats)
+        for end in (variable, other):
+            self._worst_pair[end] = max(self._worst_pair[end], tested[0].nats)
 
     def _test_invariance(self, variable: int) -> None:
         """Regimes that leave a variable's district among its ancestors alike give it the same distribution."""

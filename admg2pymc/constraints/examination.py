@@ -20,6 +20,7 @@ from admg2pymc.constraints.inequalities import Frequencies, instrumental
 from admg2pymc.constraints.sample import Sample
 from admg2pymc.constraints.saturated import saturated
 from admg2pymc.constraints.separations import Separation, descendants, ordered_blankets
+from admg2pymc.constraints.triangles import finner
 from admg2pymc.data.table import MISSING, CountTable
 from admg2pymc.errors import SizeError, listed, option
 from admg2pymc.graph.admg import ADMG, Component, split
@@ -114,6 +115,7 @@ class Examination:
             for tested in instrumental(frequencies):
                 tick("testing inequalities")
                 self.findings.tested.append(tested)
+            self.findings.tested += finner(masks, frequencies.members, sample)
         blankets = ordered_blankets(masks)
         for own in () if self._is_impossible else sorted(components, key=lambda own: len(own.variables)):
             if (fit := self._fit(own, sample.table, fits)) and own in kernels and fit.upper > -math.inf:

@@ -43,6 +43,10 @@ class Findings:
     def _small_tests(self) -> list[float]:
         return [own.constraint.p_value for own in self.tested] + self.unnamed
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._small_tests() and not Discrepancy.total(self.terms).is_informative
+
     def p_value(self) -> float:
         """The whole table's test has half the level. It is weak on a sparse table, where the small ones are not."""
         whole, small = Discrepancy.total(self.terms), self._small_tests()

@@ -62,8 +62,13 @@ class Check:
         frame = pd.DataFrame(self._constraints, columns=list(Constraint._fields))
         return frame.astype(dict.fromkeys(("value", "bound", "p_value"), float))
 
+    def _verdict(self) -> str:
+        if self.refuted:
+            return "refuted"
+        return "only partly tested, and not refuted" if self.left_out else "not refuted"
+
     def _headline(self) -> str:
-        verdict = f"{'refuted' if self.refuted else 'not refuted'} at level {self.level:g}"
+        verdict = f"{self._verdict()} at level {self.level:g}"
         misfit = f"misfit {'' if self.converged else 'at least '}{self.misfit:,.2f} nats"
         return f"{verdict}, {p_in_words(self.p_value)}, {misfit}, {self._data.size_in_words()}"
 

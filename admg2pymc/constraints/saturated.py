@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.compiler.gaps import complete
+from admg2pymc.compiler.gaps import MAX_COMPLETIONS, complete
 from admg2pymc.constraints.sample import Sample, groups, settings, totals
 from admg2pymc.data.table import MISSING, CountTable
+from admg2pymc.errors import SizeError, listed, option
 from admg2pymc.runtime.clock import tick
 
 _MOST_STEPS, _TOLERANCE = 20_000, 1e-6  # nats
@@ -23,8 +24,10 @@ class Saturated(NamedTuple):
 
 
 def saturated(sample: Sample) -> Saturated:
-    """Raises:
-    SizeError: if gaps have too many completions.
+    """The best fit with no constraint.
+
+    Raises:
+        SizeError: if gaps have too many completions.
     """
     table, everything = sample.table, (1 << len(sample.table.variables)) - 1
     if not table.has_gaps:
@@ -60,5 +63,13 @@ def _completions(table: CountTable) -> tuple[CountTable, np.ndarray]:
     flags = None if table.intervened is None else np.column_stack([table.intervened, np.zeros(rows, bool)])
     codes = np.column_stack([table.codes, np.zeros(rows, table.codes.dtype)])
     widened = CountTable({**table.levels, reader: (0,)}, codes, table.counts, flags)
-    cells, observation = complete(dict.fromkeys(table.variables, ()) | {reader: table.variables}, widened)
+    try:
+        cells, observation = complete(dict.fromkeys(table.variables, ()) | {reader: table.variables}, widened)
+    except SizeError:
+        gaps = dict(zip(table.variables, (table.codes == MISSING).sum(axis=0), strict=True))
+        blamed = sorted(filter(gaps.get, gaps), key=lambda name: -gaps[name])
+        raise SizeError(
+            f"check fills in every gap, and those in {listed(blamed)} have more than {MAX_COMPLETIONS:,} "
+            f"completions; leave out the first of those columns, or use {option('missing', 'drop')}"
+        ) from None
     return replace(table.select(observation), codes=cells.codes[:, :-1]), observation

@@ -1,25 +1,30 @@
 """The best mixture of response types: a convex problem, so it needs no restarts and bounds its own error.
 
-It is solved by Wang's (2007) constrained Newton method, with the types that would help most added at each step.
+The types that would help most are added at each step. Wang's (2007) constrained Newton method then improves the
+weights, and leaves few types in use. On larger tables an interior-point method, whose steps cost less, goes first.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import nnls
 
 from admg2pymc.compiler.plan import Plan
+from admg2pymc.errors import SizeError
 from admg2pymc.inference.response_types import Types
 from admg2pymc.runtime.clock import tick
 
 TOLERANCE = 1e-7  # nats, for each thousand observations or fewer
+MAX_OBSERVATIONS = 800  # distinct ones in a stratum, unless they outnumber its types
+_FEW, _MOST_FOR_NEWTON = 64, 200  # distinct observations
 _WIDEST_GAP = 1e-3
-_MOST_STEPS, _MOST_POLISHES = 200, 10
+_MOST_STEPS, _MOST_POLISHES, _MOST_INTERIOR_STEPS = 200, 10, 30
 _TINY_CHANGE = 1e-6  # in probabilities, as a ratio
-_MOST_NEWTON_OBSERVATIONS = 1500  # distinct ones in a stratum; past this, steps are those of EM
 
 
 class Mixture(NamedTuple):
@@ -54,12 +59,38 @@ def fit_one_cause(plan: Plan) -> OneCauseFit:
 
 
 def best_mixture(types: Types, counts: np.ndarray, observation: np.ndarray | None = None) -> Mixture:
-    """Maximise the sum of count x log probability. `observation` numbers the disjoint events that each count is of."""
+    """Maximise the sum of count x log probability. `observation` numbers the disjoint events that each count is of.
+
+    Raises:
+        SizeError: if the observations are too many, or the types can be neither listed nor searched.
+    """
     observation = np.arange(len(counts)) if observation is None else observation
     starts, n = np.searchsorted(observation, np.arange(len(counts))), counts.sum()
+    few_types = types.listed is not None and len(types.listed[0]) <= max(_FEW, len(counts))
+    if len(counts) > MAX_OBSERVATIONS and not few_types:
+        raise SizeError(f"one stratum has more than {MAX_OBSERVATIONS:,} observed cells")
 
     def columns_of(some: np.ndarray) -> np.ndarray:
         return np.add.reduceat(types.holds(some), starts, dtype=float)
+
+    def climb(support: np.ndarray, weights: np.ndarray, improve: Callable, tolerance: float) -> Mixture:
+        columns, polishes = columns_of(support), _MOST_POLISHES
+        for step in range(_MOST_STEPS + 1):
+            probability = columns @ weights
+            slope, entering = types.best((counts / probability)[observation], len(counts))
+            gap = max(n * math.log(slope / n), 0.0)  # by Jensen's inequality (Lindsay 1983)
+            if gap <= tolerance or step == _MOST_STEPS or not polishes:
+                break
+            tick("finding the best fit")
+            known = set(map(np.ndarray.tobytes, support))
+            entering = entering[[own.tobytes() not in known for own in entering]]
+            widened = np.hstack([columns, columns_of(entering)])
+            if (better := improve(widened, np.append(weights, np.zeros(len(entering))), counts, gap)) is None:
+                break
+            polishes -= np.abs(widened @ better / probability - 1).max() < _TINY_CHANGE
+            kept = better > 0
+            support, columns, weights = np.vstack([support, entering])[kept], widened[:, kept], better[kept]
+        return Mixture(float(counts @ np.log(probability)), gap, probability, support, weights)
 
     support = np.unique(types.witnesses(), axis=0)
     columns, weights = columns_of(support), np.full(len(support), 1 / len(support))
@@ -67,35 +98,20 @@ def best_mixture(types: Types, counts: np.ndarray, observation: np.ndarray | Non
         return Mixture(-math.inf, 0.0, columns @ weights, support, weights)
     for _ in range(3):
         weights *= counts / (columns @ weights) @ columns / n
-    polishes = _MOST_POLISHES
-    for step in range(_MOST_STEPS + 1):
-        probability = columns @ weights
-        slope, entering = types.best((counts / probability)[observation], len(counts))
-        gap = max(n * math.log(slope / n), 0.0)  # by Jensen's inequality (Lindsay 1983)
-        if gap <= min(TOLERANCE * max(1, n / 1000), _WIDEST_GAP) or step == _MOST_STEPS or not polishes:
-            break
-        tick("finding the best fit")
-        widened, padded = (
-            np.hstack([columns, columns_of(entering)]),
-            np.append(weights, np.zeros(len(entering))),
-        )
-        if (better := _improved(widened, padded, counts)) is None:
-            break
-        polishes -= np.abs(widened @ better / probability - 1).max() < _TINY_CHANGE
-        kept = better > 0
-        support, columns, weights = np.vstack([support, entering])[kept], widened[:, kept], better[kept]
-    return Mixture(float(counts @ np.log(probability)), gap, probability, support, weights)
+    if len(counts) > _FEW and not few_types:
+        mixture = climb(support, weights, _from_inside, max(_WIDEST_GAP, 1e-11 * n))
+        if len(counts) > _MOST_FOR_NEWTON:
+            return mixture
+        support, weights = mixture.types, mixture.weights
+    return climb(support, weights, _by_newton, min(TOLERANCE * max(1, n / 1000), _WIDEST_GAP))
 
 
-def _improved(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
+def _by_newton(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray, gap: float) -> np.ndarray | None:
     """Weights of higher likelihood, or None if no step gains."""
     share, ratios = counts / counts.sum(), columns / (columns @ weights)[:, None]
-    if len(counts) <= _MOST_NEWTON_OBSERVATIONS:
-        # To second order, log r is -(r - 2)^2 / 2. The last row holds the weights to the simplex.
-        design = np.vstack([np.sqrt(share)[:, None] * (ratios - 2), np.ones(len(weights))])
-        aim = nnls(design, np.append(np.zeros(len(counts)), 1), maxiter=30 * len(weights))[0]
-    else:
-        aim = (weights + 1e-3 * (weights == 0) / len(weights)) * (share @ ratios)
+    # To second order, log r is -(r - 2)^2 / 2. The last row holds the weights to the simplex.
+    design = np.vstack([np.sqrt(share)[:, None] * (ratios - 2), np.ones(len(weights))])
+    aim = nnls(design, np.append(np.zeros(len(counts)), 1), maxiter=30 * len(weights))[0]
     direction = aim / aim.sum() - weights
     change = ratios @ direction
     if np.abs(change).max() < _TINY_CHANGE:
@@ -105,3 +121,34 @@ def _improved(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> n
         if (length * change).min() > -1 + 1e-9 and share @ np.log1p(length * change) > 0:
             return weights + length * direction
     return None
+
+
+def _from_inside(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray, gap: float) -> np.ndarray:
+    """Weights that leave a small part of `gap` to be gained with these columns, by primal-dual steps.
+
+    The best maximise the mean log-likelihood less their own sum. `slack` is the price of keeping each positive.
+    """
+    share, gap = counts / counts.sum(), min(gap / counts.sum(), 1)
+    accuracy, weights = max(0.003 * gap, 1e-13), weights + 0.1 * gap / len(weights)
+    slack = np.maximum(1 - share / (columns @ weights) @ columns, 0.1 * gap)
+    for _ in range(_MOST_INTERIOR_STEPS):
+        tick("finding the best fit")
+        probability = columns @ weights
+        excess = share / probability @ columns - 1
+        if max(weights @ slack, excess.max()) < accuracy:
+            break
+        barrier, scale = 0.1 * max(weights @ slack, accuracy) / len(weights), weights / slack
+        pull, scaled = scale * (excess + barrier / weights), columns * np.sqrt(scale)
+        normal = (
+            scaled @ scaled.T
+        )  # by Woodbury's identity, with a row for each observation and not each type
+        normal[np.diag_indices(len(counts))] += probability**2 / share + 1e-13 * normal.diagonal()
+        step = pull - scale * (cho_solve(cho_factor(normal), columns @ pull) @ columns)
+        slack_step = barrier / weights - slack - step / scale
+        weights = weights + step * 0.99 / max(0.99, -(step / weights).min())
+        slack = slack + slack_step * 0.99 / max(0.99, -(slack_step / slack).min())
+    # The least useful types go, until some probability would lose a tenth of the gap.
+    order = np.argsort(weights / slack)
+    lost = (np.cumsum((columns * weights)[:, order], axis=1) / (columns @ weights)[:, None]).max(axis=0)
+    weights[order[lost < 0.1 * gap]] = 0
+    return weights / weights.sum()

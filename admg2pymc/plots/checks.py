@@ -19,9 +19,7 @@ def constraints(check: Check, *, top: int = SHOWN_ROWS, ax: Axes | None = None) 
     labels = [wrapped(textwrap.shorten(text, 200, placeholder=" ..."), 52) for text in rows["statement"]]
     lines = max((label.count("\n") + 1 for label in labels), default=1)
     ax = axes_or_new(ax, 9, 1.7 + (0.2 + 0.16 * lines) * max(len(rows), 1))
-    ax.set_title(
-        f"{'refuted' if check.refuted else 'not refuted'}, {p_in_words(check.p_value)}", size="medium"
-    )
+    ax.set_title(f"{check._verdict()}, {p_in_words(check.p_value)}", size="medium")
     ax.set_yticks(rows.index, labels, size="small", **PLAIN)
     if rows.empty:
         ax.text(0.5, 0.5, "no constraint to show", ha="center", transform=ax.transAxes)

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 import admg2pymc as ap
+from admg2pymc.graph.admg import as_graph
 from examples.benchmarks.random_networks import random_network
 from examples.harness import long_run_parser, run_cases, show
 from examples.published import BELL, INSTRUMENT
 
 VERMA = "X -> E -> M -> Y; E <-> Y"
+TRIANGLE = ap.ADMG(confounded=[("A", "B"), ("B", "C"), ("A", "C")])
 MISFIT_NATS = 20
 
 
@@ -29,7 +31,7 @@ def random_model(graph, rng, levels=(2,), concentration=1.0, impossible=0.0, sta
         table = rng.dirichlet(np.full(sizes[name], concentration), [states] * len(hidden) + shape) + 1e-12
         chance = rng.random([*shape, sizes[name]])
         table *= (chance > impossible) | (chance == chance.max(-1, keepdims=True))
-        tables[name] = table / table.sum(-1, keepdims=True), hidden + [*map(names.index, (*parents, name))]
+        tables[name] = table / table.sum(-1, keepdims=True), [*hidden, *map(names.index, (*parents, name))]
 
     def joint(done=()):
         even = {name: (np.full(sizes[name], 1 / sizes[name]), [names.index(name)]) for name in done}
@@ -56,7 +58,7 @@ def random_graph(rng, variables, arrows=0.4, causes=0):
 
 def plain(graph, **options):
     def family(rng, n):
-        own = ap.ADMG.parse(graph) if isinstance(graph, str) else graph(rng)
+        own = graph(rng) if callable(graph) else as_graph(graph)
         return own, drawn(own.nodes, random_model(own, rng, **options)(), n, rng), {}
 
     return family
@@ -153,6 +155,7 @@ TRUE = {
     "impossible cells": plain(lambda rng: random_graph(rng, 4, 0.6, 1), levels=(2, 3), impossible=0.3),
     "recoded column": recoded,
     "several causes": plain(lambda rng: random_graph(rng, 4, 0.4, 3), concentration=0.3, states=2),
+    "three causes in a triangle": plain(TRIANGLE, levels=(2, 2, 3), concentration=0.05, states=3),
     "experiments": experiments,
     "gaps": gaps,
     "survey weights": survey(True),
