@@ -53,8 +53,8 @@ def saturated(sample: Sample) -> Saturated:
     if rows.sum() < _FEWEST_COMPLETE_ROWS * kept.sum() or filled[mass == 0].sum() > _MOST_GUESSED * table.n:
         return Saturated(loglik, None)
     # Weighting up the complete rows would give this variance, and EM does no worse.
-    variance = filled**2 / np.maximum(rows, np.minimum(filled, 1) / 2 + 1e-300)
-    return Saturated(loglik, Sample(replace(cells.select(first), counts=filled), variance).select(kept))
+    spread = filled**2 / np.maximum(rows, np.minimum(filled, 1) / 2 + 1e-300)
+    return Saturated(loglik, Sample(replace(cells.select(first), counts=filled), spread).select(kept))
 
 
 def _completions(table: CountTable) -> tuple[CountTable, np.ndarray]:

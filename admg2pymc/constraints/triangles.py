@@ -22,7 +22,7 @@ from admg2pymc.runtime.clock import tick
 def finner(graph: MaskGraph, members: int, sample: Sample) -> Iterator[Tested]:
     """For each three members that share a source in pairs, and not all together. Only observation is used."""
     if (flags := sample.table.intervened) is not None:
-        sample = sample.select(~flags.any(axis=1))
+        sample = sample.select(flags.sum(axis=1) == 0)
     sources = {}
     for member in bits(members if len(sample.mass) else 0):
         ancestors = graph.ancestors_of(1 << member)
