@@ -79,7 +79,7 @@ def association(
     expected = _expected(counts, stratum)
     distance = float(np.abs(counts - expected).sum() / (2 * counts.sum()))
     if sample.is_weighted:
-        counts = np.rint(counts / _design_effects(counts, crossed(sample.variance)[seen], expected)[:, None])
+        counts = np.rint(counts / _design_effects(counts, crossed(sample.variance)[seen], stratum)[:, None])
     return _discrepancy(counts, stratum), distance
 
 
@@ -92,11 +92,17 @@ def _expected(counts: np.ndarray, stratum: np.ndarray) -> np.ndarray:
     return counts.sum(axis=1, keepdims=True) * (margins / margins.sum(axis=1, keepdims=True))[stratum]
 
 
-def _design_effects(counts: np.ndarray, variances: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """Of each row: Kish's, or that of its shares (Rao and Scott 1981) where heavy weights fall on rare levels."""
-    shares = expected / expected.sum(axis=1, keepdims=True)
-    squares = 1 - 2 * shares + (shares**2).sum(axis=1, keepdims=True) + 1e-12
-    of_shares = (variances * squares).sum(axis=1) / (counts * squares).sum(axis=1)
+def _design_effects(counts: np.ndarray, variances: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    """Of each row: Kish's, or that of its shares under independence (Rao and Scott 1981) if that is larger.
+
+    An empty cell hides its weights, which are taken to be those of its level in the rest of the stratum.
+    """
+    margins = _margins(counts, stratum)
+    of_levels = np.divide(_margins(variances, stratum), margins, out=0 * margins, where=margins > 0)
+    of_cells = np.divide(variances, counts, out=of_levels[stratum], where=counts > 0)
+    shares = (margins / margins.sum(axis=1, keepdims=True))[stratum]
+    influence = shares * (1 - 2 * shares + (shares**2).sum(axis=1, keepdims=True) + 1e-12)
+    of_shares = (of_cells * influence).sum(axis=1) / influence.sum(axis=1)
     return np.maximum(variances.sum(axis=1) / counts.sum(axis=1), of_shares)
 
 

@@ -27,8 +27,11 @@ from admg2pymc.graph.admg import ADMG, Component, split
 from admg2pymc.graph.masks import MaskGraph, masks_of
 from admg2pymc.inference.best_fit import BestFit, maximum_likelihood_of
 from admg2pymc.inference.fit_bounds import markov_bound
+from admg2pymc.inference.mixtures import MAX_OBSERVATIONS
 from admg2pymc.priors import Canonical
 from admg2pymc.runtime.clock import OutOfTime, tick
+
+MAX_CELLS_FOR_EM = 2000  # observed, in a component of several causes
 
 
 class Examination:
@@ -87,13 +90,13 @@ class Examination:
         tick("finding the best fit")
         names = ", ".join(block.members)
         try:
+            if not table.has_gaps:
+                _refuse_long_fit(block, table)
             fits[block] = fit = maximum_likelihood_of(block, table, self._restrictions, self._seed)
         except SizeError as error:
             if table.has_gaps:
                 raise
-            self.findings.leave_out(
-                f"the best fit of {names}, and all but its instrumental inequalities: {error}"
-            )
+            self.findings.leave_out(f"the best fit of {names}, and the search for its inequalities: {error}")
             return None
         if not fit.converged:
             self.findings.leave_out(
@@ -160,3 +163,17 @@ class Examination:
             part = ADMG(edges, (cause.intersection(kept) for cause in graph.confounded), kept)
             variance = replace(table, counts=self._sample.variance).margin(kept).counts
             self._test(part, Sample(table.margin(kept), variance), {})
+
+
+def _refuse_long_fit(component: Component, table: CountTable) -> None:
+    """Past these sizes EM takes minutes and seldom settles, so that no test would come of it."""
+    if not component.causes:
+        return
+    cells, members = table.margin(component.variables, component.members), frozenset(component.members)
+    outside = {frozenset(own) - members for own in component.parents}
+    if members not in map(frozenset, component.causes):
+        if len(cells.counts) > MAX_CELLS_FOR_EM:
+            raise SizeError(f"it has several hidden causes and over {MAX_CELLS_FOR_EM:,} observed cells")
+    elif len(outside) > 1 or not cells.is_plain:  # or else the table's own frequencies are the fit
+        if np.bincount(cells.groups(frozenset.intersection(*outside))).max() > MAX_OBSERVATIONS:
+            raise SizeError(f"one of its strata has over {MAX_OBSERVATIONS:,} observed cells")

@@ -204,6 +204,15 @@ def test_a_large_component_is_fitted_and_its_active_constraints_counted():
     assert result.converged and chi2.sf(2 * result.misfit, 28) / 2 < result.p_value
 
 
+def test_a_component_too_large_to_fit_is_tested_by_pearls_inequality():
+    values = np.random.default_rng(0).integers(12, size=(20_000, 3))
+    data = pd.DataFrame(values, columns=list("ZXY"))
+    data.loc[:10_000, "Y"], data.loc[:10_000, "X"] = data["Z"], 0
+    result = ap.check(INSTRUMENT, data)
+    assert result.refuted and first(result)["kind"] == "inequality"
+    assert not result.converged and "the best fit of X, Y" in result.left_out[0]
+
+
 @pytest.mark.parametrize("level", [0, 1, -0.1, 5, float("nan"), "0.05", None])
 def test_a_level_outside_0_and_1_is_refused(level):
     with pytest.raises(ap.InputError, match="level must be a number between 0 and 1"):
