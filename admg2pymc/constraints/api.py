@@ -12,6 +12,7 @@ from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.constraints.examination import Examination
 from admg2pymc.constraints.result import Check
 from admg2pymc.constraints.sample import Sample
+from admg2pymc.data.design import MAX_OBSERVATIONS
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import ConvergenceWarning, InputWarning, option, positive
@@ -62,8 +63,8 @@ def check(
     graph, level, seed = as_graph(graph), positive("level", level, below=1), as_seed(random_seed)
     assumptions = as_assumptions(assume)
     with watching(max_time, progressbar):
-        table, variance = sample_of(data, graph.nodes, counts, missing, intervened, weights)
-        examination = Examination(graph, Sample(table, variance), assumptions, seed)
+        sample = sample_of(data, graph.nodes, counts, missing, intervened, weights)
+        examination = Examination(graph, sample, assumptions, seed)
         examination.run()
     if not examination.in_time:
         message = (
@@ -84,7 +85,7 @@ def check(
         left_out=tuple(findings.left_out),
         random_seed=seed,
         _constraints=findings.constraints(),
-        _data=table,
+        _data=sample.table,
     )
 
 
@@ -98,17 +99,16 @@ def sample_of(
 ) -> Sample:
     """What `tabulate` gives, with the variance of each count."""
     table = tabulate(data, variables, counts, missing, intervened, weights)
-    variance = table.counts.astype(float)
-    if isinstance(data, pd.DataFrame) and table.counts.dtype.kind == "f":
-        squared = _with_squares(data, str(weights))
-        with warnings.catch_warnings(action="ignore", category=InputWarning):  # they were given once
-            squares = tabulate(squared, variables, counts, missing, intervened, weights)
-        variance = squares.counts * (table.n / squares.n)  # Kish's scaling makes the two sums equal
-    return Sample(table, variance)
-
-
-def _with_squares(data: pd.DataFrame, weights: str) -> pd.DataFrame:
-    squared, place = data.copy(deep=False), list(map(str, data.columns)).index(weights)
-    values = pd.to_numeric(data.iloc[:, place]).to_numpy(float)
-    squared.isetitem(place, np.square(values / values.max()))
-    return squared
+    if isinstance(data, CountTable) or table.counts.dtype.kind != "f":
+        return Sample(table, table.counts.astype(float))
+    names = list(map(str, data.columns))
+    weight, count = (
+        1 if name is None else pd.to_numeric(data.iloc[:, names.index(str(name))]).to_numpy(float)
+        for name in (weights, counts)
+    )
+    # The squared weights are counted as whole numbers, on a scale so fine that rounding does not show.
+    squares, squared = count * np.square(weight / np.max(weight)), data.copy(deep=False)
+    squared.isetitem(names.index(str(weights)), np.ceil(squares * (MAX_OBSERVATIONS / 2 / squares.sum())))
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # they were given once
+        sums = tabulate(squared, variables, weights, missing, intervened)
+    return Sample(table, sums.counts * (table.n / sums.n))  # Kish's scaling makes the two totals equal

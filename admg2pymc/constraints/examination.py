@@ -174,6 +174,8 @@ def _refuse_long_fit(component: Component, table: CountTable) -> None:
     if members not in map(frozenset, component.causes):
         if len(cells.counts) > MAX_CELLS_FOR_EM:
             raise SizeError(f"it has several hidden causes and over {MAX_CELLS_FOR_EM:,} observed cells")
-    elif len(outside) > 1 or not cells.is_plain:  # or else the table's own frequencies are the fit
-        if np.bincount(cells.groups(frozenset.intersection(*outside))).max() > MAX_OBSERVATIONS:
-            raise SizeError(f"one of its strata has over {MAX_OBSERVATIONS:,} observed cells")
+        return
+    fits_its_frequencies = len(outside) == 1 and cells.is_plain
+    largest = np.bincount(cells.groups(frozenset.intersection(*outside))).max()
+    if largest > MAX_OBSERVATIONS and not fits_its_frequencies:
+        raise SizeError(f"one of its strata has over {MAX_OBSERVATIONS:,} observed cells")

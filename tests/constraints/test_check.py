@@ -197,6 +197,11 @@ def test_weights_remove_the_designs_edge_at_any_scale():
     assert check("X; Y", data.assign(w=7), weights="w").p_value == check("X; Y", data).p_value
 
 
+def test_one_heavy_weight_refutes_nothing():
+    data = pd.concat([cells("XY", [200] * 4).assign(w=1), cells("XY", [0, 0, 0, 1]).assign(w=150)])
+    assert not check("X; Y", data, weights="w").refuted
+
+
 def test_a_large_component_is_fitted_and_its_active_constraints_counted():
     graph, rng = ap.ADMG.parse(BELL), np.random.default_rng(0)
     result = check(graph, drawn(graph.nodes, random_model(graph, rng, (3,), 5)(), 10**6, rng))
