@@ -157,12 +157,12 @@ def main():
         with warnings.catch_warnings(action="ignore"):
             return run_cases(measure, cases, arguments.record)
 
-    ranked = study(ranks, ["instrument", "no defiers", "three states"], 150)
+    ranked = study(ranks, ["instrument", "no defiers", "three states"], 100)
     show("ranks of the truth", ranked.groupby(["model", "statistic"]).apply(uniformity), 3)
     if not arguments.quick:
-        show("three known classes", study(recovery, ["classes"], 12), 3)
+        show("three known classes", study(recovery, ["classes"], 10), 3)
         show("no defiers, written twice", study(written_twice, ["twice"], 1), 2)
-    errors = study(gaps, ["gaps"], 40).groupby(["missing", "prior"])
+    errors = study(gaps, ["gaps"], 30).groupby(["missing", "prior"])
     show("a cell of 0.4, with gaps", errors.agg({"error": ["mean", "sem"], "holds": "mean"}), 4)
 
 

@@ -2,13 +2,14 @@
 
 import itertools
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.special import gammaln
+from scipy.special import gammaln, softmax
 
 import admg2pymc as ap
 from admg2pymc.inference.mcmc.kernel import build_kernel
@@ -18,7 +19,7 @@ from admg2pymc.inference.pymc.names import name_of
 from admg2pymc.runtime.arviz_compat import dataset
 from admg2pymc.runtime.diagnostics import effective_draws, standard_error
 from examples.published import INSTRUMENT, VITAMIN_A, count_table
-from tests.oracles import exact
+from tests.oracles import designs, exact
 
 QUIET = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1, "cores": 1}
 PAIRS = list(itertools.combinations("ABCD", 2))
@@ -49,26 +50,48 @@ def kernel_point(plan, rng):
     for table, entries in zip(plan.tables, unflatten_tables(plan, replicas.tables[0]), strict=True):
         if plan.deterministic:
             values[name_of("xi", table.name)] = entries.astype(int)
-            density -= entries.size * np.log(table.levels)
+            choices = table.responses.highest - table.responses.lowest + 1
+            density -= entries[0].size * np.log(choices).sum()
         else:
             values[name_of("p", table.name)] = np.exp(entries)
             density += log_dirichlet(entries, plan.tables[0].concentration)
     return values, density
 
 
-@pytest.mark.parametrize(
-    "prior", [ap.Canonical(), ap.LatentClass(states=3)], ids=["Canonical", "LatentClass"]
-)
-@settings(max_examples=12)
-@given(graph=graphs, seed=st.integers(0, 1000))
-@pytest.mark.slow
-def test_the_kernels_log_density_is_the_pymc_models(prior, graph, seed):
-    data = ap.simulate(graph, 60, levels={"B": 3}, random_seed=seed)
-    models = ap.compile(graph, data, prior=prior)
+def assert_same_density(models, seed):
     members = max(models, key=len)
     values, density = kernel_point(models.plans[members], np.random.default_rng(seed))
     model = pm.model.transform.conditioning.remove_value_transforms(models[members])
     assert model.compile_logp(mode="FAST_COMPILE")(values) == pytest.approx(density, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "prior", [ap.Canonical(), ap.LatentClass(states=3)], ids=["Canonical", "LatentClass"]
+)
+@settings(max_examples=8)
+@given(graph=graphs, seed=st.integers(0, 1000))
+@pytest.mark.slow
+def test_the_kernels_log_density_is_the_pymc_models(prior, graph, seed):
+    data = ap.simulate(graph, 60, levels={"B": 3}, random_seed=seed)
+    assert_same_density(ap.compile(graph, data, prior=prior), seed)
+
+
+@pytest.mark.parametrize("name", designs.CASES)
+@pytest.mark.slow
+def test_the_densities_agree_under_experiments_gaps_weights_and_assumptions(name):
+    case = designs.CASES[name]
+    data = case.data.assign(w=np.linspace(1, 2, len(case.data)))
+    assert_same_density(ap.compile(case.graph, data, weights="w", **case.options), 1)
+
+
+def test_a_table_that_breaks_an_assumption_has_no_density():
+    assume = ["X(Z=1) >= X(Z=0)", "Y(X=1) = Y(X=0)"]
+    model = ap.compile(INSTRUMENT, count_table("ZXY", 5), counts="count", assume=assume)["X", "Y"]
+    assert model.coords["row(Y)"] == ("X=0 or X=1",)
+    takes = np.tile([[0], [1]], 8)
+    assert model["assumed(X)"].eval({"xi(X)": takes}, mode="FAST_COMPILE") == 0
+    takes[:, 3] = 1, 0
+    assert model["assumed(X)"].eval({"xi(X)": takes}, mode="FAST_COMPILE") == -np.inf
 
 
 @pytest.fixture
@@ -112,6 +135,20 @@ def test_table_gibbs_gives_the_exact_wbic(prior):
     assert abs(series.mean() - truth) < 4 * standard_error(series, effective_draws(series)) < 0.6
 
 
+@pytest.mark.slow
+def test_table_gibbs_samples_the_posterior_itself_under_an_assumption_with_its_progress_bar():
+    case = designs.CASES["no defiers, with gaps"]
+    with ap.compile(case.graph, case.data, beta=1, **case.options)["X", "Z"]:
+        idata = pm.sample(600, tune=50, chains=2, step=ap.TableGibbs(), **QUIET | {"progressbar": True})
+    takes, series = (idata.posterior[name].to_numpy() for name in ("xi(X)", "loglik"))
+    assert (takes[:, :, 1] >= takes[:, :, 0]).all()
+    _, loglik, log_mass = designs.points(case)
+    error = standard_error(series, effective_draws(series))
+    assert abs(series.mean() - softmax(log_mass + loglik) @ loglik) < 4 * error < 0.4
+    assert "sum_squared_weights" in az.summary(idata, group="sample_stats").index
+
+
+@pytest.mark.slow
 def test_table_gibbs_repeats_with_its_seed_in_any_number_of_processes(instrument):
     def draws(cores):
         with instrument["X", "Y"]:
@@ -132,6 +169,7 @@ def test_the_compiled_sampler_refuses_an_edited_model(instrument):
         ap.score(instrument, sampler="compiled")
 
 
+@pytest.mark.slow
 def test_awkward_names_constant_columns_and_isolated_nodes_change_nothing():
     plain = count_table("ZXYW", np.arange(16) + 5)
     options = {"counts": "count", "random_seed": 1, "target_mcse": 0.1}

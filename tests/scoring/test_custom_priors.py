@@ -21,14 +21,14 @@ def no_defiers(name, parent_levels, levels, latent_sizes):
 
 
 @pytest.mark.slow
-def test_no_defiers_holds_in_every_draw():
-    models = ap.compile(INSTRUMENT, TRIAL, counts="count", prior=ap.Canonical(mechanism=no_defiers))
-    with models["X", "Y"]:
-        idata = pm.sample(**SHORT, cores=1, progressbar=False, compute_convergence_checks=False)
-    takes = idata.posterior["takes"].to_numpy()
+def test_a_mechanism_holds_in_every_draw_and_sends_only_its_own_component_to_pymc():
+    fit = ap.fit(INSTRUMENT, TRIAL, counts="count", prior=ap.Canonical(mechanism=no_defiers), **SHORT)
+    assert fit.summary()["sampler"].to_dict() == {"X, Y": "pymc", "Z": "compiled"}
+    takes = fit.idata.unaligned["xi(X)"].to_numpy()
+    np.testing.assert_array_equal(takes, fit.components["X", "Y"].idata.posterior["takes"])
     assert (takes[..., 1, :] >= takes[..., 0, :]).all()
     assert len(np.unique(takes.reshape(-1, 16), axis=0)) > 10
-    assert np.isfinite(idata.posterior["loglik"]).all()
+    np.testing.assert_allclose(fit.idata.log_likelihood["rows"].sum("row"), fit.idata.posterior["loglik"])
 
 
 @pytest.mark.slow
