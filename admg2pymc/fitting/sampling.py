@@ -14,7 +14,7 @@ from admg2pymc.fitting.alignment import align, state_points
 from admg2pymc.fitting.model import DrawnModel
 from admg2pymc.fitting.result import ComponentFit, Fit
 from admg2pymc.fitting.traces import loglik_trace
-from admg2pymc.graph.admg import ADMG, cause_name
+from admg2pymc.graph.admg import ADMG, Names, cause_name
 from admg2pymc.inference.mcmc.parameters import DRAWS, Parameters, draw_parameters
 from admg2pymc.inference.pymc.names import LOGLIK, name_of
 from admg2pymc.inference.settings import Sampling
@@ -48,7 +48,8 @@ def fit_plans(
     drawn |= {plan: _stepped_parameters(plan, models[plan], own) for plan, own in stepped.items()}
     draws = min(sampling.draws or DRAWS, *(own.loglik.shape[1] for own in drawn.values()))
 
-    tables, weights, components, loglik = {}, {}, {}, np.zeros(sampling.chains * draws)
+    weights: dict[Names, np.ndarray] = {}
+    tables, components, loglik = {}, {}, np.zeros(sampling.chains * draws)
     for plan in plans:
         own = _pooled(drawn[plan], draws)
         fields = stepped_fields(plan, stepped[plan]) if plan in stepped else _fields(drawn[plan])

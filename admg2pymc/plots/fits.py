@@ -38,7 +38,7 @@ def causes(fit: Any, cause: str | None = None, *, level: float = 0.95, ax: Axes 
     rows, states = int((profiles["state"] == 0).sum()), int(profiles["state"].max()) + 1
     ax = axes_or_new(ax, 7.5, min(1.6 + (0.16 + 0.025 * states) * (rows + 2 * len(names)), 60))
 
-    top, ticks = 0, {}
+    top, ticks = 0, dict[int, str]()
     for name, own in profiles.groupby("cause", sort=False):
         count = own["state"].nunique()
         colours = colormaps["viridis"](np.linspace(0, 0.85, count))

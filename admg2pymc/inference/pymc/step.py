@@ -32,7 +32,7 @@ class TableGibbs(BlockedStep):
     """
 
     name = "table_gibbs"
-    stats_dtypes_shapes = {"sum_squared_weights": (np.float64, [])}  # noqa: RUF012  # as PyMC declares it
+    stats_dtypes_shapes: Any = {"sum_squared_weights": (np.float64, [])}  # noqa: RUF012  # as PyMC declares it
 
     def __init__(
         self, vars: Any = None, *, model: pm.Model | None = None, rng: Any = None, blocked: bool = True
