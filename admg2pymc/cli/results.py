@@ -48,6 +48,10 @@ def edge_table(edges: pd.DataFrame, decimals: int) -> str:
     return table(shown, decimals)
 
 
+def assuming(result: Any) -> str:
+    return "".join(f"\nassuming {text}" for text in result.assume)
+
+
 def status(result: Any) -> str:
     return "converged" if result.converged else "NOT converged"
 

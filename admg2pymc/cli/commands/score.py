@@ -9,7 +9,7 @@ from typing import Any
 import admg2pymc as ap
 from admg2pymc.cli import inputs
 from admg2pymc.cli.output import Output, table
-from admg2pymc.cli.results import attributes, saved, status
+from admg2pymc.cli.results import assuming, attributes, saved, status
 
 
 def run(arguments: Namespace) -> Output:
@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> Output:
 def _score_text(result: Any) -> str:
     components = result.summary()[["wbic", "mcse", "rhat", "ess", "converged", "sampler"]].reset_index()
     return (
-        f"{result.graph}\n"
+        f"{result.graph}{assuming(result)}\n"
         f"wbic {result.wbic:.2f} +/- {result.mcse:.2f} nats, {status(result)}; "
         f"{result._data.size_in_words()}; seed {result.random_seed}\n\n{table(components)}"
     )
@@ -30,5 +30,7 @@ def _score_text(result: Any) -> str:
 
 def score_values(result: Any) -> dict[str, Any]:
     components = result.summary().assign(members=list(result.components))
-    values = attributes(result, "graph", "wbic", "mcse", "converged", "n", "prior", "random_seed")
+    values = attributes(
+        result, "graph", "wbic", "mcse", "converged", "n", "incomplete", "assume", "prior", "random_seed"
+    )
     return values | {"components": components}
