@@ -30,6 +30,10 @@ KNOWLEDGE = ap.Knowledge(
 SEEDED = {"counts": "n", "random_seed": 1, "progressbar": False}
 SHORT = SEEDED | {"draws": 10, "tune": 10, "chains": 2}
 FEW_STATES = ap.LatentClass({(DOSE, OUTCOME): 2}, concentration=2, table_concentration=1)
+MONOTONE = f"{quoted(DOSE)}({ARM}=True) >= {quoted(DOSE)}({ARM}=False)"
+DESIGN = {"intervened": "set", "weights": "w"}
+DESIGNED = pd.concat([DATA.assign(set="", w=1.0), DATA.assign(set=DOSE, w=2.5)], ignore_index=True)
+INCOMPLETE = pd.concat([DESIGNED, DESIGNED[:2].assign(**{OUTCOME: None})], ignore_index=True)
 
 
 def sparse_weights(name, size):
@@ -45,9 +49,7 @@ def discovery_with_score():
 
 
 def a_check():
-    return ap.check(
-        GRAPH, DATA, assume=f"{quoted(DOSE)}({ARM}=True) >= {quoted(DOSE)}({ARM}=False)", **SEEDED
-    )
+    return ap.check(GRAPH, DATA, assume=MONOTONE, **SEEDED)
 
 
 def a_fit():
@@ -60,7 +62,7 @@ def an_effect():
         return ap.effect(GRAPH, DATA, query, **SHORT)
 
 
-MAKERS = {
+FORMAT_1_MAKERS = {
     "score": lambda: ap.score(GRAPH, DATA, **SHORT),
     "score-pymc": lambda: ap.score(GRAPH, DATA, prior=ap.Canonical(exogenous=sparse_weights), **SHORT),
     "evidence": lambda: ap.evidence(GRAPH, DATA, prior=FEW_STATES, **SHORT),
@@ -71,6 +73,18 @@ MAKERS = {
         DATA, knowledge=KNOWLEDGE, max_states=2, method="mcmc", **SHORT
     ),
     "posterior-no-data": lambda: ap.graph_posterior(None, nodes=LEVELS, knowledge=KNOWLEDGE, random_seed=1),
+}
+MAKERS = FORMAT_1_MAKERS | {
+    "check": a_check,
+    "fit": a_fit,
+    "effect": an_effect,
+    "score-designs": lambda: ap.score(GRAPH, INCOMPLETE, missing="model", assume=MONOTONE, **DESIGN, **SHORT),
+    "discovery-designs": lambda: ap.discover(
+        INCOMPLETE, missing="model", knowledge=ap.Knowledge(exogenous=[ARM]), **DESIGN, **SEEDED
+    ),
+    "posterior-designs": lambda: ap.graph_posterior(
+        DESIGNED, knowledge=KNOWLEDGE, max_states=2, **DESIGN, **SEEDED
+    ),
 }
 
 

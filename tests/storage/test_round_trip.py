@@ -17,7 +17,18 @@ from hypothesis import strategies as st
 import admg2pymc as ap
 from admg2pymc.runtime.arviz_compat import dataset
 from admg2pymc.storage.inputs import UnsavedFunction
-from tests.storage.results import ARM, DATA, DOSE, GRAPH, MAKERS, OUTCOME, SHORT, make, numbers
+from tests.storage.results import (
+    ARM,
+    DATA,
+    DOSE,
+    FORMAT_1_MAKERS,
+    GRAPH,
+    MAKERS,
+    OUTCOME,
+    SHORT,
+    make,
+    numbers,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::admg2pymc.errors.ConvergenceWarning")
 made = cache(make)
@@ -87,7 +98,8 @@ def test_files_of_every_format_and_arviz_line_still_load(path, reloaded):
 
 def test_every_kind_is_kept_from_both_lines():
     kept = {path.parts[-3:] for path in KEPT}
-    assert kept >= {("format-1", f"arviz-{line}", f"{name}.json") for line in "01" for name in MAKERS}
+    for folder, names in {"format-1": FORMAT_1_MAKERS, "format-2": MAKERS}.items():
+        assert kept >= {(folder, f"arviz-{line}", f"{name}.json") for line in "01" for name in names}
 
 
 def test_loaded_scores_compare_with_each_other_and_with_fresh_graphs():
@@ -189,7 +201,7 @@ def test_the_file_says_where_the_result_came_from(tmp_path):
     ap.save(made("evidence"), tmp_path / "saved.json")
     document = json.loads((tmp_path / "saved.json").read_text())
     result = document["result"]
-    assert (document["format_version"], document["written_with"]["numpy"]) == (1, np.__version__)
+    assert (document["format_version"], document["written_with"]["numpy"]) == (2, np.__version__)
     assert (result["kind"], result["random_seed"]) == ("evidence", 1)
     assert result["graph"]["confounded"] == [[OUTCOME, DOSE]]
     assert result["prior"]["states"] == [[[OUTCOME, DOSE], 2]]
