@@ -26,6 +26,14 @@ def markov_bound(plan: Plan) -> float:
     return MarkovBounds(plan.data).of(graph, *masks_of([parents], nodes))
 
 
+def joint_counts(table: CountTable, variables: int, counts: np.ndarray) -> np.ndarray:
+    """The positive sums of `counts` over each joint value of some variables."""
+    names = names_in(variables, table.variables)
+    dense = math.prod(table.sizes(names)) <= len(counts)  # then nothing need be sorted
+    sums = np.bincount(table.row_index(names) if dense else table.groups(names), counts)
+    return sums[sums > 0]
+
+
 class MarkovBounds:
     """A district's factor is that of a childless member given the rest, times those of the rest (Tian and Pearl 2002).
 
@@ -72,7 +80,7 @@ class MarkovBounds:
 
     def _n_log_n(self, variables: int, regimes: int) -> float:
         if (variables, regimes) not in self._sums:
-            groups = self._table.groups(names_in(variables, self._table.variables))
-            counts = np.bincount(groups, self._counts * np.isin(self._regime, list(bits(regimes))))
-            self._sums[variables, regimes] = float(counts @ np.log(counts + (counts == 0)))
+            rows = np.array([regimes >> k & 1 for k in range(len(self._targets))])[self._regime]
+            counts = joint_counts(self._table, variables, self._counts * rows)
+            self._sums[variables, regimes] = float(counts @ np.log(counts))
         return self._sums[variables, regimes]

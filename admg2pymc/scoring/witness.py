@@ -16,9 +16,9 @@ from admg2pymc.compiler.planner import describe
 from admg2pymc.data.table import MISSING, CountTable, number_rows
 from admg2pymc.graph.admg import ADMG, Component, Names
 from admg2pymc.graph.dimension import dimension
-from admg2pymc.graph.masks import Part, bits, mask_of, masks_of, names_in
+from admg2pymc.graph.masks import Part, bits, mask_of, masks_of
 from admg2pymc.inference.best_fit import BestFit, best_fit, maximum_likelihood_of, quick_fit, rough_fit
-from admg2pymc.inference.fit_bounds import MarkovBounds
+from admg2pymc.inference.fit_bounds import MarkovBounds, joint_counts
 from admg2pymc.priors import MAX_CHOSEN_STATES, Canonical, LatentClass, Prior, setting_for
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.scoring.rank import free_parameters, jacobian_rank
@@ -76,6 +76,8 @@ class Model:
 
     @cached_property
     def fit(self) -> Fit:
+        if not (self.block.causes or self._assumed or self._data.has_gaps):
+            return Fit(self.bound, self.bound)
         cells = self._data.cells(self._members | self._graph.parents_of(self._members))
         if self._data.effort == "quick" and (len(self.block.causes) != 1 or cells > _QUICK_CELLS):
             return Fit(self.quick_fit, self.quick_fit)
@@ -204,7 +206,8 @@ class Witness:
     def __init__(self, table: CountTable, seed: int, effort: Literal["quick", "usual", "thorough"]) -> None:
         self.table, self.seed, self.effort = table, seed, effort
         self.regimes, self.bounds = masks_of(table.regimes, table.variables), MarkovBounds(table)
-        self.sizes = [len(np.unique(column[column != MISSING])) for column in table.codes.T]
+        self.sizes = [int(np.count_nonzero(np.bincount(column - MISSING)[1:])) for column in table.codes.T]
+        self.has_gaps = table.has_gaps
         self._models: dict[tuple[object, ...], Model] = {}
         self._tempered: dict[int, np.ndarray] = {}
 
@@ -215,8 +218,8 @@ class Witness:
     def tempered_counts(self, variables: int) -> np.ndarray:
         """Of each joint value that occurs, as WBIC weighs them."""
         if variables not in self._tempered:
-            groups = self.table.groups(names_in(variables, self.table.variables))
-            self._tempered[variables] = np.bincount(groups, self.table.counts) / math.log(self.table.n)
+            counts = joint_counts(self.table, variables, self.table.counts)
+            self._tempered[variables] = counts / math.log(self.table.n)
         return self._tempered[variables]
 
     def of_graph(
