@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
 from itertools import combinations
 from typing import Any
@@ -89,7 +89,9 @@ def compare(
     )
     _check_request(graphs, criterion, saturated)
     results = {name: given for name, given in graphs.items() if isinstance(given, Score | Evidence)}
-    rivals = {name: as_graph(given) for name, given in graphs.items() if name not in results}
+    rivals = {
+        name: as_graph(given) for name, given in graphs.items() if not isinstance(given, Score | Evidence)
+    }
     variables = _shared_variables(rivals | {name: result.graph for name, result in results.items()})
     prior = as_prior(prior)
     if rivals:
@@ -179,7 +181,7 @@ def _scored(
     sampling = for_evidence(sampling) if criterion == "evidence" else sampling
     run = evidence_of_graphs if criterion == "evidence" else score_graphs
     try:
-        fresh = run(list(graphs.values()), witness.table, prior, sampling)
+        fresh: Sequence[Score | Evidence] = run(list(graphs.values()), witness.table, prior, sampling)
     except OutOfTime:
         return dict.fromkeys(graphs, _unscored("the graphs"))
     for result in fresh:
