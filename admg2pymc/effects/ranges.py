@@ -17,6 +17,7 @@ from admg2pymc.effects.profile import profile_margin
 from admg2pymc.effects.replicates import replicate_margins
 
 SHARP_WITHIN = 1e-4
+_POINT = 1e-7
 
 
 class Ranges(NamedTuple):
@@ -49,6 +50,8 @@ class Solver:
         self._bounder = Bounder(self._fits.region)
         self._bounds = self._clipped(*self._bounder.span(self.expansion.expression))
         self.ranges = self.ranges._replace(bounds=self._bounds)
+        if self._bounds[1] - self._bounds[0] < _POINT:  # every model that fits best reaches it
+            self.ranges = self.ranges._replace(inner=self._bounds)
         self.reach(search=False)
 
     def reach(self, search: bool) -> None:
@@ -88,7 +91,7 @@ def united(each: list[Ranges]) -> Ranges:
 
     all_bounds, inners, intervals, identified = map(list, zip(*each, strict=True))
     bounds, interval = (None if None in spans else hull(spans) for spans in (all_bounds, intervals))
-    agree = bounds is not None and all(np.allclose(own, bounds, 0, 1e-7) for own in all_bounds)
+    agree = bounds is not None and all(np.allclose(own, bounds, 0, _POINT) for own in all_bounds)
     return Ranges(bounds, bounds and hull(inners), interval, all(identified) and agree)
 
 

@@ -6,6 +6,7 @@ Their models are no convex set, so they are refitted to shaken counts: balanced 
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -48,23 +49,33 @@ def _of_block(
     pairs = min(_MOST_PAIRS, 1 << (len(data.counts) - 1).bit_length())
     signs = hadamard(pairs)[:, np.resize(rng.permutation(pairs), len(data.counts))]
     signs = signs * rng.choice([-1, 1], len(data.counts))
-    # The root of a count has a standard error of a half.
-    signs = signs * np.sqrt(block.variance / data.counts)
-    tables = [replace(data, counts=(np.sqrt(data.counts) + own / 2) ** 2 + 1e-3) for own in (*signs, *-signs)]
-    tables += _with_empty_cells_filled(block.plan, unseen_count(level), rng)
-    spans = [Bounder(region).span(expansion.expression)]
-    for table in tables:
-        tick("finding the interval", len(spans) / len(tables))
+    outwards, done = np.array([-1, 1]), itertools.count()
+    ends = outwards * Bounder(region).span(expansion.expression)
+    filled = _with_empty_cells_filled(block.plan, unseen_count(level), rng)
+
+    def moves(table: CountTable) -> np.ndarray:
+        """Of the two bounds, outwards. An end that is infinite stays."""
+        tick("finding the interval", next(done) / (2 * pairs + len(filled) + 2))
         programs = list(region.components)
         programs[place] = [merge(block._replace(plan=replace(block.plan, data=table)), restrictions)]
-        spans.append(Bounder(Region(programs, expansion.size)).span(expansion.expression))
-    finite = np.isfinite(spans).all(axis=0)
-    ends = np.where(finite, spans, 0) * [-1, 1]
-    shaken, filled = np.split(ends[1:] - ends[0], [2 * pairs])
-    tail = (1 + level) / 2
+        moved = outwards * Bounder(Region(programs, expansion.size)).span(expansion.expression)
+        return np.subtract(moved, ends, out=np.zeros(2), where=np.isfinite(ends))
+
+    def shaken(errors: np.ndarray) -> CountTable:
+        """The root of a count has a standard error of a half, and more under weights."""
+        roots = np.sqrt(data.counts) + errors * np.sqrt(block.variance / data.counts) / 2
+        return replace(data, counts=np.maximum(roots, 0.03) ** 2)
+
+    tail, each = (1 + level) / 2, np.array([moves(shaken(own)) for own in (*signs, *-signs)])
+    finite = np.isfinite(each).all(axis=0)
+    each = np.where(finite, each, 0)
     quantile = ndtri(tail) if pairs >= len(data.counts) else stdtrit(pairs, tail)
-    spread = np.hypot(quantile * shaken.std(axis=0), filled.max(axis=0, initial=0))
-    return np.where(finite, spread + _BIAS_PER_SHIFT * np.maximum(-shaken.mean(axis=0), 0), np.inf)
+    # A ratio is skewed, so each end is also pushed the whole way in the direction that moves it most.
+    steepest = (each[:pairs] - each[pairs:]).T @ signs
+    pushed = [moves(shaken(quantile * own / (np.linalg.norm(own) or 1))) for own in steepest]
+    spread = np.maximum(quantile * each.std(axis=0), np.diagonal(pushed))
+    margins = np.hypot(spread, np.max([np.zeros(2), *map(moves, filled)], axis=0))
+    return np.where(finite, margins + _BIAS_PER_SHIFT * np.maximum(-each.mean(axis=0), 0), np.inf)
 
 
 def _with_empty_cells_filled(plan: Plan, count: float, rng: np.random.Generator) -> list[CountTable]:

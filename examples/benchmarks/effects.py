@@ -40,11 +40,12 @@ GROWTH = {
     "a chain of 10 variables": (chain(8), 5000, 2),
     "a chain of 30 variables": (chain(28), 5000, 2),
 }
-SEVERAL_CAUSES = [
-    "X -> M -> Y; X <-> M; M <-> Y",
-    "Z -> X -> Y; Z <-> X; X <-> Y",
-    "Z -> X -> Y; X <-> M; M <-> Y; M -> X",
-]
+TRIANGLE = "Z -> X -> Y; A [latent]; B [latent]; C [latent]; A -> {Z X}; B -> {X Y}; C -> {Y Z}"
+SEVERAL_CAUSES = {
+    "X -> M -> Y; X <-> M; M <-> Y": 50,
+    "Z -> X -> Y; Z <-> X; X <-> Y": 50,
+    TRIANGLE: 20,
+}  # tables
 
 
 def rows_of(graph, n, levels, seed=1):
@@ -114,7 +115,9 @@ def main():
         rows = harness.run_cases(growth, [(name,) for name in GROWTH][first], options.record)
         harness.show("growth", rows.set_index("case"), 2)
     if options.only in (None, "gaps"):
-        cases = [(graph, seed) for graph in SEVERAL_CAUSES for seed in range(100, 150)][first]
+        cases = [
+            (graph, seed) for graph, tables in SEVERAL_CAUSES.items() for seed in range(100, 100 + tables)
+        ][first]
         runs = harness.run_cases(gap, cases, options.record).groupby("graph", sort=False)
         table = runs.agg(
             {"sharp": ["size", "sum"], "gap": ["count", "median", "max"], "CPU s": ["median", "max"]}
