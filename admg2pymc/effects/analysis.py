@@ -29,7 +29,6 @@ from admg2pymc.runtime.clock import tick
 from admg2pymc.runtime.diagnostics import MIN_DRAWS, has_mixed
 from admg2pymc.runtime.seeds import stream
 
-_EFFECTIVE_SHARE = 0.1  # of the draws, since an effect may rest on what the data leave free
 _MEDIAN_DRAWS = 400  # for each graph's own median
 
 
@@ -136,7 +135,7 @@ class Analysis:
             t.name: t.restriction for block in read.values() for t in block.plan.tables if t.restriction
         }
         plans = plan_components(list(read), self._table, self._prior, restrictions)
-        posteriors = dict(zip(read, draw_parameters(plans, sampling, _EFFECTIVE_SHARE), strict=True))
+        posteriors = dict(zip(read, draw_parameters(plans, sampling), strict=True))
         shape = next(
             (own.loglik.shape for own in posteriors.values()), (sampling.chains, sampling.draws or DRAWS)
         )

@@ -24,6 +24,7 @@ from admg2pymc.inference.settings import Sampling
 from admg2pymc.posterior.result import GraphPosterior
 from admg2pymc.priors import Prior, as_prior, is_custom
 from admg2pymc.runtime.clock import OutOfTime, watching
+from admg2pymc.runtime.diagnostics import TIE_NATS
 from admg2pymc.runtime.seeds import RandomSeed
 
 
@@ -91,8 +92,9 @@ def effect(
         check_cause_keys(prior, split(source))
     level, assumptions = positive("level", level, 1), as_assumptions(assume, prior)
     bounds_alone = draws is not None and whole("draws", draws, 0) == 0
+    # The mean log-likelihood is of no interest here, so its error may be as large as the checks allow.
     sampling = Sampling(
-        "compiled", draws or None, tune, chains, None, None, random_seed, progressbar, executor
+        "compiled", draws or None, tune, chains, None, TIE_NATS, random_seed, progressbar, executor
     )
 
     def checked(own: ADMG) -> Check:

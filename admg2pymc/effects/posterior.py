@@ -56,7 +56,7 @@ def event_probabilities(
         operands: list[Any] = []
         members = owner[own[0]]
         for member in np.unique(members[members >= 0]):
-            shares = 1.0
+            shares = np.ones(1)
             for slot in np.flatnonzero(members == member):
                 rows, needed = tables[member][:, entries[own, slot] - first[member]], values[own, slot]
                 if plan.deterministic:

@@ -29,6 +29,10 @@ _MOST_ROWS = 400  # of each kind that is put back
 _MOST_RESPONSES = 64
 _WITHIN = 1e-6  # what counts as equal
 
+_Row = tuple[
+    list[tuple[Factor, float]], float, float
+]  # a weighted sum of events, its value and its tolerance
+
 
 class Reduction(NamedTuple):
     """Each factor is a product of known ones and one that is open, which may be empty."""
@@ -112,10 +116,9 @@ class Merged(Mixtures):
             return solution.point
         return search_models(self.block, self._probability, cost, solution.bound) if search else None
 
-    def _implied(self, reduction: Reduction) -> list[tuple[list[tuple[Factor, float]], float, float]]:
-        """Weighted sums of events, each with its value and its tolerance."""
+    def _implied(self, reduction: Reduction) -> list[_Row]:
         cells = [([(own, 1.0)], *_centred(*ends)) for own, ends in reduction.bracketed.items()]
-        independences = []
+        independences: list[_Row] = []
         for members, known in sorted(reduction.known.items(), key=lambda item: len(item[0])):
             near = members.union(*(cause for cause in self.block.causes if cause & members))
             responses = self._responses(frozenset(self._owner) - near)
@@ -135,7 +138,7 @@ class Merged(Mixtures):
         options = [[(e, value) for value in range(lowest[e], highest[e] + 1)] for e in entries]
         if entries and math.prod(map(len, options)) <= _MOST_RESPONSES:
             return list(itertools.product(*options))
-        return [(pair,) for own in options for pair in own[1:]][:_MOST_RESPONSES]
+        return [(pair,) for pair in [pair for own in options for pair in own[1:]][:_MOST_RESPONSES]]
 
     def _is_model(self, types: np.ndarray, weights: np.ndarray) -> bool:
         """Members of every cause can follow anything. The rest, if each has one cause, need only be independent."""
