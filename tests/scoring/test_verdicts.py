@@ -242,3 +242,10 @@ def test_the_search_says_where_wbic_is_out_of_its_range():
     data = pd.DataFrame(np.random.default_rng(1).integers(5, size=(40, 1)), columns=["A"])
     with pytest.warns(ap.InputWarning, match="WBIC is no approximation"):
         ap.discover(data.assign(B=(data["A"] + np.arange(40) % 2) % 5), random_seed=1)
+
+
+def test_the_search_passes_over_a_component_with_too_few_states_for_its_cells():
+    data = count_table("XY", [400, 100, 100, 400])
+    found = ap.discover(data, prior=ap.Canonical(states=3), **COUNTED)
+    assert len(found.graph.directed) == 1
+    assert ap.ADMG.parse("X <-> Y") not in found.alternatives

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.canonical.estimates import Bics, parts
@@ -16,7 +15,7 @@ from admg2pymc.errors import PriorError, SizeError
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.inference.settings import Sampling
 from admg2pymc.knowledge.rules import Rules
-from admg2pymc.priors import Canonical
+from admg2pymc.priors import Canonical, is_custom
 from admg2pymc.scoring.component import score_groups
 from admg2pymc.scoring.witness import Model, Witness
 
@@ -84,11 +83,20 @@ class Scores:
     def sample(self, wanted: Iterable[Part], target: float) -> bool:
         """Bring components to a target error, and say whether any needed it."""
         rough = [part for part in dict.fromkeys(wanted) if self._needs_sampling(part, target)]
-        plans = {part: plan for part in rough if (plan := self._plan(part))}
         sampling = replace(self._sampling, **(_PILOT_OPTIONS if target == PILOT else {"target_mcse": target}))
-        scores = score_groups([[plan] for plan in plans.values()], self._prior, sampling)
-        for part, (score,) in zip(plans, scores, strict=True):
-            self._sampled[part] = Sampled(score.wbic, score.mcse, score.converged, target)
+        try:
+            groups = [[plan_component(p.named(self._rules.nodes), self._table, self._prior)] for p in rough]
+            for part, (score,) in zip(rough, score_groups(groups, self._prior, sampling), strict=True):
+                self._sampled[part] = Sampled(score.wbic, score.mcse, score.converged, target)
+        except (SizeError, PriorError) as error:
+            if isinstance(error, PriorError) and is_custom(self._prior):
+                raise  # the user's function may be at fault
+            if (
+                len(rough) == 1
+            ):  # it is too large, or its prior gives the data no probability, so it cannot win
+                self._sampled[rough[0]] = Sampled(math.inf, 0.0, True, 0.0)
+            for part in rough:
+                self.sample([part], target)
         return bool(rough)
 
     def _needs_sampling(self, part: Part, target: float) -> bool:
@@ -96,11 +104,3 @@ class Scores:
         if known is None or known.target <= target:
             return known is None
         return known.target == PILOT or known.mcse > target
-
-    def _plan(self, part: Part) -> Plan | None:
-        """A component that is too large, or to which the prior gives the data no probability, cannot win."""
-        try:
-            return plan_component(part.named(self._rules.nodes), self._table, self._prior)
-        except (SizeError, PriorError):
-            self._sampled[part] = Sampled(math.inf, 0.0, True, 0.0)
-            return None
