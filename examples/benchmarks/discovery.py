@@ -40,7 +40,7 @@ def alone(title, cases, seeds, record):
 
 def main():
     flags = harness.long_run_parser(__doc__)
-    flags.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    flags.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
     flags.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     flags.add_argument(
         "--methods", nargs="+", choices=["discover", *PEERS], default=["discover", "FCI", "MIIC"]

@@ -37,12 +37,13 @@ def network(name):
     return BIFReader(string=gzip.decompress(packed).decode()).get_model()
 
 
-def sample(name, hidden, n, seed):
-    """Rows of the network's observed variables."""
+def sample(name, hidden, n, seed, randomized=None):
+    """Rows of the network's observed variables, one of which an experimenter may set at random."""
     model, rng, columns = network(name), np.random.default_rng(seed), {}
     for node in nx.lexicographical_topological_sort(model):
         table = model.get_cpds(node)
         rows = np.moveaxis(table.values, 0, -1)[tuple(columns[parent] for parent in table.variables[1:])]
+        rows = np.full(table.variable_card, 1 / table.variable_card) if node == randomized else rows
         columns[node] = (rng.random((n, 1)) > rows.cumsum(-1)[..., :-1]).sum(-1).astype(np.int8)
     return pd.DataFrame(columns).drop(columns=list(hidden))
 

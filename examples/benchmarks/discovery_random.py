@@ -4,14 +4,29 @@ Run as `python -m examples.benchmarks.discovery_random`. It needs the `benchmark
 The search was developed on seeds under 1,000.
 """
 
+import signal
+
 import admg2pymc as ap
 from examples import harness
 from examples.benchmarks.discovery_networks import accuracy, summary
 from examples.benchmarks.random_networks import network_of_any_size, random_network
 
+FCI_SECONDS = 30  # of CPU time, after which a graph is given up
+
+
+def give_up(*_):
+    raise TimeoutError
+
 
 def measure(method, seed, n):
-    yield {"seed": seed} | accuracy(method, network_of_any_size(seed, n), seed)
+    signal.signal(signal.SIGPROF, give_up)
+    signal.setitimer(signal.ITIMER_PROF, FCI_SECONDS if method == "FCI" else 0)
+    try:
+        return [{"seed": seed} | accuracy(method, network_of_any_size(seed, n), seed)]
+    except TimeoutError:
+        return []
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def main():
@@ -27,7 +42,9 @@ def main():
     seeds, n = ([0], 200) if options.quick else (range(options.first, options.first + options.graphs), 5000)
     cases = [(method, seed, n) for seed in seeds for method in options.methods]
     rows = harness.run_cases(measure, cases, options.record)
+    common = rows[rows.groupby("seed")["method"].transform("size") == len(options.methods)]
     harness.show("random networks", summary(rows, "method"), 3)
+    harness.show("those that every method finished", summary(common, "method"), 3)
 
 
 if __name__ == "__main__":

@@ -54,10 +54,16 @@ def assert_equals_serial(search, executor):
     pd.testing.assert_frame_equal(found.edges(), expected.edges(), check_exact=True)
 
 
+def assert_stability_equals_serial(executor):
+    found = serial("latent")
+    pd.testing.assert_frame_equal(found.stability(3, executor=executor), found.stability(3), check_exact=True)
+
+
 def test_a_process_pool_equals_a_serial_run_even_if_a_worker_is_killed():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         for search in TABLES:
             assert_equals_serial(search, pool)
+        assert_stability_equals_serial(pool)
         worker = pool.submit(os.getpid).result()
         killer = Spy(lambda number, _: number == 3 and os.kill(worker, signal.SIGTERM), pool)
         with pytest.warns(RuntimeWarning, match="lost a worker"):
@@ -71,6 +77,7 @@ def test_a_dask_cluster_equals_a_serial_run_even_if_a_worker_is_killed():
     local = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**local) as cluster, distributed.Client(cluster) as client:
         assert_equals_serial("canonical", client.get_executor())
+        assert_stability_equals_serial(client.get_executor())
         worker = min(client.run(os.getpid).values())
         killer = Spy(lambda number, _: number == 3 and os.kill(worker, signal.SIGTERM), client.get_executor())
         assert_equals_serial("latent", killer)

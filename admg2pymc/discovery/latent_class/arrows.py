@@ -32,7 +32,7 @@ class ArrowSearch:
     def __init__(self, bound: Bound, structures: StructurePrior, rng: np.random.Generator) -> None:
         self._bound, self._structures, self._rng = bound, structures, rng
         self._pools: dict[int, int] = defaultdict(int)
-        self._space = Workspace(bound, _MEMORY_PER_VARIABLE)
+        self._space = Workspace(bound, _MEMORY_PER_VARIABLE, thorough=True)
 
     def on(self, bound: Bound) -> ArrowSearch:
         """The same search on other cells."""

@@ -65,6 +65,7 @@ class Bench(NamedTuple):
     family: np.ndarray  # room for a family's columns
     weights: np.ndarray  # room for the counts, shared among the joint states of a family's causes
     weighed: np.ndarray  # (2,): the key of the causes that `weights` is for, and their joint states or 0
+    thorough: bool
 
 
 @inlined
@@ -95,7 +96,7 @@ def best_family(bench: Bench, child: int, blocked: int) -> tuple[float, int]:
 
 @step
 def _descend(bench: Bench, child: int, family: int, available: int) -> tuple[float, int]:
-    """Grow the family, then try growing it again without each parent, which may be a stand-in for two."""
+    """Grow the family, then try it without each parent: grown again if thorough, as it may be a stand-in for two."""
     while True:
         cost, family = _grown(bench, child, family, available)
         least, best = cost, family
@@ -103,7 +104,7 @@ def _descend(bench: Bench, child: int, family: int, available: int) -> tuple[flo
         while loose:
             bit = loose & -loose
             loose ^= bit
-            other_cost, other = _grown(bench, child, family ^ bit, available & ~bit)
+            other_cost, other = _grown(bench, child, family ^ bit, available & ~bit if bench.thorough else 0)
             if other_cost < least:
                 least, best = other_cost, other
         if not improves(least, cost):

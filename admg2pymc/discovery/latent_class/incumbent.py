@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from functools import partial
 
@@ -23,8 +23,11 @@ from admg2pymc.runtime.tasks import run_tasks
 
 # A refit always gains a little, and that is no reason to look at every neighbour again.
 _WORTHWHILE_NATS = 0.25
+_WORTH_REWIRING_NATS = 2.0
 _MAX_POLISHES = 4
 _FAR_NATS = 10.0
+_MISS_NATS = 60.0
+_LOOKS_AHEAD = 3
 
 
 class Incumbent:
@@ -35,6 +38,7 @@ class Incumbent:
         self._seed, self._executor = seed, executor
         self.arrows = ArrowSearch(bound, structures, stream(seed, "orders"))
         self.changes: dict[Site, float] = {}  # what each proposal that was tried would add to the objective
+        self._developed: set[Site] = set()
         self.unshaken = 0  # the nodes near a change, since the order was last shaken
 
     def move_to(self, model: Model, bound: Bound) -> None:
@@ -72,6 +76,31 @@ class Incumbent:
             nodes, patience = changed | self.model.neighbours(changed), 0
         return bool(self.model.differing(first))
 
+    def look_ahead(self, proposed: Iterable[Proposal], develop: Callable[[], bool]) -> bool:
+        """Adopt a new cause that nearly paid and develop it, and go back unless it has paid by then."""
+        sites = {site_of(self.model, proposal): None for proposal in proposed}
+        misses = sorted(
+            (site for site in sites if 0 < self.changes.get(site, 0) < _MISS_NATS),
+            key=self.changes.__getitem__,
+        )
+        before, unshaken = self.model, self.unshaken
+        for site in (site for site in misses[:_LOOKS_AHEAD] if site not in self._developed):
+            self._developed.add(site)
+            model = self.outcome(site.proposal)
+            if not self.structures.permits(model, model.differing(before)):
+                continue
+            try:
+                self.model = model
+                self.refit(site.touched & model.observed)
+                while self.model.hidden & ~before.hidden and develop():
+                    pass
+            finally:
+                developed, self.model = self.model, before
+            if self._accepts(developed, _WORTH_REWIRING_NATS):
+                return True
+            self.unshaken = unshaken
+        return False
+
     def refit(self, nodes: int) -> bool:
         """Refit the causes among some nodes and their parents, and say whether there are any."""
         causes = (nodes | self.model.parents_of(nodes)) & self.model.hidden
@@ -79,12 +108,12 @@ class Incumbent:
             self._accepts(self.outcome(Proposal(refitted=1 << cause)), 0)
         return bool(causes)
 
-    def improve(self, activity: str, proposed: Iterable[Proposal]) -> bool:
+    def improve(self, activity: str, proposed: Iterable[Proposal], all_at_once: bool = False) -> bool:
         """Try proposals in their order, those that lie apart side by side, until some help."""
         waiting = self._untried(proposed)
         total = len(waiting)
         while waiting:
-            batch, waiting = _apart(waiting)
+            batch, waiting = (waiting, []) if all_at_once else _apart(waiting)
             tick(activity, 1 - (len(batch) + len(waiting)) / total)
             if touched := self._adopt_best(self._tried(activity, batch)):
                 self.refit(touched & self.model.observed)
@@ -119,7 +148,7 @@ class Incumbent:
         promising, charge = {}, structures.charge(model)
 
         def note(site: Site, outcome: Outcome) -> None:
-            if outcome.change < -_WORTHWHILE_NATS:
+            if outcome.change < -(_WORTH_REWIRING_NATS if site.proposal.free else _WORTHWHILE_NATS):
                 promising[site] = outcome
             else:
                 self.changes[site] = outcome.change
@@ -138,7 +167,7 @@ class Incumbent:
     def _adopt_best(self, outcomes: dict[Site, Outcome]) -> int:
         """Adopt the best outcome, and then any that it leaves as they were. Returns the nodes touched."""
         taken = 0
-        for site in sorted(outcomes, key=lambda each: outcomes[each].change):
+        for site in sorted(outcomes, key=lambda each: self._change_per_size(outcomes[each])):
             if site.touched & taken or site.scope & taken & ~self.model.observed & ~(1 << self.model.width):
                 continue
             before, model = self.model, self._adopted(site, outcomes[site].model)
@@ -148,6 +177,15 @@ class Incumbent:
             elif not taken:
                 self.changes[site] = math.inf
         return taken
+
+    def _change_per_size(self, outcome: Outcome) -> float:
+        """One large cause gains more than either of two that it blurs, and the search could not then part them."""
+        model, new, size = outcome.model, outcome.model.width, self.bound.cells.size
+        if new not in model.causes:
+            return outcome.change
+        rows = math.prod(map(size, bits(model.parents[new] & model.observed)))
+        columns = sum(size(member) - 1 for member in bits(model.reach(new)))
+        return outcome.change / (model.causes[new].states * (rows + columns))
 
     def _adopted(self, site: Site, found: Model) -> Model:
         model = adopted(self.model, site, found, self.bound)

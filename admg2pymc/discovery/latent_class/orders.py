@@ -41,8 +41,8 @@ class Ordered(NamedTuple):
 class Workspace:
     """Room to count in, and the costs of families, for all the searches under one bound."""
 
-    def __init__(self, bound: Bound, memory_per_variable: int) -> None:
-        self.bound = bound
+    def __init__(self, bound: Bound, memory_per_variable: int, thorough: bool = False) -> None:
+        self.bound, self.thorough = bound, thorough
         size = memory_per_variable << len(bound.cells.slots).bit_length()
         self.memory = Memory(*(np.zeros(size, kind) for kind in (np.int64, float, np.int64, float, np.int64)))
         self.counts = bound.cells.counts_with_factor()
@@ -102,6 +102,7 @@ class Orders:
             np.empty(MAX_POOL + 1, np.int64),
             np.empty(len(cells.counts) * room),
             np.zeros(2, np.int64),
+            space.thorough and not causes,
         )
 
     def descend(self, order: Sequence[int], unsettled: int) -> Ordered:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
@@ -14,7 +15,8 @@ from admg2pymc.graph.masks import bits, mask_of
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.runtime.diagnostics import TIE_NATS
 
-_MAX_FIRST_MEMBERS = 10
+_MAX_FIRST_MEMBERS = 8
+_LEAST_THINNED = 5
 _NEAR_MISSES = 2
 _JOINERS = 3
 
@@ -27,12 +29,14 @@ class Proposal(NamedTuple):
     dropped: int = 0  # causes that go
     refitted: int = 0  # causes to fit again, besides those that the change concerns
     resize: int = 0  # +1 or -1 states
+    states: int = 0  # of the causes that the new one replaces
     proxy: int | None = None  # the variable that the new cause starts as a noisy copy of
 
     @classmethod
     def of(cls, model: Model, families: Mapping[int, int], free: int = 0, dropped: int = 0) -> Proposal:
         changed = ((node, own) for node, own in families.items() if own != model.parents.get(node))
-        return cls(tuple(sorted(changed)), free & ~dropped, dropped)
+        states = math.prod(model.causes[node].states for node in bits(dropped))
+        return cls(tuple(sorted(changed)), free & ~dropped, dropped, states=states)
 
     @property
     def changed(self) -> int:
@@ -58,18 +62,27 @@ def _stripped(model: Model, rules: Rules, members: int, around: int) -> dict[int
     return families
 
 
-def new_causes(model: Model, rules: Rules) -> Iterator[Proposal]:
-    """A graph mimics a missing cause by joining up its children, so look where arrows are dense, the densest first."""
+def new_causes(chooser: ParentChooser) -> Iterator[Proposal]:
+    """A graph mimics a missing cause by joining up its children, so look where arrows are dense or fan out."""
+    model, rules = chooser.model, chooser.structures.rules
     skeleton = [model.neighbours(1 << v) & model.observed for v in range(model.width)]
-
-    def surplus(members: int) -> float:
-        return sum((skeleton[v] & members).bit_count() for v in bits(members)) / 2 - members.bit_count()
-
-    found = [(surplus(members), fresh(model, rules, members)) for members in _dense_sets(skeleton, rules)]
-    for proxy in range(model.width):
-        if model.children[proxy] and skeleton[proxy].bit_count() > 1:
-            found.append((surplus(skeleton[proxy] | 1 << proxy), _behind(model, rules, proxy)))
-    yield from (proposal for _, proposal in sorted(found, key=lambda each: -each[0]))
+    for members in _dense_sets(skeleton, rules):
+        yield fresh(model, rules, members)
+        if members.bit_count() >= _LEAST_THINNED:
+            yield _thinned(chooser, members)
+    for centre in range(model.width):
+        heirs = model.children[centre] & model.observed & rules.compatible[centre]
+        if linked := _best_connected(mask_of(v for v in bits(heirs) if skeleton[v] & heirs), skeleton, rules):
+            yield _beside(model, rules, centre, linked)
+        # Trials next to a cause are slow, so there a star is not sign enough.
+        suspect = any(skeleton[v] & skeleton[centre] for v in bits(heirs))
+        if (
+            heirs
+            and skeleton[centre].bit_count() > 1
+            and (suspect or not model.parents_of(heirs | 1 << centre) & model.hidden)
+        ):
+            yield from _behind(model, rules, centre, heirs)
+    yield from _between(model, rules)
     for pair, odds in rules.pair_odds.items():
         if odds > 0:
             yield Proposal.of(model, with_cause(model, {}, pair))
@@ -100,19 +113,56 @@ def fresh(model: Model, rules: Rules, members: int, replaced: int = 0, parents: 
     return Proposal.of(model, families, members | 1 << model.width | parents & model.observed, replaced)
 
 
-def _behind(model: Model, rules: Rules, proxy: int) -> Proposal:
-    """A variable may stand in for a hidden one that it measures, which then takes its place in the graph."""
-    heirs = mask_of(
-        v for v in bits(model.children[proxy] & model.observed) if rules.compatible[proxy] >> v & 1
-    )
+def _thinned(chooser: ParentChooser, members: int) -> Proposal:
+    """As `fresh`, but each member keeps its strongest parent, for arrows that mimic a cause are mostly weaker."""
+    model = chooser.model
+    families = _stripped(model, chooser.structures.rules, members, members)
+    for member in bits(members):
+        own = model.parents[member]
+        losses = [(chooser.cost(member, own ^ 1 << parent), 1 << parent) for parent in bits(own)]
+        families[member] |= max(losses, default=(0, 0))[1]
+    return Proposal.of(model, with_cause(model, families, members), members | 1 << model.width)
+
+
+def _behind(model: Model, rules: Rules, proxy: int, heirs: int) -> Iterator[Proposal]:
+    """A variable may stand in for a hidden one that it measures, which then takes its place in the graph.
+
+    Arrows from its parents to its children either make up for what it misses, or are there in their own right.
+    """
     members, parents = heirs | 1 << proxy, model.parents[proxy]
     for member in bits(members):
         parents &= rules.allowed[member] | model.hidden
-    stripped = _stripped(model, rules, members, 1 << proxy | parents)
-    families = with_cause(model, {v: stripped[v] for v in bits(members)}, members, parents)
-    return Proposal.of(model, families, members | parents & model.observed | 1 << model.width)._replace(
-        proxy=proxy
+    free = members | parents & model.observed | 1 << model.width
+    bypassed = parents & model.parents_of(heirs)
+    for kept in dict.fromkeys((0, bypassed)):
+        stripped = _stripped(model, rules, members, 1 << proxy | parents & ~kept)
+        families = with_cause(model, {v: stripped[v] for v in bits(members)}, members, parents)
+        yield Proposal.of(model, families, free)._replace(proxy=proxy)
+
+
+def _beside(model: Model, rules: Rules, centre: int, heirs: int, replaced: int = 0) -> Proposal:
+    """Children of one variable that are still joined may share a cause, with each other and with it."""
+    members = heirs | 1 << centre
+    families = {v: own | 1 << centre for v, own in _stripped(model, rules, heirs, heirs).items()}
+    inherited = model.parents_of(replaced) & model.observed & ~members
+    families[centre] = model.parents[centre] & ~heirs | inherited
+    return Proposal.of(
+        model, with_cause(model, families, members), members | inherited | 1 << model.width, replaced
     )
+
+
+def _between(model: Model, rules: Rules) -> Iterator[Proposal]:
+    """Variables that have the same two parents may have them through a cause."""
+    families = model.graph.parents
+    for pair in sorted({1 << a | 1 << b for own in families for a, b in combinations(bits(own), 2)}):
+        members = mask_of(child for child, own in enumerate(families) if own & pair == pair)
+        inside = mask_of(
+            node
+            for node, own in model.members.items()
+            if model.parents[node] & pair == pair and not own & ~members
+        )
+        if members.bit_count() > 2 and members not in model.members.values():
+            yield fresh(model, rules, members, inside, pair)
 
 
 def barred_arrows(chooser: ParentChooser) -> Iterator[Proposal]:
@@ -121,10 +171,11 @@ def barred_arrows(chooser: ParentChooser) -> Iterator[Proposal]:
     for child in range(model.width):
         barred = rules.compatible[child] & ~rules.allowed[child] & ~model.graph.spouses(child)
         barred &= ~mask_of(v for v in bits(barred) if model.ancestors(1 << v) >> child & 1)
-        for change, parent in chooser.extensions(child, model.parents[child], barred)[:_NEAR_MISSES]:
-            if change < 0:
-                pair = 1 << parent | 1 << child
-                yield Proposal.of(model, with_cause(model, {}, pair), pair | 1 << model.width)
+        wanted = [v for change, v in chooser.extensions(child, model.parents[child], barred) if change < 0]
+        if wanted:
+            members = mask_of(wanted[: _MAX_FIRST_MEMBERS - 1]) | 1 << child
+            for own in (members, *(1 << parent | 1 << child for parent in wanted[:_NEAR_MISSES])):
+                yield Proposal.of(model, with_cause(model, {}, own), own | 1 << model.width)
 
 
 def _around(model: Model, cause: int) -> int:
@@ -146,34 +197,48 @@ def refinements(chooser: ParentChooser) -> Iterator[Proposal]:
             if states > 2:
                 yield Proposal(free=around, resize=-1)
         for joiner in _joiners(chooser, node):
-            families = _stripped(model, rules, 1 << joiner, members)
+            families = _stripped(model, rules, 1 << joiner, members | model.parents[node] & model.observed)
             families[joiner] |= 1 << node
             yield Proposal.of(model, families, around | 1 << joiner)
 
 
 def _joiners(chooser: ParentChooser, node: int) -> list[int]:
-    """The neighbours of a cause's members that would lose the least by taking it in their place."""
-    model, members = chooser.model, chooser.model.members[node]
-    near = model.neighbours(members) & model.observed & ~members & ~model.parents[node]
+    """The variables that would lose the least by taking a cause in place of its members and parents."""
+    model = chooser.model
+    around = model.neighbours(1 << node)
+    near = model.observed & ~around & ~model.ancestors(1 << node)
     losses = []
     for variable, allowed in chooser.structures.allowed(model, near).items():
         if allowed >> node & 1:
             family = model.parents[variable]
-            joined = min(chooser.cost(variable, own | 1 << node) for own in (family, family & ~members))
+            joined = min(chooser.cost(variable, own | 1 << node) for own in (family, family & ~around))
             losses.append((joined - chooser.cost(variable, family), variable))
     return [variable for _, variable in sorted(losses)[:_JOINERS]]
 
 
-def members_as_parents(model: Model) -> Iterator[Proposal]:
-    """A cause is first tried with all its neighbours as members, and a fitted posterior clings to those it has."""
+def changed_roles(model: Model, rules: Rules) -> Iterator[Proposal]:
+    """Each member of a cause as its parent, each parent as a member, and either as a parent of the members.
+
+    A fitted posterior clings to the roles that it was fitted under, so most are found again from nothing.
+    """
     for node, members in model.members.items():
-        for member in bits(members & model.observed if members.bit_count() > 2 else 0):
+        if members & model.hidden:
+            continue
+        parents = model.parents[node]
+        for member in bits(members if members.bit_count() > 2 else 0):
             free = _around(model, node) | model.neighbours(1 << member) & model.observed
-            families = {
-                member: model.parents[member] & ~members ^ 1 << node,
-                node: model.parents[node] | 1 << member,
-            }
+            families = {member: model.parents[member] & ~members ^ 1 << node, node: parents | 1 << member}
             yield Proposal.of(model, families, free)
+        for parent in bits(parents & model.observed):
+            inherited = parents & ~(1 << parent) | model.parents[parent]
+            yield fresh(model, rules, members | 1 << parent, 1 << node, inherited)
+        if (parents & model.observed).bit_count() > 1:
+            yield fresh(model, rules, members | parents & model.observed, 1 << node)
+        alone = model.parents_of(members) & model.hidden == 1 << node and model.causes[node].states > 2
+        for centre in bits(
+            (members | parents) & model.observed & (-1 if alone else model.parents_of(members))
+        ):
+            yield _beside(model, rules, centre, members & ~(1 << centre), 1 << node)
 
 
 def removals(model: Model) -> Iterator[Proposal]:
@@ -193,10 +258,12 @@ def readings(model: Model, rules: Rules, members: int) -> Iterator[Proposal]:
 
 
 def restarts(model: Model, rules: Rules) -> Iterator[Proposal]:
-    """Each cause found again from nothing, and each two that meet as one."""
+    """Each cause found again from nothing, cut off from other causes, and each two that meet as one."""
     for node, members in model.members.items():
-        if not members & model.hidden:
-            yield fresh(model, rules, members, 1 << node, model.parents[node])
+        if (members & model.observed).bit_count() > 1:
+            yield fresh(
+                model, rules, members & model.observed, 1 << node, model.parents[node] & model.observed
+            )
     for one, another in combinations(model.members, 2):
         pair = 1 << one | 1 << another
         if (model.members[one] | 1 << one) & (model.members[another] | 1 << another):

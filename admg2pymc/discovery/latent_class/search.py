@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
+from itertools import cycle
 
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.columns import without_causes_of_recodings
@@ -71,22 +72,32 @@ class LatentClassSearch:
         self._choose_reading()
 
     def _choose_reading(self) -> None:
+        """A cause's former parents are still joined to each other, perhaps needlessly, so it is refined once more."""
+        if self._take_plainer_readings():
+            while self.refine_causes():
+                pass
+            self._take_plainer_readings()
+            self._near = list(proposals.near_additions(self._incumbent.chooser()))
+            self._incumbent.survey("changing each edge", self._single_changes())
+
+    def _take_plainer_readings(self) -> bool:
         incumbent, regimes = self._incumbent, self._incumbent.bound.cells.regimes()
         first = incumbent.model
         for _ in first.parents:
-            proposal = next(
-                filter(incumbent.permits, plainer_readings(incumbent.model, self._rules, regimes)), None
-            )
-            if proposal is None:
+            proposed = plainer_readings(incumbent.model, self._rules, regimes)
+            if (proposal := next(filter(incumbent.permits, proposed), None)) is None:
                 break
             incumbent.model = incumbent.outcome(proposal)
-        if incumbent.model is not first:
-            self._near = list(proposals.near_additions(incumbent.chooser()))
-            incumbent.survey("changing each edge", self._single_changes())
+        return incumbent.model is not first
 
     def _descend(self) -> None:
-        while any(attempt(self) for attempt in ATTEMPTS):
-            self._near = []
+        """Use each kind of attempt for as long as it helps, until a whole round of them fails."""
+        failures, attempts = 0, cycle(ATTEMPTS)
+        while failures < len(ATTEMPTS):
+            attempt = next(attempts)
+            while attempt(self):
+                failures, self._near = 0, []
+            failures += 1
 
     def _complete(self) -> None:
         """Draw the missing values anew under the present model."""
@@ -101,17 +112,24 @@ class LatentClassSearch:
         )
 
     def add_causes(self) -> bool:
-        proposed = proposals.new_causes(self._incumbent.model, self._incumbent.structures.rules)
-        return self._incumbent.improve("trying hidden causes", proposed)
+        proposed = proposals.new_causes(self._incumbent.chooser())
+        return self._incumbent.improve("trying hidden causes", proposed, all_at_once=True)
 
     def shake_order(self) -> bool:
         """The arrows around a cause were directed while it was missing."""
         nodes, self._incumbent.unshaken = self._incumbent.unshaken, 0
         return bool(nodes) and self._incumbent.reorder(nodes, 1)
 
-    def turn_members_into_parents(self) -> bool:
+    def develop_near_misses(self) -> bool:
+        """A cause may pay only once it has all its members and states. A mere copy of a proxy always nearly pays."""
+        proposed = proposals.new_causes(self._incumbent.chooser())
+        return self._incumbent.look_ahead(
+            (each for each in proposed if each.proxy is None), self.refine_causes
+        )
+
+    def change_roles(self) -> bool:
         return self._incumbent.improve(
-            "rearranging hidden causes", proposals.members_as_parents(self._incumbent.model)
+            "rearranging hidden causes", proposals.changed_roles(self._incumbent.model, self._rules)
         )
 
     def restart_causes(self) -> bool:
@@ -165,11 +183,12 @@ class LatentClassSearch:
 
 # The neighbourhoods of a variable neighbourhood descent, the likeliest first. Each says whether it helped.
 ATTEMPTS = (
+    LatentClassSearch.add_causes,
     LatentClassSearch.refine_causes,
     LatentClassSearch.shake_order,
-    LatentClassSearch.turn_members_into_parents,
     LatentClassSearch.restart_causes,
-    LatentClassSearch.add_causes,
+    LatentClassSearch.change_roles,
+    LatentClassSearch.develop_near_misses,
     LatentClassSearch.replace_forbidden_arrows,
     LatentClassSearch.replace_causes_by_arrows,
     LatentClassSearch.change_edges,

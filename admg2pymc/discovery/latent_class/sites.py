@@ -36,9 +36,8 @@ def site_of(model: Model, proposal: Proposal) -> Site:
         changed |= 1 << child
         moved |= family ^ model.parents.get(child, 0)
         offered |= family
-    # A trial that rewires has enough to do without refitting the causes that merely share a child with it.
-    beside = 0 if proposal.free else model.parents_of(changed)
-    fitted = (changed | moved | beside | proposal.free | proposal.refitted) & ~model.observed
+    # Causes that merely share a child with the change are held fixed, and refitted if it is adopted.
+    fitted = (changed | moved | proposal.free | proposal.refitted) & ~model.observed
     touched = changed | proposal.free | fitted | model.children_of(fitted)
     scope = touched | model.parents_of(touched) | offered
     families = tuple(model.parents.get(node, 0) for node in bits(touched))
@@ -78,6 +77,7 @@ def trial_at(site: Site, model: Model, bound: Bound, structures: StructurePrior,
         pools,
         proposal.proxy,
         proposal.resize,
+        proposal.states,
         bound.cost(model, site.touched) + structures.charge(model),
         stream(seed, proposal.families, site.touched),
     )

@@ -53,6 +53,22 @@ def _residuals(bound: Bound, member: int, parents: int, weights: np.ndarray) -> 
     return np.ascontiguousarray(by_entry.reshape(-1, levels).T).take(entry, axis=1)
 
 
+def split_by_surprise(bound: Bound, model: Model, node: int) -> Model:
+    """Set apart the cells of the largest state whose members are improbable, as a rare fault makes them."""
+    state = int(model.causes[node].totals.argmax())
+    weights = np.ascontiguousarray(model.causes[node].weights[:, state])
+    surprises = np.zeros(len(weights))
+    for member in bits(model.members[node] & model.observed):
+        parents = model.parents[member] & model.observed
+        for variables, sign in ((parents, 1), (parents | 1 << member, -1)):
+            entry, entries = bound.groups(variables)
+            surprises += sign * np.log(np.bincount(entry, weights, entries) + TABLE_CONCENTRATION)[entry]
+    surprises -= np.average(surprises, weights=weights)
+    return _divided(
+        model, node, state, surprises / math.sqrt(np.average(surprises**2, weights=weights) + 1e-9) - 1
+    )
+
+
 def split_at_random(bound: Bound, model: Model, node: int, rng: np.random.Generator) -> Model:
     """Divide the largest state along a random effect of each observed member's table."""
     direction = np.zeros(len(bound.cells.counts))

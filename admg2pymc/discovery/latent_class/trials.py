@@ -23,6 +23,7 @@ _MAX_STRUCTURE_STEPS = 6
 _FIRST_STATES = 4  # that a new cause may have before any arrow is put back
 _PROXY_NOISE = 0.2
 _NEAR_NATS = 10.0  # a trial that ends further behind than this is not polished
+_HOPELESS_NATS = 100.0  # nor is one this far behind reordered, or resized unless it was still growing
 _MEMORY_PER_VARIABLE = 512
 
 
@@ -37,6 +38,7 @@ class Trial(NamedTuple):
     pools: dict[int, int]  # the nodes whose families may be chosen anew, and from what
     proxy: int | None  # the variable that the new cause starts as a noisy copy of
     resize: int  # +1 or -1 states, for the causes that are fitted
+    states: int  # of the causes that a new one replaces
     present: float  # the cost to beat: of the touched nodes, and the charge for all arrows
     rng: np.random.Generator
 
@@ -62,8 +64,10 @@ class _StructuralEM:
         for node in bits(trial.fitted if trial.resize else 0):
             model = self._split(model, node) if trial.resize > 0 else states.merged(model, node)
         best = self._settled(self._fitted(model))
-        for node in new if self._free else ():
-            best = self._resized(best, node)
+        # A state added and another merged away is the way out of a poor optimum of EM (Ueda et al. 2000).
+        for node in bits(trial.fitted) if self._free and (new or trial.resize > 0) else ():
+            if best.change < _HOPELESS_NATS or model.causes[node].states >= _FIRST_STATES:
+                best = self._resized(best, node)
         if best.change > _NEAR_NATS and not self._bound.prior.states:
             return best
         return self._measured(self._bound.fit(self._with_stated_states(best.model), trial.fitted, *_FINE))
@@ -85,7 +89,7 @@ class _StructuralEM:
         if proxy is not None:
             return states.copy_of(bound, model, node, proxy, most, _PROXY_NOISE)
         best = self._measured(self._split(model, node))
-        for _ in range(2, min(most, _FIRST_STATES) if self._free else most):
+        for _ in range(2, min(most, max(_FIRST_STATES, self._trial.states)) if self._free else most):
             outcome = self._measured(self._split(best.model, node))
             if not improves(outcome.change, best.change):
                 break
@@ -94,12 +98,15 @@ class _StructuralEM:
 
     def _split(self, model: Model, node: int) -> Model:
         bound, members = self._bound, model.members[node] & model.observed
+        linked = bool(model.parents_of(members) & members)
         # Residuals show nothing between a parent and its child.
-        if members.bit_count() < 2 + bool(model.parents_of(members) & members):
-            start = states.split_at_random(bound, model, node, self._trial.rng)
-        else:
-            start = states.split(bound, model, node)
-        return bound.fit_one(start, node, *_ROUGH)
+        if members.bit_count() < 2 + linked:
+            return bound.fit_one(states.split_at_random(bound, model, node, self._trial.rng), node, *_ROUGH)
+        fits = [bound.fit_one(states.split(bound, model, node), node, *_ROUGH)]
+        if not linked:
+            return fits[0]
+        fits.append(bound.fit_one(states.split_by_surprise(bound, model, node), node, *_ROUGH))
+        return min(fits, key=lambda each: bound.cost(each, self._trial.touched))
 
     def _resized(self, best: Outcome, node: int) -> Outcome:
         """Remove states while that pays, or else add them."""
@@ -129,27 +136,28 @@ class _StructuralEM:
         return model
 
     def _settled(self, best: Outcome) -> Outcome:
-        """Alternate between choosing the free nodes' families and refitting the causes."""
-        for _ in range(_MAX_STRUCTURE_STEPS if self._free else 0):
-            rewired = self._rewired(best.model)
+        """Alternate between choosing the free nodes' families and refitting the causes.
+
+        The first choice keeps to the present order, which is far quicker and shows up most hopeless trials.
+        """
+        for step in range(_MAX_STRUCTURE_STEPS if self._free else 0):
+            rewired, gain = self._rewired(best.model, self._free if step else 0), 0.0
             changed = rewired.differing(best.model)
-            if not changed or not self._trial.structures.permits(rewired, changed):
-                break
-            outcome = self._fitted(rewired)
-            gain = best.change - outcome.change
-            if not gain > 0:
-                break
-            best = outcome
-            if best.change > gain + _NEAR_NATS or not rewired.hidden & self._trial.fitted:
+            if changed and self._trial.structures.permits(rewired, changed):
+                outcome = self._fitted(rewired)
+                gain = best.change - outcome.change
+                best = outcome if gain > 0 else best
+            in_reach = best.change < (gain + _NEAR_NATS if step else _HOPELESS_NATS)
+            if not in_reach or (step and not gain > 0) or self._trial.fitted & ~best.model.hidden:
                 break
         return best
 
-    def _rewired(self, model: Model) -> Model:
+    def _rewired(self, model: Model, movable: int) -> Model:
         pools = {node: pool for node, pool in self._trial.pools.items() if node in model.parents}
         offers = ParentChooser(self._bound, self._trial.structures, model).offers(pools)
         outside = {parent for offer in offers.values() for parent in offer.charges} - set(pools)
         gates = {node: model.ancestors(1 << node, ~self._free) & self._free for node in outside}
-        found = Orders(self._space, model, offers, gates).descend(in_order(model, self._free), self._free)
+        found = Orders(self._space, model, offers, gates).descend(in_order(model, self._free), movable)
         rewired = model.with_families(found.families).pruned()
         # A cause that is held fixed is not this trial's to remove.
         return (
