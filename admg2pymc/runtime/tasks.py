@@ -10,7 +10,8 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextvars import copy_context
 from itertools import chain, islice
 from time import perf_counter
 from typing import Any, TypeVar
@@ -31,6 +32,21 @@ _WORTH_A_THREAD = 0.005  # seconds a task
 def check_executor(executor: Executor | None) -> None:
     if not isinstance(executor, Executor | None):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")
+
+
+class _Threads(ThreadPoolExecutor):
+    """Their tasks see the clock and the progress bar of the call in hand."""
+
+    def submit(self, function: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Future[Result]:
+        return super().submit(copy_context().run, function, *arguments, **keywords)
+
+
+def own_threads(executor: Executor | None, worthwhile: bool) -> AbstractContextManager[Executor | None]:
+    """The user's executor, or else a thread for each of numba's cores if that is worthwhile."""
+    from numba import config
+
+    cores = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return _Threads(cores) if executor is None and worthwhile and cores > 1 else nullcontext(executor)
 
 
 def run_tasks(
