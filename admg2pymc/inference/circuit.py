@@ -55,47 +55,86 @@ class _Stage(NamedTuple):
     entry: np.ndarray
 
 
+class _Groups(NamedTuple):
+    """The cells that agree on a stage's factor and on all before it."""
+
+    before: np.ndarray  # (groups, 1): the group of the stage before
+    row: np.ndarray  # (groups, 1): where they read the factor, as is the next
+    value: np.ndarray
+
+
 def lay_out(plan: Plan) -> Circuit:
     """Only the rows that occur get parameters, so a table may have any number of parents."""
-    (cells, observation), tables = plan.completions, plan.tables
-    counts = cells.counts / np.bincount(observation)[observation]
-    scopes, values = tuple(table.latents for table in tables), plan.values(cells)
-    sizes = np.array([*(table.levels for table in tables), *plan.sizes])
-    strides, own_states, stages = _layout(plan.sizes, tuple(table.levels for table in tables), scopes)
-    row_of = [cells.groups(table.parents) for table in tables]
-    totals = [
-        np.bincount(row, counts * (value != NO_FACTOR)) for row, value in zip(row_of, values, strict=True)
-    ]
-    totals += [counts.sum(keepdims=True)] * len(plan.latents)
-    rows, widths = np.array([len(total) for total in totals]), own_states * sizes
-    base = np.tile(np.cumsum(rows * widths) - rows * widths, (len(counts), 1))
-    for member, value in enumerate(values):
-        base[:, member] += row_of[member] * widths[member] + value
-        base[value == NO_FACTOR, member] = NO_FACTOR
-    order = np.lexsort([base[:, stage.factor] for stage in reversed(stages) if stage.factor < len(tables)])
-    concentrations = [*(table.concentration for table in tables), *(u.concentration for u in plan.latents)]
-    alpha = np.repeat(concentrations, rows * widths)
-    left, right, sums = _wire(base[order], stages, len(alpha))
-    counts = counts[order]
-    if len(observation) > len(plan.data.counts):
-        # One more sum for each observation, of its completions times the constant.
-        nodes = len(alpha) + len(sums) - len(order) + np.argsort(order)
-        left, right = np.append(left, nodes), np.append(right, np.full(len(nodes), len(alpha)))
-        sums, counts = (
-            np.append(sums, sums[-1] + np.cumsum(np.bincount(observation))),
-            plan.data.counts.astype(float),
+    return Layouts(plan).at(plan.sizes)
+
+
+class Layouts:
+    """The circuits of a plan at any numbers of states, which share their reading of the cells."""
+
+    def __init__(self, plan: Plan) -> None:
+        cells, self._observation = plan.completions
+        self._plan, self._counts = plan, cells.counts / np.bincount(self._observation)[self._observation]
+        # (factors, cells). A cause's weights are a table of one row.
+        self._rows, self._values = np.zeros(
+            (2, len(plan.tables) + len(plan.latents), len(self._counts)), np.int64
         )
-    return Circuit(
-        counts,
-        order,
-        base[order],
-        strides,
-        np.column_stack([rows, widths]),
-        alpha,
-        np.concatenate([[0], np.cumsum(np.repeat(sizes, rows * own_states))]).astype(np.uint32),
-        np.repeat(np.concatenate(totals), np.repeat(own_states, rows)),
-        *(each.astype(np.uint32, copy=False) for each in (left, right, sums)),
-    )
+        self._values[: len(plan.tables)] = plan.values(cells)
+        for member, table in enumerate(plan.tables):
+            self._rows[member] = cells.groups(table.parents)
+        totals = list(map(np.bincount, self._rows, self._counts * (self._values != NO_FACTOR)))
+        self._totals, self._row_counts = np.concatenate(totals), np.array(list(map(len, totals)))
+        self._sorted: dict[Sizes, tuple[np.ndarray, list[_Groups]]] = {}
+
+    def at(self, states: Sizes) -> Circuit:
+        tables, rows = self._plan.tables, self._row_counts
+        levels = tuple(table.levels for table in tables)
+        strides, own_states, stages = _layout(states, levels, tuple(table.latents for table in tables))
+        if (factors := tuple(stage.factor for stage in stages)) not in self._sorted:
+            self._sorted[factors] = self._sort(factors)
+        (order, groups), sizes = self._sorted[factors], np.array(levels + states)
+        widths = own_states * sizes
+        firsts = (rows * widths).cumsum() - rows * widths
+        base = np.where(
+            self._values.T == NO_FACTOR, NO_FACTOR, firsts + self._rows.T * widths + self._values.T
+        )
+        concentrations = np.array([factor.concentration for factor in (*tables, *self._plan.latents)])
+        alpha = concentrations.repeat(rows * widths)
+        (left, right, sums), counts = _wire(stages, groups, firsts, widths, len(alpha)), self._counts[order]
+        if len(counts) > len(self._plan.data.counts):
+            # One more sum for each observation, of its completions times the constant.
+            nodes = len(alpha) + len(sums) - len(order) + np.argsort(order)
+            left, right = np.append(left, nodes), np.append(right, np.full(len(nodes), len(alpha)))
+            sums = np.append(sums, sums[-1] + np.cumsum(np.bincount(self._observation)))
+            counts = self._plan.data.counts.astype(float)
+        return Circuit(
+            counts,
+            order,
+            np.ascontiguousarray(base[order]),
+            strides,
+            np.column_stack([rows, widths]),
+            alpha,
+            np.concatenate([[0], sizes.repeat(rows * own_states).cumsum()]).astype(np.uint32),
+            self._totals.repeat(own_states.repeat(rows)),
+            *(each.astype(np.uint32) for each in (left, right, sums)),
+        )
+
+    def _sort(self, factors: Sizes) -> tuple[np.ndarray, list[_Groups]]:
+        """The cells in the order of their entries in these factors, and the groups of each stage."""
+        rows, values = self._rows[list(factors)], self._values[list(factors)]
+        entries = np.where(values == NO_FACTOR, NO_FACTOR, rows * (values.max() + 1) + values)
+        order = np.lexsort(entries[::-1])
+        parted = np.ones(entries.shape, bool)
+        parted[:, 1:] = np.logical_or.accumulate(entries[:, order[1:]] != entries[:, order[:-1]])
+        parted[-1] = True  # each cell has its own sum
+        numbers = parted.cumsum(axis=1) - 1
+        return order, [
+            _Groups(
+                numbers[depth - 1, first, None],
+                rows[depth, order[first], None],
+                values[depth, order[first], None],
+            )
+            for depth, first in enumerate(parted)
+        ]
 
 
 @inlined
@@ -128,27 +167,27 @@ def differentiate(model: Circuit, values: np.ndarray, slopes: np.ndarray, scored
     return loglik
 
 
-def _wire(base: np.ndarray, stages: Sequence[_Stage], parameters: int) -> list[np.ndarray]:
-    """`left`, `right` and `sums`, for cells that are sorted by their entries in the order of the stages."""
-    parted = np.ones(base.shape, bool)
-    parted[1:] = base[1:] != base[:-1]
-    parted = np.logical_or.accumulate(parted[:, [stage.factor for stage in stages]], axis=1).T
-    parted[-1] = True  # each cell has its own sum
-    groups = np.cumsum(parted, axis=1) - 1
-    left, right, sums = [], [], []
-    start, stride, free = parameters, 0, parameters + 1
-    for depth, (factor, source, entry) in enumerate(stages):
-        leaders = np.flatnonzero(parted[depth])
-        left.append(((start + stride * groups[depth - 1, leaders])[:, None] + source.ravel()).ravel())
-        first = base[leaders, factor][:, None]
-        right.append(np.where(first == NO_FACTOR, parameters, first + entry.ravel()).ravel())
-        sums.append(len(leaders) * len(source))
-        start, stride, free = free, len(source), free + sums[-1]
-    ends = np.cumsum(np.repeat([stage.source.shape[1] for stage in stages], sums))
-    return [np.concatenate(arrays).astype(np.uint32) for arrays in (left, right, [np.zeros(1), ends])]
+def _wire(
+    stages: Sequence[_Stage],
+    groups: Sequence[_Groups],
+    firsts: np.ndarray,
+    widths: np.ndarray,
+    parameters: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`left`, `right` and `sums`. Each factor's parameters start at its place in `firsts`."""
+    left, right, sums = [], [], [np.zeros(1, np.int64)]
+    start, stride, free, products = parameters, 0, parameters + 1, 0
+    for (factor, source, entry), (before, row, value) in zip(stages, groups, strict=True):
+        left.append((start + stride * before + source.ravel()).ravel())
+        read = firsts[factor] + row * widths[factor] + value + entry.ravel()
+        right.append(np.where(value == NO_FACTOR, parameters, read).ravel())
+        terms = source.shape[1]
+        sums.append(np.arange(products + terms, products + read.size + 1, terms))
+        start, stride, free, products = free, len(source), free + len(sums[-1]), products + read.size
+    return np.concatenate(left), np.concatenate(right), np.concatenate(sums)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
 def _layout(
     states: Sizes, levels: Sizes, causes_of: tuple[Scope, ...]
 ) -> tuple[np.ndarray, np.ndarray, list[_Stage]]:

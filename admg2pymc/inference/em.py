@@ -13,8 +13,8 @@ import numpy as np
 
 from admg2pymc.inference.circuit import Circuit, differentiate
 from admg2pymc.runtime.clock import tick
-from admg2pymc.runtime.jit import entry_point, step
-from admg2pymc.runtime.special import digamma
+from admg2pymc.runtime.jit import entry_point, step, vectorised
+from admg2pymc.runtime.special import digamma, log
 
 # What is maximised: the log-likelihood, the log posterior in log-odds coordinates, or the variational bound.
 LIKELIHOOD, POSTERIOR, VARIATIONAL = range(3)
@@ -54,11 +54,12 @@ def maximise(
 ) -> Optimum:
     """The best of random starts, until they are spent or their heights are `enough`."""
     heights: list[float] = []
+    scale = (1 + circuit.exposure).repeat(_lengths(circuit))
+    first_leg = schedule._replace(cycles=schedule.scouting or schedule.cycles)
     while len(heights) < schedule.starts and not (heights and enough(heights)):
-        counts = random_parameters(circuit, rng, schedule.tied_rows)
-        counts *= np.repeat(1 + circuit.exposure, np.diff(circuit.bounds))
-        heights.append(climb(circuit, counts, schedule._replace(cycles=schedule.scouting or schedule.cycles)))
-        if np.argmax(heights) == len(heights) - 1:
+        counts = random_parameters(circuit, rng, schedule.tied_rows) * scale
+        heights.append(climb(circuit, counts, first_leg))
+        if heights.index(max(heights)) == len(heights) - 1:
             best = counts
     height = climb(circuit, best, schedule) if schedule.scouting else max(heights)
     return Optimum(height, normalised(circuit, best), heights)
@@ -79,13 +80,16 @@ def climb(circuit: Circuit, counts: np.ndarray, schedule: Schedule) -> float:
 def random_parameters(circuit: Circuit, rng: np.random.Generator, tied_rows: bool = False) -> np.ndarray:
     if not tied_rows:
         return normalised(circuit, 0.05 + rng.standard_exponential(len(circuit.alpha)))
-    rows = [np.tile(rng.random(width) ** 2 + 0.02, rows) for rows, width in circuit.shapes.tolist()]
-    return normalised(circuit, np.concatenate(rows))
+    rows, widths = circuit.shapes.T
+    profiles = rng.random(widths.sum()) ** 2 + 0.02
+    row_widths = widths.repeat(rows)
+    shifts = (widths.cumsum() - widths).repeat(rows) - row_widths.cumsum() + row_widths
+    return normalised(circuit, profiles[np.arange(len(circuit.alpha)) + shifts.repeat(row_widths)])
 
 
 def totals(circuit: Circuit, values: np.ndarray) -> np.ndarray:
     """For each parameter, the sum of `values` over its probability vector."""
-    return np.repeat(np.add.reduceat(values, circuit.bounds[:-1]), np.diff(circuit.bounds), axis=0)
+    return np.add.reduceat(values, circuit.bounds[:-1]).repeat(_lengths(circuit), axis=0)
 
 
 def normalised(circuit: Circuit, values: np.ndarray) -> np.ndarray:
@@ -97,6 +101,10 @@ def expect(circuit: Circuit, theta: np.ndarray) -> tuple[float, np.ndarray]:
     room = _room(circuit)
     room.values[: len(theta)] = theta
     return _bound_at(circuit, room), room.once
+
+
+def _lengths(circuit: Circuit) -> np.ndarray:
+    return circuit.bounds[1:] - circuit.bounds[:-1]
 
 
 def _room(circuit: Circuit) -> _Room:
@@ -165,17 +173,28 @@ def _update(
         total = 0.0
         for i in range(circuit.bounds[simplex], circuit.bounds[simplex + 1]):
             total += counts[i]
-        for i in range(circuit.bounds[simplex], circuit.bounds[simplex + 1]):
-            variational = objective == VARIATIONAL
-            theta[i] = math.exp(digamma(counts[i]) - digamma(total)) if variational else counts[i] / total
+        if objective == VARIATIONAL:
+            for i in range(circuit.bounds[simplex], circuit.bounds[simplex + 1]):
+                theta[i] = math.exp(digamma(counts[i]) - digamma(total))
+        else:
+            for i in range(circuit.bounds[simplex], circuit.bounds[simplex + 1]):
+                theta[i] = counts[i] / total
     height = _expect(circuit, room, following)
     if objective == VARIATIONAL:
         height += _completed_evidence(circuit, theta, following)
+    elif objective == POSTERIOR:
+        height += _log_prior(circuit.alpha, theta)
     for i in range(len(following)):
-        if objective == POSTERIOR:
-            height += circuit.alpha[i] * math.log(theta[i])
         following[i] += _SMALLEST_COUNT if objective == LIKELIHOOD else circuit.alpha[i]
     return height
+
+
+@vectorised
+def _log_prior(alpha: np.ndarray, theta: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(alpha)):
+        total += alpha[i] * log(theta[i])
+    return total
 
 
 @step

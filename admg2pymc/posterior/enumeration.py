@@ -16,7 +16,8 @@ from admg2pymc.graph.masks import (
     Part,
     topological_order,
 )
-from admg2pymc.posterior.evidences import SECOND, Estimate, Estimator
+from admg2pymc.posterior.estimates import Estimate
+from admg2pymc.posterior.evidences import SECOND, Estimator
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import GraphSample, collect
 from admg2pymc.posterior.target import Target

@@ -28,11 +28,12 @@ from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import Target
 from admg2pymc.priors import LatentClass, check_members
 from admg2pymc.runtime.clock import seconds_left
-from admg2pymc.runtime.tasks import check_executor
+from admg2pymc.runtime.tasks import check_executor, own_threads
 
 MAX_VARIABLES = 40
 TESTED_VARIABLES = 11  # the most that converged in examples/benchmarks/posterior.py
 MAX_CHEAP_COMPONENTS = 1000
+_CELLS_FOR_THREADS = 16
 _USERS_CALL = 3
 
 
@@ -67,11 +68,17 @@ def infer(
     graphs = _graphs_to_enumerate(target, options.method)
     for caution in [] if table is None else _cautions(table, sampled=graphs is None):
         warnings.warn(caution, InputWarning, stacklevel=_USERS_CALL)
-    if graphs is None:
-        starts = [] if table is None else find_starts(table, knowledge, prior, options.random_seed)
-        sample, faults = sample_graphs(target, options, starts, executor)
-    else:
-        sample, faults = weigh_graphs(graphs, target, options.target_mcse, executor)
+    # On a smaller table the time goes to Python, which threads cannot share.
+    with own_threads(executor, table is not None and len(table.counts) > _CELLS_FOR_THREADS) as workers:
+        if graphs is None:
+            starts = [] if table is None else find_starts(table, knowledge, prior, options.random_seed)
+            # The search may have more states, and so more causes, than a component is allowed here.
+            starts = [
+                start for start in starts if estimator and all(map(estimator.state_choices, start.parts()))
+            ]
+            sample, faults = sample_graphs(target, options, starts, workers)
+        else:
+            sample, faults = weigh_graphs(graphs, target, options.target_mcse, workers)
     if faults := faults + options.faults(sample):
         message = f"the posterior over graphs has not converged: {'; '.join(faults)}"
         if seconds_left() <= 0:

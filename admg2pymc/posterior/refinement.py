@@ -7,21 +7,20 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 
 import numpy as np
 
 from admg2pymc.graph.masks import Part
-from admg2pymc.posterior.evidences import MAX_RUN, OVERHEAD, SECOND, Estimate, Estimator, Run, Term
+from admg2pymc.posterior.estimates import Run, Term
+from admg2pymc.posterior.evidences import MAX_RUN, OVERHEAD, SECOND, Estimator
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import LEAST_INFLATION, Target
 from admg2pymc.runtime.clock import OutOfTime
 from admg2pymc.runtime.tasks import run_tasks
 
-_PASS = 2 * SECOND
+_PASS = SECOND / 2
 _ROUGH_ERROR = 0.6  # above this, an error in a log evidence is too skewed to carry through by derivatives
-_BENEFIT = 2.5  # standard errors
+_BENEFIT = 2.0  # standard errors
 _MISSED_MODE = 0.02  # the chance that Laplace's method was taken far from the best mode
 _MOST_INFLATION = 200.0  # so that one wild term does not speak for all
 # In units of the target error: the optimistic mass at which a rough term gets a first run, another, or is a fault.
@@ -29,7 +28,7 @@ _FIRST_RUN, _ANOTHER_RUN, _FAULT = 0.02, 0.5, 4.0
 _WORTH = SECOND / 20  # the work that a unit of that mass pays for, in a first run
 # In the same units: the error that evidences may leave in an edge, and what is better if it comes cheap.
 _AIM, _POLISHED = 0.6, 0.2
-_SHIFT = 1.5  # in the same units: how far further annealing may move an edge of a finished sample
+_SHIFT = 4.0  # in the same units: how far further annealing may move an edge of a finished sample
 
 Job = tuple[Part, int, int]  # a component, which of its terms, and the length of the run
 
@@ -56,14 +55,21 @@ class Refiner:
 
     def check(
         self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float], budget: float
-    ) -> list[str]:
-        """Faults of a finished sample: what changes when the rough evidences that it met are annealed."""
-        revised, now = self._anneal(sample, parts, rare, math.inf, budget)
+    ) -> tuple[GraphSample, list[str]]:
+        """The chains' draws, resampled after annealing the rough evidences that they met, and their faults."""
+        revised, now = self._anneal(sample, parts, rare, _AIM, budget)
         shift = sample.distance_to(revised)
         gain = math.fsum(now[part] for part in now.keys() - set(parts) if now[part] > self._mcse / 5)
+        faults = self.faults(revised, parts, now)
         if max(shift / _SHIFT, gain) > self._mcse:
-            return [f"better evidences would move an edge by about {min(max(shift, gain), 1):.2f}"]
-        return self.faults(revised, parts, now)
+            faults = [f"better evidences move an edge by about {min(max(shift, gain), 1):.2f}"]
+        # The components that were met stand in for those that a bound wrongly kept out.
+        excesses, masses = self._target.excesses(), sample.component_masses()
+        if masses[[part in excesses for part in parts]].sum() > self._mcse / 2:
+            faults.append(
+                f"{len(excesses)} evidences exceeded the upper bound on which the chains reject moves"
+            )
+        return revised.resampled(), faults
 
     def faults(self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float]) -> list[str]:
         count = len(
@@ -108,7 +114,7 @@ class Refiner:
         ranked = []
         for part, place, term, mass in self._optimistic_masses(sample, parts, rare):
             job = part, place, _next_length(term)
-            least = _ANOTHER_RUN if term.runs else min(max(_FIRST_RUN, self._work(job) / _WORTH), 1)
+            least = _ANOTHER_RUN if term.runs else min(max(_FIRST_RUN, self._work(job) / _WORTH), _FAULT / 2)
             if mass > least and term.laplace.work <= MAX_RUN:
                 ranked.append((self._work(job) / mass, job))
         return [job for _, job in sorted(ranked)]
@@ -144,9 +150,7 @@ class Refiner:
             batches, run_tasks(tasks, self._executor, "Annealing evidences", len(tasks)), strict=True
         ):
             for (part, place, _), run in zip(batch, runs, strict=True):
-                terms = list(estimates[part].terms)
-                terms[place] = terms[place].with_run(run)
-                estimates[part] = Estimate.of(terms, estimates[part].choices, estimates[part].settled)
+                estimates[part] = estimates[part].with_run(place, run)
         self._learn_inflation()
         return sum(self._work(job) for batch in batches for job in batch)
 
@@ -199,5 +203,4 @@ def _next_length(term: Term) -> int:
 
 
 def _runs(estimator: Estimator, jobs: list[tuple[Part, Term, int]]) -> list[Run]:
-    by_part = groupby(jobs, key=itemgetter(0))
-    return [run for part, own in by_part for run in estimator.anneal(part, [job[1:] for job in own])]
+    return [estimator.anneal(*job) for job in jobs]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -88,6 +88,19 @@ class GraphSample:
     def distance_to(self, reweighted: GraphSample) -> float:
         """The most that other probabilities of the same graphs move an edge."""
         return float(abs((reweighted.probabilities - self.probabilities) @ self.edges()).max(initial=0))
+
+    def resampled(self) -> GraphSample:
+        """With each chain's draws repeated or dropped, in their order, to follow probabilities that have changed."""
+        assert self.trace is not None
+        weights = self.probabilities / np.bincount(self.trace.ravel())
+        points = (np.arange(self.trace.shape[1]) + 0.5) / self.trace.shape[1]
+        totals = weights[self.trace].cumsum(axis=1)
+        trace = np.array(
+            [c[own.searchsorted(points * own[-1])] for c, own in zip(self.trace, totals, strict=True)]
+        )
+        return replace(
+            self, trace=trace, probabilities=np.bincount(trace.ravel(), minlength=len(weights)) / trace.size
+        )
 
     def component_masses(self) -> np.ndarray:
         """(components,): the probability of the graphs that have each."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from admg2pymc.graph.masks import (
@@ -13,12 +11,13 @@ from admg2pymc.graph.masks import (
 )
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.knowledge.statements import Constraints
-from admg2pymc.posterior.evidences import Estimate, Estimator
+from admg2pymc.posterior.estimates import Estimate
+from admg2pymc.posterior.evidences import Estimator
 from admg2pymc.posterior.mcmc.masks import GraphPrior
 from admg2pymc.posterior.prior.causes import CausePrior
 from admg2pymc.posterior.prior.edges import edge_log_weights
 
-LEAST_INFLATION = 4.0
+LEAST_INFLATION = 3.0
 
 
 class Target:
@@ -33,19 +32,20 @@ class Target:
         self.inflation = LEAST_INFLATION  # see `Term.variance`
         self.slack = 0.0  # added to every upper bound of an evidence
         self._edge_weights: list[list[float]] = edge_log_weights(constraints).T.tolist()
-        self._families: dict[Part, float] = {}
 
     @property
     def start(self) -> MaskGraph:
         """The graph of what is required, and no more."""
         return MaskGraph(self.rules.required, self.rules.required_pairs)
 
-    def excesses(self) -> np.ndarray:
+    def excesses(self) -> dict[Part, float]:
         """By how much, beyond two errors, annealed evidences exceed the upper bounds that chains reject on."""
-        over = [
-            e.log_evidence - 2 * e.error(self.inflation) - e.most for e in self.estimates.values() if e.terms
-        ]
-        return np.array([excess - self.slack for excess in over if excess > self.slack])
+        over = {
+            part: e.log_evidence - 2 * e.error(self.inflation) - e.most - self.slack
+            for part, e in self.estimates.items()
+            if e.log_evidence > e.most
+        }
+        return {part: excess for part, excess in over.items() if excess > 0}
 
     def prior_arrays(self) -> GraphPrior:
         parents = np.array(self.rules.allowed), np.array(self.rules.required)
@@ -59,10 +59,8 @@ class Target:
         """Of an unconfounded variable, or of a component that has an estimate."""
         if part.causes:
             return self.estimates[part].log_evidence
-        if part not in self._families:
-            assert self.estimator is not None
-            self._families[part] = self.estimator.family(part.members.bit_length() - 1, *part.parents)
-        return self._families[part]
+        assert self.estimator is not None
+        return self.estimator.family(part.members.bit_length() - 1, *part.parents)
 
     def estimate(self, part: Part, settled: bool) -> Estimate:
         """A confounded component's estimate, computed as far as is asked unless it has been."""
@@ -72,10 +70,6 @@ class Target:
             estimate = self.estimator.settle(part, estimate)
         self.adopt(part, estimate)
         return estimate
-
-    def fitting_work(self) -> float:
-        """About what the estimates have cost, apart from their refinement."""
-        return math.fsum(estimate.fitting_work for estimate in self.estimates.values())
 
     def adopt(self, part: Part, estimate: Estimate) -> None:
         """Keep an estimate from any chain. Those of one component differ only in being settled or not."""

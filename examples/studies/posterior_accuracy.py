@@ -9,7 +9,8 @@ import pandas as pd
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
 from admg2pymc.posterior import enumeration
-from admg2pymc.posterior.evidences import Estimate, Estimator, Term
+from admg2pymc.posterior.estimates import Estimate, Term
+from admg2pymc.posterior.evidences import Estimator
 from admg2pymc.posterior.sample import collect
 from admg2pymc.posterior.target import Target
 from examples import harness, published
@@ -74,7 +75,7 @@ def by_laplace_alone(data, knowledge):
     graphs = enumeration.list_graphs(target)
     for part in enumeration.confounded_parts(graphs):
         fit = target.estimator.approximate(part)
-        terms = [Term(term.states, term.laplace, term.laplace.log_evidence) for term in fit.terms]
+        terms = [Term.of(term.states, term.laplace) for term in fit.terms]
         target.estimates[part] = Estimate.of(terms, fit.choices, settled=False)
     sample, _ = collect(graphs, enumeration.probabilities_of(graphs, target), None, target)
     names = table.variables

@@ -61,7 +61,7 @@ def log_evidence(graph, seed):
     for part in MaskGraph.of(graph).parts():
         if part.causes:
             fit = estimator.approximate(part)
-            runs = estimator.anneal(part, [(term, RUN_LENGTH) for term in fit.terms])
+            runs = [estimator.anneal(part, term, RUN_LENGTH) for term in fit.terms]
             total += logsumexp([run.log_evidence for run in runs], b=1 / fit.choices)
         else:
             total += estimator.family(part.members.bit_length() - 1, *part.parents)

@@ -12,7 +12,7 @@ from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.admg import split
 from admg2pymc.inference import em, lanes
-from admg2pymc.inference.circuit import differentiate, lay_out
+from admg2pymc.inference.circuit import Layouts, differentiate, lay_out
 from admg2pymc.inference.evidence.quick import QuickEvidence
 from admg2pymc.inference.mcmc.kernel import build_kernel
 from examples.published import SWISS_FRANCS, count_table
@@ -27,7 +27,7 @@ def component(data, text, table_concentration=0.5, counts=None):
 
 
 def at(plan, states):
-    return QuickEvidence(plan.with_states(dict(zip(plan.states, states, strict=True))))
+    return QuickEvidence(Layouts(plan).at(states), states)
 
 
 def assert_anneals_to(plan, states, exact, runs=80):

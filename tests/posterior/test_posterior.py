@@ -16,6 +16,7 @@ from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.masks import positions
 from admg2pymc.inference.evidence.quick import Approximation
 from admg2pymc.posterior import enumeration, evidences
+from admg2pymc.posterior.estimates import Estimate, Run, Term
 from examples.published import INSTRUMENT, WISCONSIN, count_table
 from tests.oracles import posterior_exact
 
@@ -161,8 +162,8 @@ def test_a_seed_gives_the_same_result_on_an_executor(method):
 def as_families(self, part):
     """Stands in for a component's evidence, so that the causes' posterior is their prior."""
     exact = sum(map(self.family, positions(part.members), part.parents))
-    term = evidences.Term((2,), Approximation(exact, exact, exact, 1.0), exact)
-    return evidences.Estimate.of([term.with_run(evidences.Run(1, exact, 0.0))], 1, settled=True)
+    term = Term.of((2,), Approximation(exact, exact, exact, 1.0))
+    return Estimate.of([term.with_run(Run(1, exact, 0.0))], 1, settled=True)
 
 
 @pytest.mark.slow

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.compiler.plan import Plan
 from admg2pymc.inference import em
-from admg2pymc.inference.circuit import Circuit, lay_out
+from admg2pymc.inference.circuit import Circuit
 from admg2pymc.inference.evidence import laplace, smc
 
 _MODE = em.Schedule(
@@ -34,8 +33,8 @@ class Approximation(NamedTuple):
 
 
 class QuickEvidence:
-    def __init__(self, plan: Plan) -> None:
-        self._circuit, self._states = lay_out(plan), plan.sizes
+    def __init__(self, circuit: Circuit, states: tuple[int, ...]) -> None:
+        self._circuit, self._states = circuit, states
 
     def approximate(self, rng: np.random.Generator) -> Approximation:
         """Laplace's method at the best mode that a few starts find."""

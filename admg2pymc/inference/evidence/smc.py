@@ -7,6 +7,8 @@ the information in a count is the same everywhere, so Hamiltonian moves need a s
 from __future__ import annotations
 
 import math
+from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,24 +31,25 @@ from admg2pymc.runtime.jit import entry_point, inlined
 # Within these, rounding to single precision moves a log evidence by about 0.01 at most.
 _SINGLE_OBSERVATIONS, _SINGLE_FACTORS = 50_000, 12
 _LEAPFROG_STEPS = 3
-_TARGET_ACCEPTANCE, _ADAPTATION = 0.75, 0.3
+_TARGET_ACCEPTANCE, _ADAPTATION = 0.85, 0.4
+_PERSISTENCE = 0.7  # of the velocity between moves, which carries particles along the posterior's ridges
 _QUANTILES = 4096
 
 
-def _shuffled_normals() -> np.ndarray:
+@cache
+def _shuffled_normals(dtype: type[np.floating]) -> np.ndarray:
     """A ring of normal quantiles. From a random place on it, each particle reads one normal variate."""
     quantiles = ndtri((np.arange(_QUANTILES) + 0.5) / _QUANTILES)
-    return np.resize(np.random.default_rng(0).permutation(quantiles / quantiles.std()), _QUANTILES + WIDTH)
-
-
-_NORMALS = _shuffled_normals()
+    ring = np.random.default_rng(0).permutation(quantiles / quantiles.std())
+    return np.resize(ring, _QUANTILES + WIDTH).astype(dtype)
 
 
 class _Swarm(NamedTuple):
     """Each array has a column for each particle."""
 
-    roots: np.ndarray  # (parameters, particles), as are the next three
+    roots: np.ndarray  # (parameters, particles), as are the next four
     gradient: np.ndarray  # of the log-likelihood in theta
+    momentum: np.ndarray  # the velocity that the next move starts from
     moved: np.ndarray
     velocity: np.ndarray
     values: np.ndarray  # (circuit values, particles) at the moved roots, as is the next
@@ -61,16 +64,18 @@ class _Swarm(NamedTuple):
 
 def anneal(model: Circuit, stages: int, rng: np.random.Generator) -> tuple[float, float]:
     """One estimate of the log evidence, and the variance that it would have if every move mixed fully."""
-    sizes, dtype = np.diff(model.bounds), _precision(model)
-    roots, *others = aligned_zeros((4, len(model.alpha)), dtype)
-    gammas = rng.standard_gamma(model.alpha[:, None], roots.shape) + 1e-100
-    roots[:] = np.sqrt(normalised(model, gammas))
-    lanes = [roots, *others, *aligned_zeros((2, model.size), dtype), *aligned_zeros((2, 1), dtype)]
-    vectors = [np.zeros(WIDTH), np.zeros(WIDTH, np.int64), np.zeros(len(sizes)), _NORMALS.astype(dtype)]
-    swarm = _Swarm(*lanes, *vectors)
+    simplices, dtype, ends = len(model.exposure), _precision(model), [0]
+    for rows in [len(model.alpha)] * 5 + [model.size] * 2 + [1] * 2:
+        ends.append(ends[-1] + rows)
+    room = aligned_zeros((ends[-1],), dtype)
+    vectors = [np.zeros(WIDTH), np.zeros(WIDTH, np.int64), np.zeros(simplices), _shuffled_normals(dtype)]
+    swarm = _Swarm(*(room[start:stop] for start, stop in pairwise(ends)), *vectors)
+    gammas = rng.standard_gamma(model.alpha[:, None], swarm.roots.shape) + 1e-100
+    swarm.roots[:] = np.sqrt(normalised(model, gammas))
+    swarm.momentum[:] = rng.standard_normal(gammas.shape)
     # Observations begin to tell once there are a few for each simplex.
-    onset = len(sizes) / model.counts.sum()
-    betas = onset * np.expm1(np.linspace(0, np.log1p(1 / onset), stages + 1))
+    onset = simplices / model.counts.sum()
+    betas = onset * np.expm1(np.arange(stages + 1) * (math.log1p(1 / onset) / stages))
     return _anneal(model, swarm, betas, rng)
 
 
@@ -138,7 +143,7 @@ def _resample(swarm: _Swarm, shift: float) -> None:
         swarm.sources[p] = source
     for p in range(WIDTH):
         swarm.log_weights[p] = 0
-    for array in (swarm.roots, swarm.gradient, swarm.loglik):
+    for array in (swarm.roots, swarm.gradient, swarm.momentum, swarm.loglik):
         for i in range(len(array)):
             store(swarm.scratch, 0, load(array, i))
             for p in range(WIDTH):
@@ -150,10 +155,13 @@ def _move(model: Circuit, swarm: _Swarm, beta: float, rng: np.random.Generator) 
     """One Hamiltonian trajectory for each particle. Returns the share accepted.
 
     Each is kept with chance min(1, exp(energy before - energy after)), as in Byrne and Girolami (2013).
+    A particle whose trajectory is refused turns back (Horowitz 1991).
     """
     _launch(model, swarm, rng)
     loglik = load(swarm.loglik, 0)
     before = _energy(model, swarm) - beta * loglik
+    for i in range(len(swarm.roots)):
+        store(swarm.momentum, i, -1.0 * load(swarm.velocity, i))
     for left in range(_LEAPFROG_STEPS - 1, -1, -1):
         _kick(model, swarm, beta, 0.5 if left == _LEAPFROG_STEPS - 1 else 1.0)
         _rotate(model, swarm)
@@ -164,7 +172,11 @@ def _move(model: Circuit, swarm: _Swarm, beta: float, rng: np.random.Generator) 
         swarm.scratch[0, p] = rng.random()
     bar = log(load(swarm.scratch, 0))
     store(swarm.loglik, 0, where_less(bar, gain, loglik, load(swarm.loglik, 0)))
-    for kept, moved in ((swarm.roots, swarm.moved), (swarm.gradient, swarm.slopes)):
+    for kept, moved in (
+        (swarm.roots, swarm.moved),
+        (swarm.gradient, swarm.slopes),
+        (swarm.momentum, swarm.velocity),
+    ):
         for i in range(len(kept)):
             store(kept, i, where_less(bar, gain, load(moved, i), load(kept, i)))
     store(swarm.scratch, 0, where_less(bar, gain, 1 / WIDTH, 0.0))
@@ -176,11 +188,12 @@ def _move(model: Circuit, swarm: _Swarm, beta: float, rng: np.random.Generator) 
 
 @inlined
 def _launch(model: Circuit, swarm: _Swarm, rng: np.random.Generator) -> None:
-    """Start from the particles, with normal velocities along each sphere."""
+    """Start from the particles, with their velocities along each sphere partly drawn afresh."""
     for i in range(len(swarm.roots)):
         store(swarm.moved, i, load(swarm.roots, i))
         store(swarm.slopes, i, load(swarm.gradient, i))
-        store(swarm.velocity, i, window(swarm.normals, int(rng.random() * _QUANTILES)))
+        fresh = math.sqrt(1 - _PERSISTENCE**2) * window(swarm.normals, int(rng.random() * _QUANTILES))
+        store(swarm.velocity, i, _PERSISTENCE * load(swarm.momentum, i) + fresh)
     _kick(model, swarm, 0.0, 0.0)
 
 

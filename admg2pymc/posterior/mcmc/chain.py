@@ -15,7 +15,7 @@ from admg2pymc.graph.masks import (
     mask_of,
     maximal,
 )
-from admg2pymc.posterior.evidences import Estimate
+from admg2pymc.posterior.estimates import Estimate
 from admg2pymc.posterior.mcmc.kernel import Pace
 from admg2pymc.posterior.mcmc.masks import Graph
 from admg2pymc.posterior.mcmc.transplants import local_proposals, stacked, with_transplants
@@ -27,7 +27,9 @@ _COOLING_STAGES = 20
 _HOT_N = 10  # cooling starts as if there were this many observations
 _SEEN_PER_WALK = 60
 _RECENT = 300
-_NEGLIGIBLE_JUMP = -15.0
+_NEGLIGIBLE_JUMP = -12.0
+# A sample tries improbable moves more often than the surrogate advises, or it would stick where that is too low.
+_SEARCH_GREED, _SAMPLING_GREED = 2.0, 0.8
 
 
 class Chain:
@@ -72,7 +74,7 @@ class Chain:
 
     def wander(self, steps: int, beta: float, trial_rate: float) -> None:
         """Take small steps with the evidence raised to `beta`, remembering some of the graphs."""
-        pace, thin = Pace(beta, True, trial_rate), steps // _SEEN_PER_WALK + 1
+        pace, thin = Pace(beta, True, trial_rate, _SEARCH_GREED), steps // _SEEN_PER_WALK + 1
         self._seen.append(self._walker.run(self._local, pace, _SEEN_PER_WALK, thin, self._oracle, True))
 
     def kick(self, variable: int, steps: int, trial_rate: float) -> None:
@@ -80,18 +82,22 @@ class Chain:
         self.leap(list(self._overlays(variable)), steps, trial_rate)
 
     def leap(self, graphs: list[MaskGraph], steps: int, trial_rate: float) -> None:
-        """Wander from the best of some graphs unless it is negligible, and stay if that ends higher."""
-        start = self.state
-        height = self._height(start, settled=True)
+        """Explore the best of some graphs, unless it is negligible."""
+        height = self._height(self.state, settled=True)
         bounds = [(self._height(graph, settled=False), graph) for graph in graphs]
         tried = [
             (self._height(g, settled=True), g) for bound, g in bounds if bound > height + _NEGLIGIBLE_JUMP
         ]
         if tried and max(tried)[0] > height + _NEGLIGIBLE_JUMP:
-            self._place(max(tried)[1])
-            self.wander(steps, 1.0, trial_rate)
-            if self._height(self.state, settled=True) < height:
-                self._place(start)
+            self.explore(max(tried)[1], steps, trial_rate)
+
+    def explore(self, graph: MaskGraph, steps: int, trial_rate: float) -> None:
+        """Wander from a graph however poor it is, and stay if that ends higher."""
+        start = self.state
+        self._place(graph)
+        self.wander(steps, 1.0, trial_rate)
+        if self._height(self.state, settled=True) < self._height(start, settled=True):
+            self._place(start)
 
     def adapt(self, seen_by_all: Graph) -> None:
         """Fit the proposals to what the chains have seen, and fix them."""
@@ -105,7 +111,7 @@ class Chain:
 
     def sample(self, draws: int, thin: int, trial_rate: float, learning: bool) -> Graph:
         """Draws under fixed proposals."""
-        pace = Pace(1.0, True, trial_rate)
+        pace = Pace(1.0, True, trial_rate, _SAMPLING_GREED)
         self._seen.append(self._walker.run(self._proposals, pace, draws, thin, self._oracle, learning))
         return self._seen[-1]
 

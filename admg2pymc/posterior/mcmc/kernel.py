@@ -22,7 +22,7 @@ from admg2pymc.posterior.mcmc.masks import (
     uniform,
 )
 from admg2pymc.posterior.mcmc.moves import Proposals, propose
-from admg2pymc.posterior.mcmc.surrogate import Families, family, surrogate
+from admg2pymc.posterior.mcmc.surrogate import Families, family, list_features, surrogate
 from admg2pymc.runtime.hashing import slot_of
 from admg2pymc.runtime.jit import entry_point, inlined, step
 
@@ -30,12 +30,13 @@ from admg2pymc.runtime.jit import entry_point, inlined, step
 ABSENT, BOUNDED, SETTLED = 0, 1, 2
 _LEAST_ODDS, _MOST_ODDS = 3e-4, 8.0  # how far a surrogate may scale the chance of trying a move
 _BETWEEN_UNCACHED = 0.25  # changes of edges within an uncached component tell least for their cost
+_NOVELTY = 0.7  # nats for a feature that nothing is known of, so that it is tried
 _CHEAP_CELLS = 256
-_LEAST_SAVING = 0.25
+_LEAST_SAVING = 0.1
 
 
 class Library(NamedTuple):
-    """A hash table of confounded components."""
+    """A hash table of confounded components, and of the features that correct the surrogate."""
 
     keys: np.ndarray  # as many as a power of two
     grades: np.ndarray
@@ -55,6 +56,7 @@ class Pace(NamedTuple):
     beta: float  # the power of the evidence
     causes: bool  # whether the causes may change
     trial_rate: float  # the chance of trying a move to an uncached component, at a surrogate of even odds
+    greed: float = 1.0  # the power of those odds. A search has little use for steps downhill
 
 
 @entry_point
@@ -112,6 +114,12 @@ def component_key(graph: Graph, members: int) -> int:
 
 
 @entry_point
+def describe(graph: Graph, members: int, families: Families) -> tuple[float, int]:
+    """A component's surrogate, and how many of `families.features` are its own."""
+    return surrogate(families, graph, members), list_features(families, graph, members)
+
+
+@entry_point
 def claim_slots(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
     slots = np.empty(len(keys), np.int64)
     for place, key in enumerate(keys):
@@ -146,7 +154,7 @@ def _step(
         return True
     tried = 0.0
     if not (old_cached and new_cached):
-        tried = _first_stage(walk, touched, log_ratio, (old_cached, new_cached), families, pace)
+        tried = _first_stage(walk, touched, log_ratio, (old_cached, new_cached), families, library, pace)
         if math.isnan(tried):
             return True
     if grade == ABSENT:
@@ -252,7 +260,13 @@ def _want(walk: Walk, variables: int, library: Library, grade: int) -> bool:
 
 @step
 def _first_stage(
-    walk: Walk, touched: int, log_ratio: float, cached: tuple[bool, bool], families: Families, pace: Pace
+    walk: Walk,
+    touched: int,
+    log_ratio: float,
+    cached: tuple[bool, bool],
+    families: Families,
+    library: Library,
+    pace: Pace,
 ) -> float:
     """Delayed acceptance (Christen and Fox 2005): try a costly move with a chance that follows a surrogate.
 
@@ -265,9 +279,9 @@ def _first_stage(
     bar = 0.0 if cached[1] else uniform(walk.counter)
     if bar >= chance * _MOST_ODDS and not cached[1]:
         return np.nan
-    before, old_cost = _surrogate_evidence(walk.graph, touched, families)
-    after, new_cost = _surrogate_evidence(walk.proposed, touched, families)
-    odds = math.exp(min(max(pace.beta * (after - before) + log_ratio, -50.0), 50.0))
+    before, old_cost = _surrogate_evidence(walk.graph, touched, families, library)
+    after, new_cost = _surrogate_evidence(walk.proposed, touched, families, library)
+    odds = math.exp(min(max(pace.greed * (pace.beta * (after - before) + log_ratio), -50.0), 50.0))
     saving = max(_LEAST_SAVING, 1 / math.sqrt(max(old_cost, new_cost)))
     forward = 1.0 if cached[1] else min(saving * max(chance * min(odds, _MOST_ODDS), least), 1.0)
     backward = 1.0 if cached[0] else min(saving * max(chance * min(1 / odds, _MOST_ODDS), least), 1.0)
@@ -283,7 +297,9 @@ def _edges_differ(old: Graph, new: Graph) -> bool:
 
 
 @step
-def _surrogate_evidence(graph: Graph, variables: int, families: Families) -> tuple[float, float]:
+def _surrogate_evidence(
+    graph: Graph, variables: int, families: Families, library: Library
+) -> tuple[float, float]:
     """A surrogate at `_evidence`, and at what the costliest component takes to compute, from 1 up."""
     total, cost = 0.0, 1.0
     while variables:
@@ -292,6 +308,9 @@ def _surrogate_evidence(graph: Graph, variables: int, families: Families) -> tup
             total += family(families, lowest(members), graph.parents[lowest(members)])
             continue
         total += surrogate(families, graph, members)
+        for place in range(list_features(families, graph, members)):
+            slot = slot_of(library.keys, families.features[place])
+            total += library.values[slot] if library.keys[slot] else _NOVELTY
         involved, cells, states = members, 1.0, 1.0
         for variable in range(len(graph.parents)):
             involved |= graph.parents[variable] * (members >> variable & 1)

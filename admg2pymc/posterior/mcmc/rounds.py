@@ -15,9 +15,12 @@ from admg2pymc.errors import option
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.mcmc.chain import Chain
+from admg2pymc.posterior.mcmc.corrections import Corrections
 from admg2pymc.posterior.mcmc.masks import Graph
+from admg2pymc.posterior.mcmc.pacing import Allowance, Pacer
+from admg2pymc.posterior.mcmc.surrogate import no_families
 from admg2pymc.posterior.mcmc.transplants import stacked
-from admg2pymc.posterior.mcmc.walker import Catalogue, graph_of, key_of
+from admg2pymc.posterior.mcmc.walker import Catalogue, describe, graph_of, key_of
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import GraphSample, collect
@@ -27,20 +30,25 @@ from admg2pymc.runtime.seeds import stream
 from admg2pymc.runtime.tasks import run_tasks
 
 FEW_VARIABLES = 4  # below this every component can be fitted; up to it, precise evidences are cheap
-_ROUNDS = 4  # each has twice the budget of the last
+_ROUNDS = 5  # each has twice the budget of the last
 _CHAIN_AIM = 0.7  # of the target error
 _COSTLY_STEPS = 0.4  # per draw and variable: steps that may need a new evidence
-_MOST_IN_SURVEY, _MOST_IN_SAMPLE = 8, 4  # multiples of that, as far as the budget allows
+_NEW_EVIDENCES = 400  # that the first round's sample is allowed, however costly they are
 _EVERYTHING = 1e6  # a trial_rate at which every move is tried
-_PILOTS, _PILOT_SHARE, _SURVEY_SHARE = 6, 8, 2
+_PILOTS = 6
+_PILOT_SHARE, _SURVEY_SHARE, _BURN_IN_SHARE = 8, 2, 4  # the sample is so many times as long
 _SLICES, _STRETCHES = 8, 20  # of a survey, and of a sample
+_LEARNING_SLICES = 2
+_SEARCH_PACE = 1.5  # times that of the sample
 _WARM_STAGES = 6
 _RESTARTS = 2
 _HASTY_DRAWS = 200
 _LEVEL_N = 1000  # with about this many observations, small steps still cross between modes
 _STEPS_PER_TASK = 100_000
 _STEPS_TO_UNDO = 50  # per variable: about how long a chain takes to propose one particular move
-_BUDGET, _POLISH = 10 * SECOND, 2 * SECOND  # for each stage of the first round
+_BUDGET, _POLISH = 3 * SECOND, 2 * SECOND  # for each stage of the first round
+_CHECK_BUDGETS = 4
+_MOST_THINNING = 8
 
 # A sample, its components, and rough probabilities of the components too rare to be in it.
 _Drawn = tuple[GraphSample, list[Part], dict[Part, float]]
@@ -75,6 +83,8 @@ def _rounds(
     for number in range(_ROUNDS):
         budget = _BUDGET * 2**number
         if restless:
+            chains.allowance = Allowance(options.draws * thin, _NEW_EVIDENCES * 2**number, budget)
+        if restless and number % 2 == 0:
             chains.search(options.tune * thin, starts if number == 0 else [])
         # Short runs show which evidences matter, until annealing those no longer changes the chains' course.
         for _ in range(_PILOTS if target.estimator else 0):
@@ -83,13 +93,12 @@ def _rounds(
             error = refined.evidence_error(refined.edges()).max()
             if max(pilot.distance_to(refined) / 4, error) < options.target_mcse:
                 break
-        survey = chains.survey(options.draws // _SURVEY_SHARE + _SLICES, thin, budget)
+        # After the first round, the last sample has done a survey's work, and only the burn-in is left.
+        survey = chains.survey(options.draws // (_BURN_IN_SHARE if number else _SURVEY_SHARE) + _SLICES, thin)
         refiner.refine(*survey, budget, _POLISH if size <= FEW_VARIABLES else 0)
-        target.slack += target.excesses().max(initial=0)
-        sample, parts, rare = chains.sample(options.draws, thin, budget, f"Sampling, round {number + 1}")
-        faults = refiner.check(sample, parts, rare, budget)
-        if violations := len(target.excesses()):
-            faults.append(f"{violations} evidences exceeded the upper bound on which the chains reject moves")
+        target.slack += max(target.excesses().values(), default=0)
+        sample, parts, rare = chains.sample(options.draws, thin, f"Sampling, round {number + 1}")
+        sample, faults = refiner.check(sample, parts, rare, _CHECK_BUDGETS * budget)
         if refiner.stopped:
             faults.append(f"{option('max_time')} stopped the check of the evidences")
         yield sample, faults
@@ -97,7 +106,7 @@ def _rounds(
             break
         # Where the chains did their part, the next round gives its greater budget to the evidences alone.
         if restless := sample.chain_error(sample.edges()).max() > _CHAIN_AIM * options.target_mcse:
-            thin *= 2
+            thin = min(2 * thin, _MOST_THINNING * _thin(size))
 
 
 def _thin(size: int) -> int:
@@ -114,70 +123,96 @@ class _Chains:
         self._chains = [Chain(target, seed) for seed in seeds.tolist()]
         size = len(target.nodes)
         self._trial_rate = _EVERYTHING if size < FEW_VARIABLES else _COSTLY_STEPS * max(size, 8) / _thin(size)
+        families = target.estimator.families() if target.estimator else no_families()
+        self._corrections = Corrections(partial(describe, families))
         self._activity = ""
+        self._cached: set[Part] | None = (
+            None  # whose moves skip the first stage; None is all, as they are met
+        )
         self._inflows: Counter[int] = Counter()
-        self._work_per_draw = 0.0  # work on new evidences for each draw, at the usual trial_rate
+        self._pacer, self.allowance = Pacer(target), Allowance(1, 0, 0)
 
     def search(self, steps: int, starts: list[MaskGraph]) -> None:
         """Cool to a DAG, grow causes on it, try larger ones, and cool again through all that were found."""
         size, estimator = len(self._target.nodes), self._target.estimator
-        self._activity = "Searching for modes"
+        self._activity, self._cached = "Searching for modes", None
         self._each(Chain.restart, steps // 4, False)
         if estimator is None:
             return
-        for beta in np.geomspace(min(1, _LEVEL_N / estimator.table.n), 1, _WARM_STAGES).tolist():
-            self._each(Chain.wander, steps // (4 * _WARM_STAGES), beta, self._trial_rate)
+        rate = self._cool(steps // 4, estimator.table.n)
+        for start in starts:
+            self._each(Chain.explore, start, steps // 16, rate)
         for variable in range(size):
             self._activity = f"Trying larger causes, {variable + 1} of {size}"
-            self._each(Chain.kick, variable, steps // (8 * size), self._trial_rate)
-        for start in starts:
-            self._each(Chain.leap, [start], steps // 32, self._trial_rate)
+            self._each(Chain.kick, variable, steps // (8 * size), rate)
+        self._pacer.skip()
+        if estimator.table.n > 2 * _LEVEL_N:  # the modes are then so far apart that kicks pass over some
+            rate = self._cool(steps // 4, estimator.table.n)
         for _ in range(_RESTARTS):
             self._each(Chain.restart, steps // 4, True)
         # Each chain tries where the others ended, so that all can weigh the modes that any has found.
         for state in dict.fromkeys(chain.state for chain in self._chains):
-            self._each(Chain.leap, [state], steps // 64, self._trial_rate)
+            self._each(Chain.leap, [state], steps // 64, rate)
+        self._pacer.skip()
 
     def pilot(self, draws: int, thin: int) -> _Drawn:
+        self._cached = None
         self._begin("Tuning")
-        return self._drawn([self._each(Chain.sample, draws, thin, self._trial_rate, True)], thin)
+        return self._drawn([self._sample(draws, thin, self._pacer.pace(self.allowance))], thin)
 
-    def survey(self, draws: int, thin: int, budget: float) -> _Drawn:
-        """A run, trying more costly moves, that makes the probable components cached.
+    def survey(self, draws: int, thin: int) -> _Drawn:
+        """A run that makes the probable components cached.
 
-        The rarer a chain's visits to uncached ones, the longer each visit must last.
+        The rarer a chain's visits to uncached ones, the longer each visit must last. A chain that caches what it
+        meets leaves too soon, so the later stretches do not, and they are the burn-in of the sample.
         """
         self._begin("Tuning")
         stretches: list[list[Graph]] = []
-        spent = [self._target.fitting_work()]
-        while len(stretches) < _SLICES and spent[-1] - spent[0] < budget:
-            stretches.append(
-                self._each(Chain.sample, draws // _SLICES, thin, self._trial_rate * _MOST_IN_SURVEY, True)
-            )
-            spent.append(self._target.fitting_work())
-        self._work_per_draw = np.diff(spent)[-_SLICES // 2 :].mean() / (draws // _SLICES) / _MOST_IN_SURVEY
+        for number in range(_SLICES):
+            if number >= _LEARNING_SLICES:
+                self._freeze()
+            pace = self._pacer.pace(self.allowance)
+            stretches.append(self._sample(draws // _SLICES, thin, pace))
         return self._drawn(stretches, thin)
 
-    def sample(self, draws: int, thin: int, budget: float, description: str) -> _Drawn:
+    def sample(self, draws: int, thin: int, description: str) -> _Drawn:
         """A Markov chain: the proposals and the set of cached components stay as they are at its start."""
         self._begin(description)
-        stretches, cached = [], len(self._target.estimates)
-        trial_rate = self._trial_rate * float(
-            np.clip(budget / (1 + draws * self._work_per_draw), 1, _MOST_IN_SAMPLE)
-        )
+        self._freeze()
+        stretches, pace = [], self._pacer.pace(self.allowance)
         per_task = max(1, min(_STEPS_PER_TASK // thin, draws // _STRETCHES))
         for done in range(0, draws, per_task):
             self._activity = f"{description}: {done / draws:.0%}"
-            arguments = min(per_task, draws - done), thin, trial_rate, False
-            stretches.append(self._each(Chain.sample, *arguments, cached=cached))
+            stretches.append(self._sample(min(per_task, draws - done), thin, pace))
         return self._drawn(stretches, thin)
 
     def sample_in_haste(self, draws: int, thin: int) -> GraphSample:
         """Draws among the components that have been met, from wherever the chains were stopped."""
-        self._activity = "Sampling"
+        self._activity, self._cached = "Sampling", None
         self._each(Chain.restart, draws * thin // 2, True)
         self._begin("Sampling")
-        return self._drawn([self._each(Chain.sample, draws, thin, 0.0, False)], thin)[0]
+        return self._drawn([self._sample(draws, thin, 0.0)], thin)[0]
+
+    def _cool(self, steps: int, n: float) -> float:
+        """Wander as if the data grew from a size at which modes can be crossed. Returns the last trial rate."""
+        self._activity = "Searching for modes"
+        for beta in np.geomspace(min(1, _LEVEL_N / n), 1, _WARM_STAGES).tolist():
+            pace = min(_SEARCH_PACE * self._pacer.pace(self.allowance), 1)
+            self._each(Chain.wander, steps // _WARM_STAGES, beta, self._trial_rate * pace)
+            self._pacer.record(steps // _WARM_STAGES, pace)
+        return self._trial_rate * pace
+
+    def _sample(self, draws: int, thin: int, pace: float) -> list[Graph]:
+        graphs = self._each(Chain.sample, draws, thin, self._trial_rate * pace, self._cached is None)
+        self._pacer.record(draws * thin, pace)
+        return graphs
+
+    def _freeze(self) -> None:
+        """Cache what has been met, except where that would cut short a chain's stay in a rare component."""
+        self._corrections.update(self._target.estimates)
+        occupied = Counter(part for chain in self._chains for part in chain.state.parts())
+        cached = set(self._target.estimates) if self._cached is None else self._cached
+        self._cached = cached | {part for part in self._target.estimates if occupied[part] != 1}
 
     def _begin(self, description: str) -> None:
         self._activity = description
@@ -198,15 +233,17 @@ class _Chains:
             if estimate.settled and key_of(part) in self._inflows
         }
 
-    def _each(self, method: Callable[..., Any], *arguments: Any, cached: int | None = None) -> list[Any]:
-        """Call a method of every chain. The first `cached` components met, or else all, skip the first stage."""
-        estimates, slack = self._target.estimates, self._target.slack
+    def _each(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """Call a method of every chain."""
+        estimates, slack, corrections = self._target.estimates, self._target.slack, self._corrections
+        if self._cached is None:
+            corrections.update(estimates)
         catalogue = Catalogue(
             np.array([key_of(part) for part in estimates], np.int64),
             np.array([estimate.settled for estimate in estimates.values()], bool),
-            np.arange(len(estimates)) < (len(estimates) if cached is None else cached),
+            np.array([self._cached is None or part in self._cached for part in estimates], bool),
             np.array([e.log_evidence if e.settled else e.most + slack for e in estimates.values()], float),
-        )
+        ).with_features(corrections.keys, corrections.weights)
         action, deadline = partial(_call, method, arguments), time() + seconds_left()
         tasks = [
             partial(c.act, self._target, catalogue, action, self._activity, deadline) for c in self._chains

@@ -12,6 +12,7 @@ from admg2pymc.inference.dirichlet import Tally, cost_with, index_cells
 from admg2pymc.inference.families import Cells
 from admg2pymc.posterior.mcmc.masks import (
     Graph,
+    cause_key,
     count_causes,
     family_key,
     is_outermost,
@@ -19,12 +20,13 @@ from admg2pymc.posterior.mcmc.masks import (
     lowest,
     size_of,
 )
-from admg2pymc.runtime.hashing import home_of
+from admg2pymc.runtime.hashing import home_of, scrambled
 from admg2pymc.runtime.jit import inlined, step
 
 _IDLE_CAUSE = -1.0  # about what a cause costs when an edge already does its work
 _IDLE_SHARE = 0.25  # an idle cause costs far less than an idle edge
 _IDLE_PAIR = -0.3  # times log n
+_MOST_FEATURES = 512
 
 
 class Families(NamedTuple):
@@ -38,6 +40,7 @@ class Families(NamedTuple):
     idle_pair: float  # about the most that an idle cause of two costs: it can do nothing in many ways
     context: np.ndarray  # (variables,): what `surrogate` has so far let each depend on
     members: np.ndarray  # (variables,): room for a family
+    features: np.ndarray  # room for `list_features`
     tally: Tally
     keys: np.ndarray  # as many as a power of two
     values: np.ndarray
@@ -51,7 +54,14 @@ def families_of(cells: Cells, concentrations: Sequence[float]) -> Families:
     context, members = np.zeros((2, len(cells.sizes)), np.int64)
     data = cells.columns, cells.sizes, *cells.counts_with_factor(), np.array(concentrations, float)
     return Families(
-        *data, idle_pair, context, members, cells.tally(), np.zeros(slots, np.int64), np.zeros(slots)
+        *data,
+        idle_pair,
+        context,
+        members,
+        np.zeros(_MOST_FEATURES, np.int64),
+        cells.tally(),
+        np.zeros(slots, np.int64),
+        np.zeros(slots),
     )
 
 
@@ -85,6 +95,30 @@ def surrogate(families: Families, graph: Graph, members: int) -> float:
         if graph.causes[place] & members and is_outermost(graph.causes, place):
             total += _spanning_gain(families, graph.parents, graph.causes[place])
     return _store(families, key, total)
+
+
+@step
+def list_features(families: Families, graph: Graph, members: int) -> int:
+    """Write a component's features as keys, and return their number.
+
+    Each cause has these: its size, itself, itself with its members' parents, and each member with its parents.
+    """
+    features, count = families.features, 0
+    for place in range(count_causes(graph.causes)):
+        cause = rest = graph.causes[place]
+        if (
+            cause & members
+            and is_outermost(graph.causes, place)
+            and count + size_of(cause) + 3 <= len(features)
+        ):
+            whole = cause_key(cause)
+            features[count], features[count + 1] = scrambled(-size_of(cause)), scrambled(whole)
+            count += 2
+            while rest:
+                own = family_key(lowest(rest), graph.parents[lowest(rest)])
+                features[count], count, whole, rest = scrambled(own), count + 1, whole + own, rest & rest - 1
+            features[count], count = scrambled(whole), count + 1
+    return count
 
 
 @step

@@ -22,18 +22,33 @@ _outermost = lru_cache(maxsize=1 << 16)(maximal)
 
 
 class Catalogue(NamedTuple):
-    """The confounded components that have been met."""
+    """The confounded components that have been met, and then the features that correct the surrogate."""
 
     keys: np.ndarray
     settled: np.ndarray
     cached: np.ndarray  # whether moves to them skip the first stage
     values: np.ndarray  # log evidences where settled, and else upper bounds
 
+    def with_features(self, keys: np.ndarray, weights: np.ndarray) -> Catalogue:
+        unused = np.zeros(len(keys), bool)
+        return Catalogue(*map(np.append, self, (keys, unused, unused, weights)))
+
 
 @lru_cache(maxsize=1 << 17)
 def key_of(part: Part) -> int:
-    graph = Graph(np.array(part.graph.parents), np.array([*sorted(part.causes, reverse=True), 0]))
-    return kernel.component_key(graph, part.members)
+    return kernel.component_key(_rows_of(part, 0), part.members)
+
+
+def describe(families: Families, part: Part) -> tuple[float, np.ndarray]:
+    """A component's surrogate and its features."""
+    value, count = kernel.describe(_rows_of(part, len(families.sizes)), part.members, families)
+    return value, families.features[:count].copy()
+
+
+def _rows_of(part: Part, variables: int) -> Graph:
+    parents = part.graph.parents
+    parents += (0,) * (variables - len(parents))
+    return Graph(np.array(parents), np.array([*sorted(part.causes, reverse=True), 0]))
 
 
 def graph_of(parents: list[int], causes: list[int]) -> MaskGraph:
