@@ -20,7 +20,8 @@ def rows(graph, n, levels=2): return ap.simulate(graph, n, levels=levels, random
 def score(graph, n, levels=2, **options): return ap.score(graph, rows(graph, n, levels), **options, **RUN).converged
 def rank(criterion): return ap.compare({"ten": TEN}, rows(TEN, 5000), criterion=criterion, **RUN).converged.all()
 def rivals(graph, n, *others, **options):
-    return ap.compare({g: g for g in (graph, *others)}, rows(graph, n), saturated=True, **options, **RUN).converged.all()
+    graphs = {g: g for g in (graph, *others)}
+    return ap.compare(graphs, rows(graph, n), saturated=True, **options, **RUN).converged.all()
 def every_kernel():
     short = dict(draws=10, tune=10)
     score(IV, 100, **short), score("A <-> B <-> C", 100, **short), score(IV, 100, prior=ap.LatentClass(), **short)
@@ -36,9 +37,11 @@ WARM = {
     "a ternary pair of 2,187 states": "score(PAIR + '; E -> X', 10_000, 3, target_mcse=1.0)",
     "three overlapping causes": "score(TRIANGLE, 2000)",
     "compare: an instrument": "rivals(IV, 2000, IV + '; Z -> Y', 'Z -> X; Y', 'Z -> Y -> X; X <-> Y')",
-    "compare: covariates": "rivals('{A B} -> {X Y}; ' + IV, 2000, '{A B} -> {X Y}; Z -> X -> Y', 'A -> X; B -> Y; ' + IV)",
+    "compare: covariates": "rivals('{A B} -> {X Y}; ' + IV, 2000, '{A B} -> {X Y}; Z -> X -> Y', "
+    "'A -> X; B -> Y; ' + IV)",
     "compare: two causes": "rivals('A -> B <-> C; C <-> D', 2000, 'A <-> B <-> C; D', 'A -> B -> C -> D')",
-    "compare: LatentClass": "rivals('U [latent]; U -> {A B C D E}', 2000, 'A <-> B <-> C; D <-> E', 'A -> {B C D E}', prior=ap.LatentClass())",
+    "compare: LatentClass": "rivals('U [latent]; U -> {A B C D E}', 2000, 'A <-> B <-> C; D <-> E', "
+    "'A -> {B C D E}', prior=ap.LatentClass())",
     "BIC of one cause of ten": "rank('bic')",
     "WBIC of one cause of ten": "rank('wbic')",
 }

@@ -91,9 +91,8 @@ class Scores:
         except (SizeError, PriorError) as error:
             if isinstance(error, PriorError) and is_custom(self._prior):
                 raise  # the user's function may be at fault
-            if (
-                len(rough) == 1
-            ):  # it is too large, or its prior gives the data no probability, so it cannot win
+            # A component that is too large, or whose prior gives the data no probability, cannot win.
+            if len(rough) == 1:
                 self._sampled[rough[0]] = Sampled(math.inf, 0.0, True, 0.0)
             for part in rough:
                 self.sample([part], target)
