@@ -43,6 +43,7 @@ class Program:
     """The values that some factors take together over the models that fit best. Here they have just one."""
 
     is_relaxed = False  # whether some of its points may belong to no model of the graph
+    is_settled = True  # whether the fit that it holds to is known to be the best
 
     def __init__(self, positions: np.ndarray, fixed: np.ndarray | None) -> None:
         self.positions = positions  # the factors' places in a point, ascending

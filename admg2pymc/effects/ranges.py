@@ -50,12 +50,14 @@ class Solver:
         self._bounder = Bounder(self._fits.region)
         self._bounds = self._clipped(*self._bounder.span(self.expansion.expression))
         self.ranges = self.ranges._replace(bounds=self._bounds)
-        if self._bounds[1] - self._bounds[0] < _POINT:  # every model that fits best reaches it
-            self.ranges = self.ranges._replace(inner=self._bounds)
         self.reach(search=False)
 
     def reach(self, search: bool) -> None:
         """With `search`, by the slow look for models of several causes."""
+        if not all(program.is_settled for program in self._fits.region.programs):
+            return  # no model is known to fit best
+        if self._bounds[1] - self._bounds[0] < _POINT:
+            self.ranges = self.ranges._replace(inner=self._bounds)
         for sign, bound in zip((1, -1), self._bounds, strict=True):
             reached = self.ranges.inner or ()
             if not any(_agree(bound, own) for own in reached):

@@ -21,11 +21,15 @@ from admg2pymc.effects.bounds import Bounder
 from admg2pymc.effects.expansion import Block, Expansion
 from admg2pymc.effects.multilinear import Region
 from admg2pymc.effects.profile import unseen_count
-from admg2pymc.effects.several_causes import merge
+from admg2pymc.effects.several_causes import Merged, merge
 from admg2pymc.runtime.clock import tick
 
 _MOST_PAIRS = 32
 _MOST_EMPTY_CELLS = 12
+_SLOW_ROWS, _FEWER = (
+    200,
+    4,
+)  # a program with more constraints takes seconds, and gets a quarter of the replicates
 # Where terms tie, a replicate's error is sqrt(2) times the data's, and so is its bias.
 _BIAS_PER_SHIFT = 1 / (math.sqrt(2) - 1)
 
@@ -46,12 +50,19 @@ def _of_block(
 ) -> np.ndarray:
     block: Block = expansion.blocks[place]
     data, rng = block.plan.data, np.random.default_rng(0)
-    pairs = min(_MOST_PAIRS, 1 << (len(data.counts) - 1).bit_length())
+    (program,) = region.components[place]
+    is_slow = (
+        isinstance(program, Merged)
+        and program.fixed is None
+        and len(program.constraints.targets) > _SLOW_ROWS
+    )
+    fewer = _FEWER if is_slow else 1
+    pairs = min(_MOST_PAIRS // fewer, 1 << (len(data.counts) - 1).bit_length())
     signs = hadamard(pairs)[:, np.resize(rng.permutation(pairs), len(data.counts))]
     signs = signs * rng.choice([-1, 1], len(data.counts))
     outwards, done = np.array([-1, 1]), itertools.count()
     ends = outwards * Bounder(region).span(expansion.expression)
-    filled = _with_empty_cells_filled(block.plan, unseen_count(level), rng)
+    filled = _with_empty_cells_filled(block.plan, unseen_count(level), _MOST_EMPTY_CELLS // fewer, rng)
 
     def moves(table: CountTable) -> np.ndarray:
         """Of the two bounds, outwards. An end that is infinite stays."""
@@ -78,7 +89,9 @@ def _of_block(
     return np.where(finite, margins + _BIAS_PER_SHIFT * np.maximum(-each.mean(axis=0), 0), np.inf)
 
 
-def _with_empty_cells_filled(plan: Plan, count: float, rng: np.random.Generator) -> list[CountTable]:
+def _with_empty_cells_filled(
+    plan: Plan, count: float, most: int, rng: np.random.Generator
+) -> list[CountTable]:
     """The data with one more cell, for some of the empty cells that differ from a seen one in one value."""
     data, cells, codes = plan.data, [np.arange(len(plan.data.counts))], [plan.data.codes]
     for table, values in zip(plan.tables, plan.values(data), strict=True):
@@ -92,7 +105,5 @@ def _with_empty_cells_filled(plan: Plan, count: float, rng: np.random.Generator)
     empty = rng.permutation(first[first >= len(data.counts)])
     empty = empty[~impossible_cells(replace(plan, data=near.select(empty)))] if len(empty) else empty
     counts = np.append(data.counts, count)
-    filled = (
-        replace(near.select(np.append(cells[0], own)), counts=counts) for own in empty[:_MOST_EMPTY_CELLS]
-    )
+    filled = (replace(near.select(np.append(cells[0], own)), counts=counts) for own in empty[:most])
     return [table.margin(data.variables) for table in filled]

@@ -18,7 +18,7 @@ from admg2pymc.data.table import number_rows
 from admg2pymc.effects.c_factors import Known, Members, connected, known_factors, owners
 from admg2pymc.effects.expansion import Block, Factor, as_events
 from admg2pymc.effects.local_search import search_models
-from admg2pymc.effects.programs import Constraints, Mixtures, check_size
+from admg2pymc.effects.programs import Constraints, Mixtures, Solution, check_size
 from admg2pymc.inference.best_fit import maximum_likelihood_of
 from admg2pymc.inference.fit_bounds import markov_bound
 from admg2pymc.inference.mixtures import fit_one_cause
@@ -102,6 +102,7 @@ class Merged(Mixtures):
         super().__init__(block.positions, types, reads, Constraints(matrix, *np.transpose(targets)), start)
         self.fixed = None if any(reduction.open) else reduction.scales
         self._is_consistent = reduction.is_consistent
+        self._solutions: dict[bytes, Solution] = {}
 
     @property
     def is_feasible(self) -> bool:
@@ -109,12 +110,16 @@ class Merged(Mixtures):
         return self._is_consistent and self.minimise(np.zeros(len(self.positions))).is_feasible
 
     def realised(self, point: np.ndarray, cost: np.ndarray, search: bool) -> np.ndarray | None:
-        if self.is_fixed:
-            return self.fixed
         solution = self.minimise(cost)
         if solution.mixture is not None and self._is_model(*solution.mixture):
             return solution.point
         return search_models(self.block, self._probability, cost, solution.bound) if search else None
+
+    def _minimise(self, cost: np.ndarray) -> Solution:
+        """These programs can be large, and the inner bounds ask for the same extremes again."""
+        if (key := (cost.round(13) + 0.0).tobytes()) not in self._solutions:
+            self._solutions[key] = super()._minimise(cost)
+        return self._solutions[key]
 
     def _implied(self, reduction: Reduction) -> list[_Row]:
         cells = [([(own, 1.0)], *_centred(*ends)) for own, ends in reduction.bracketed.items()]
@@ -160,7 +165,10 @@ def merge(block: Block, restrictions: Restrictions) -> Merged:
     independent = plan.data.has_gaps or markov_bound(plan) > merged.loglik - _SAME_FIT_NATS
     if independent and (program := Merged(block, merged.probability)).is_feasible:
         return program
-    return Merged(block, maximum_likelihood_of(block.component, plan.data, restrictions).probability)
+    fit = maximum_likelihood_of(block.component, plan.data, restrictions)
+    program = Merged(block, fit.probability)
+    program.is_settled = fit.converged
+    return program
 
 
 def _centred(low: float, high: float) -> tuple[float, float]:

@@ -161,7 +161,8 @@ class _Elimination:
             self._buckets[entry] = bucket = around.pop(entry)
             if math.prod(sizes[other] for other in bucket) > MAX_BUCKET or len(bucket) > 32:
                 raise SizeError(
-                    f"the response types are too entangled to search: one step would list over {MAX_BUCKET:,}"
+                    f"the response types are too entangled to search: one step would list more than the limit of "
+                    f"{MAX_BUCKET:,}; merge levels of the confounded variables or of their parents"
                 )
             for other in bucket - {entry}:
                 around[other] = (around[other] | bucket) - {entry}

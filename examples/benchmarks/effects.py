@@ -10,8 +10,8 @@ import pandas as pd
 
 import admg2pymc as ap
 from examples import harness
+from examples.studies.effect_coverage import AVERAGE, INSTRUMENT, ranges_of
 
-INSTRUMENT, AVERAGE = "Z -> X -> Y; X <-> Y", "E(Y(X=1)) - E(Y(X=0))"
 STRATIFIED, BACK_DOOR = f"{INSTRUMENT}; C -> {{Z X Y}}", "C -> {X Y}; X -> Y"
 VITAMIN_A = pd.read_csv(Path(__file__).parents[1] / "vitamin_a.csv")
 
@@ -33,12 +33,14 @@ GROWTH = {
     "an instrument of 20 levels": (INSTRUMENT, 5000, {"Z": 20}),
     "a treatment of 20 levels": (INSTRUMENT, 5000, {"X": 20}),
     "an outcome of 20 levels": (INSTRUMENT, 5000, {"Y": 20}),
+    "5 levels each": (INSTRUMENT, 5000, 5),
+    "7 levels each": (INSTRUMENT, 5000, 7),
     "20 levels each": (INSTRUMENT, 5000, 20),
     "20 strata": (STRATIFIED, 5000, {"C": 20}),
-    "200 strata": TARGETS["an instrument graph with 200 strata"],
     "a back door of 10 binary covariates": (BACK_DOOR.replace("C", "{A B C D E F G H I J}"), 5000, 2),
     "a chain of 10 variables": (chain(8), 5000, 2),
     "a chain of 30 variables": (chain(28), 5000, 2),
+    "200 strata": TARGETS["an instrument graph with 200 strata"],
 }
 TRIANGLE = "Z -> X -> Y; A [latent]; B [latent]; C [latent]; A -> {Z X}; B -> {X Y}; C -> {Y Z}"
 SEVERAL_CAUSES = {
@@ -92,6 +94,9 @@ def growth(name):
     alone, seconds = timed(ap.effect, graph, rows, AVERAGE, draws=0)
     row = {"case": name, "bounds, CPU s": seconds, "sharp": getattr(alone, "sharp", "refused")}
     if not isinstance(alone, ap.InputError):
+        start = time.process_time()
+        ranges_of(graph, rows.assign(count=1))
+        row["with the interval"] = time.process_time() - start
         whole, row["whole, CPU s"] = timed(ap.effect, graph, rows, AVERAGE, random_seed=1)
         row["converged"] = whole.converged if whole.idata else "no posterior"
     yield row

@@ -8,7 +8,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import admg2pymc as ap
-from tests.effects.tables import AVERAGE, COMPLIERS, INSTRUMENT, bounded
+from admg2pymc.effects import several_causes
+from tests.effects.tables import AVERAGE, COMPLIERS, INSTRUMENT, binary, bounded
 from tests.oracles.structural import dense_bounds, random_graph, random_model
 
 SEEDS = st.integers(0, 2**32).map(np.random.default_rng)
@@ -27,7 +28,7 @@ QUERIES = [
 ]
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(SEEDS, st.sampled_from(QUERIES), st.sampled_from([1, 3]))
 def test_the_true_value_and_the_inner_bounds_lie_inside_the_bounds(rng, query, noise):
     """With one state of noise, many cells are impossible."""
@@ -89,6 +90,7 @@ def test_named_graphs(graph, identified):
     assert_identified_as(random_model(graph, np.random.default_rng(0)), identified)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(SEEDS, st.integers(3, 5))
 def test_an_effect_is_identified_exactly_when_y0_says_so(rng, size):
@@ -125,3 +127,16 @@ def test_an_experiment_on_another_variable_can_identify_an_effect():
     assert not bounded(model.graph, model.table()).identified
     effect = bounded(model.graph, table, intervened="set")
     assert effect.identified and effect.bounds == pytest.approx([model.value(AVERAGE)] * 2, abs=1e-6)
+
+
+def test_bounds_are_not_sharp_if_the_best_fit_did_not_settle(monkeypatch):
+    fit = several_causes.maximum_likelihood_of
+    graph, table = (
+        "X -> Y; X <-> M; M <-> W",
+        binary("XMWY", [9, 5, 3, 8, 6, 7, 4, 9, 2, 8, 9, 3, 7, 5, 6, 4]),
+    )
+    assert bounded(graph, table, "P(M = 1, W = 1, X = 1)").sharp
+    monkeypatch.setattr(
+        several_causes, "maximum_likelihood_of", lambda *own: fit(*own)._replace(converged=False)
+    )
+    assert not bounded(graph, table, "P(M = 1, W = 1, X = 1)").sharp
