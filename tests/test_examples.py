@@ -9,6 +9,9 @@ HEADINGS = {
     "benchmarks.budget": "to a counted second",
     "benchmarks.discovery": "well-connected",
     "benchmarks.discovery_growth": "peak GB",
+    "benchmarks.discovery_random": "every method finished",
+    "benchmarks.special_functions": "nanoseconds",
+    "studies.discovery_data": "all true",
     "benchmarks.discovery_small": "default scores",
     "benchmarks.posterior": "times discover",
     "benchmarks.scaling": "by causes in a row, LatentClass",
@@ -37,7 +40,8 @@ HEADINGS = {
 @pytest.mark.parametrize("script", HEADINGS)
 @pytest.mark.slow
 def test_a_script_runs_to_its_last_table(script, monkeypatch, capsys):
-    if script == "benchmarks.discovery":
+    if script in ("benchmarks.discovery", "benchmarks.discovery_random", "studies.discovery_data"):
+        pytest.importorskip("pyagrum")
         pytest.importorskip("causallearn")
         pytest.importorskip("pgmpy")
     monkeypatch.setattr(sys, "argv", [script, "--quick"])

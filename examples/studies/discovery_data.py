@@ -86,8 +86,8 @@ def stability(name, hidden, n, resamples):
 def studies(quick):
     """Each part's cases, and the table to make of its rows."""
     n, seeds, names = (300, [1], NETWORKS[:1]) if quick else (5000, [1, 2], NETWORKS)
-    sizes = product((8, 30), (2, 7, 25, 100), (50, 500, 5000), (True, False), range(10, 20))
-    largest = product((30,), (2, 7, 100), (50_000,), (True, False), range(10, 12))
+    sizes = product((8, 30), (2, 7, 25, 100), (50, 500, 5000), (True, False), range(10, 15))
+    largest = product((30,), (2, 7, 100), (50_000,), (True, False), range(10, 11))
     small = [("sachs", "PKC")]
     return {
         noise: (
@@ -100,11 +100,11 @@ def studies(quick):
         ),
         experiments: (list(product(names, [n], seeds)), lambda rows: rows.groupby("network").sum()),
         gaps: (
-            [(*case, n, seed) for seed in seeds for case in (small if quick else WITH_GAPS)],
+            [(*case, n, seed) for seed in seeds[:1] for case in (small if quick else WITH_GAPS)],
             lambda rows: rows.pivot_table(["F1", "CPU s"], ["network", "hidden"], "rows"),
         ),
         stability: (
-            [(*case, n, 2 if quick else 20) for case in (small if quick else RESAMPLED)],
+            [(*case, n, 2 if quick else 10) for case in (small if quick else RESAMPLED)],
             lambda rows: rows.set_index("network"),
         ),
     }

@@ -55,6 +55,15 @@ def test_a_lone_parent_is_listed_both_ways_until_knowledge_settles_it():
     assert ap.discover(mediated("P"), knowledge=ap.Knowledge(exogenous="P"), **LATENT).graph == as_parent
 
 
+def test_a_cause_that_only_copies_a_variable_gives_way_to_it():
+    rng = np.random.default_rng(1)
+    hub = rng.integers(3, size=2000)
+    found = ap.discover(
+        copies(hub, "ABCD", rng).assign(H=hub), start="U [latent]; U -> {A B C D H}", **LATENT
+    )
+    assert not found.causes
+
+
 def test_two_related_traits_are_two_causes():
     rng = np.random.default_rng(1)
     first = rng.integers(3, size=3000)

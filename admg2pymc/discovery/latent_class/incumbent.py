@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Executor
 from functools import partial
 
@@ -38,15 +38,14 @@ class Incumbent:
         self._seed, self._executor = seed, executor
         self.arrows = ArrowSearch(bound, structures, stream(seed, "orders"))
         self.changes: dict[Site, float] = {}  # what each proposal that was tried would add to the objective
+        self._in_vain: set[Hashable] = set()
         self._developed: set[Site] = set()
         self.unshaken = 0  # the nodes near a change, since the order was last shaken
 
     def move_to(self, model: Model, bound: Bound) -> None:
         """Go on with other cells for the same observations. Causes that were looked for in vain are not tried again."""
         self.model, self.bound, self.arrows = model, bound, self.arrows.on(bound)
-        self.changes = {
-            site: change for site, change in self.changes.items() if site.proposal.free and change > _FAR_NATS
-        }
+        self.changes = {}
         self.refit(model.hidden)
 
     def objective(self, model: Model | None = None) -> float:
@@ -134,7 +133,18 @@ class Incumbent:
 
     def _is_due(self, site: Site) -> bool:
         """A closed form costs little, and is kept up to date with the charge for an arrow."""
+        if self._outline(site) in self._in_vain:
+            return False
         return site not in self.changes or (site.is_closed_form and self.changes[site] < math.inf)
+
+    def _outline(self, site: Site) -> Hashable | None:
+        """Of a further cause, which is slow to try beside others, and not worth it each time that they change."""
+        proposal = site.proposal
+        return (
+            proposal.outline(self.model)
+            if proposal.free >> self.model.width & 1 and not proposal.dropped
+            else None
+        )
 
     def permits(self, proposal: Proposal) -> bool:
         return self.structures.permits(proposal.applied(self.model), proposal.changed)
@@ -152,6 +162,8 @@ class Incumbent:
                 promising[site] = outcome
             else:
                 self.changes[site] = outcome.change
+                if outcome.change > _FAR_NATS and (outline := self._outline(site)):
+                    self._in_vain.add(outline)
 
         for site in simple:
             tick(activity)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
@@ -42,6 +42,10 @@ class Proposal(NamedTuple):
     def changed(self) -> int:
         return mask_of(node for node, _ in self.families)
 
+    def outline(self, model: Model) -> Hashable:
+        """The change among the observed variables, which outlasts changes to the causes around them."""
+        return tuple((node, family & model.observed) for node, family in self.families), self.proxy
+
     def applied(self, model: Model) -> Model:
         return model.with_families(dict(self.families), self.dropped)
 
@@ -74,6 +78,14 @@ def new_causes(chooser: ParentChooser) -> Iterator[Proposal]:
         heirs = model.children[centre] & model.observed & rules.compatible[centre]
         if linked := _best_connected(mask_of(v for v in bits(heirs) if skeleton[v] & heirs), skeleton, rules):
             yield _beside(model, rules, centre, linked)
+        # Knowledge may bar a variable from its children's cause, and yet let it be that cause's parent.
+        others = model.children[centre] & model.observed & ~heirs
+        if (
+            linked := _best_connected(
+                mask_of(v for v in bits(others) if skeleton[v] & others), skeleton, rules
+            )
+        ).bit_count() > 1:
+            yield fresh(model, rules, linked, parents=1 << centre)
         # Trials next to a cause are slow, so there a star is not sign enough.
         suspect = any(skeleton[v] & skeleton[centre] for v in bits(heirs))
         if (
@@ -242,7 +254,12 @@ def changed_roles(model: Model, rules: Rules) -> Iterator[Proposal]:
 
 
 def removals(model: Model) -> Iterator[Proposal]:
-    for node in model.members:
+    """Each cause with a member in its place, of which it may be a mere copy, and with any arrows in its place."""
+    for node, members in model.members.items():
+        for member in bits(members & model.observed):
+            families = {heir: model.parents[heir] | 1 << member for heir in bits(members)}
+            families[member] = model.parents[member] & ~members | model.parents[node]
+            yield Proposal.of(model, families, dropped=1 << node)
         yield Proposal.of(model, {}, _around(model, node), 1 << node)
 
 

@@ -184,12 +184,12 @@ class LatentClassSearch:
 # The neighbourhoods of a variable neighbourhood descent, the likeliest first. Each says whether it helped.
 ATTEMPTS = (
     LatentClassSearch.add_causes,
+    LatentClassSearch.replace_causes_by_arrows,
     LatentClassSearch.refine_causes,
     LatentClassSearch.shake_order,
     LatentClassSearch.restart_causes,
     LatentClassSearch.change_roles,
     LatentClassSearch.develop_near_misses,
     LatentClassSearch.replace_forbidden_arrows,
-    LatentClassSearch.replace_causes_by_arrows,
     LatentClassSearch.change_edges,
 )
