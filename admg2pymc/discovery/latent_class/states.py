@@ -83,7 +83,7 @@ def copy_of(bound: Bound, model: Model, node: int, proxy: int, states: int, nois
     column = bound.cells.column(proxy)
     frequencies = np.bincount(column, bound.cells.counts, bound.cells.size(proxy))
     ranks = np.argsort(np.argsort(-frequencies, kind="stable"))
-    states = max(min(states, np.count_nonzero(frequencies)), 2)
+    states = max(min(states, int(np.count_nonzero(frequencies))), 2)
     indicators = np.eye(states)[np.minimum(ranks, states - 1)]
     shares = (frequencies + 1) @ indicators / (frequencies + 1).sum()
     return model.with_cause(node, ((1 - noise) * indicators + noise * shares)[column])

@@ -131,7 +131,7 @@ class Bound:
         tables[starts[0] :] /= np.add.reduceat(tables, starts[:-1]).repeat(np.diff(starts), axis=0)
         owners, logs = np.searchsorted(starts[terms.members], rows[0], "right"), np.log(tables)
         return [
-            sum(terms.shares[:, [term]] * logs[rows[:, term]] for term in np.flatnonzero(owners == table))
+            np.einsum("ct,cts->cs", terms.shares[:, owners == table], logs[rows[:, owners == table]])
             for table in range(len(terms.members))
         ]
 
