@@ -7,7 +7,7 @@ variance. Each errs in the tail where the other does not, so the larger of their
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,32 +55,37 @@ class Discrepancy(NamedTuple):
         return self.df * (ratio - 1 - math.log(ratio)) / 2
 
 
-def association(
-    sample: Sample, variable: int, other: np.ndarray, stratum: np.ndarray
-) -> tuple[Discrepancy, float]:
-    """Between a variable and another numbering of the cells, within strata.
+def associations(
+    sample: Sample, variable: int, others: Sequence[np.ndarray], stratum: np.ndarray
+) -> list[tuple[Discrepancy, float]]:
+    """Between a variable and each other numbering of the cells, within strata. Their tables are stacked, for speed.
 
-    Also gives the share of the rows that would have to move for the two to be independent.
+    With each comes the share of the rows that would have to move for the two to be independent.
     """
-    width = int(other.max()) + 1
-    group = stratum * width + other
-    if (count := (int(stratum.max()) + 1) * width) > len(group):
-        names, group = np.unique(group, return_inverse=True)
-    else:
-        names = np.arange(count)
-    value = sample.table.codes[:, variable]
-    levels = int(value.max()) + 1
-
-    def crossed(amounts: np.ndarray) -> np.ndarray:
-        return np.bincount(group * levels + value, amounts, len(names) * levels).reshape(-1, levels)
-
-    seen = (counts := crossed(sample.mass)).any(axis=1)
-    counts, stratum = counts[seen], np.unique(names[seen] // width, return_inverse=True)[1]
-    expected = _expected(counts, stratum)
-    distance = float(np.abs(counts - expected).sum() / (2 * counts.sum()))
+    value, strata = sample.table.codes[:, variable], int(stratum.max()) + 1
+    levels, amounts = (
+        int(value.max()) + 1,
+        [sample.mass.astype(float)] + [sample.variance] * sample.is_weighted,
+    )
+    tables, labels = [], []
+    for test, other in enumerate(others):
+        group = stratum * (width := int(other.max()) + 1) + other
+        if strata * width > len(group):
+            names, group = np.unique(group, return_inverse=True)
+        else:
+            names = np.arange(strata * width)
+        tables.append([np.bincount(group * levels + value, own, len(names) * levels) for own in amounts])
+        labels.append(test * strata + names // width)
+    crossed = np.hstack(tables).reshape(len(amounts), -1, levels)
+    seen = crossed[0].any(axis=1)
+    counts, label = crossed[0, seen], np.concatenate(labels)[seen]
+    test, stratum = label // strata, np.unique(label, return_inverse=True)[1]
+    distances = np.bincount(test, np.abs(counts - _expected(counts, stratum)).sum(axis=1)) / (
+        2 * sample.table.n
+    )
     if sample.is_weighted:
-        counts = np.rint(counts / _design_effects(counts, crossed(sample.variance)[seen], stratum)[:, None])
-    return _discrepancy(counts, stratum), distance
+        counts = np.rint(counts / _design_effects(counts, crossed[1, seen], stratum)[:, None])
+    return list(zip(_discrepancies(counts, stratum, test), distances.tolist(), strict=True))
 
 
 def _margins(counts: np.ndarray, stratum: np.ndarray) -> np.ndarray:
@@ -106,34 +111,38 @@ def _design_effects(counts: np.ndarray, variances: np.ndarray, stratum: np.ndarr
     return np.maximum(variances.sum(axis=1) / counts.sum(axis=1), of_shares)
 
 
-def _discrepancy(counts: np.ndarray, stratum: np.ndarray) -> Discrepancy:
-    """`counts` has a row for each group, and `stratum`, which ascends, says which rows make up each table."""
+def _discrepancies(counts: np.ndarray, stratum: np.ndarray, test: np.ndarray) -> list[Discrepancy]:
+    """`counts` has a row for each group. `stratum` and `test` ascend, and say to which each row belongs."""
     rows, varying = counts.sum(axis=1), (_margins(counts, stratum) > 0).sum(axis=1) > 1
-    useful = (rows > 0) & (varying & (np.bincount(stratum, rows > 0) > 1))[stratum]
+    useful, tests = (rows > 0) & (varying & (np.bincount(stratum, rows > 0) > 1))[stratum], test[-1] + 1
     if not useful.any():
-        return Discrepancy()
-    counts, rows, stratum = counts[useful], rows[useful], np.unique(stratum[useful], return_inverse=True)[1]
+        return [Discrepancy()] * tests
+    _, first, stratum = np.unique(stratum[useful], return_index=True, return_inverse=True)
+    counts, rows, test = counts[useful], rows[useful], test[useful][first]
     columns, expected = _margins(counts, stratum), _expected(counts, stratum)
     ratio = np.divide(counts, expected, out=np.ones_like(counts), where=expected > 0)
-    return Discrepancy(
-        float(2 * xlogy(counts, ratio).sum()),
+    of_strata = (
+        np.bincount(stratum, 2 * xlogy(counts, ratio).sum(axis=1)),
         _mean_deviance(rows, columns, stratum),
-        float((expected * (ratio - 1) ** 2).sum()),
+        np.bincount(stratum, (expected * (ratio - 1) ** 2).sum(axis=1)),
         *_pearson_moments(rows, columns, stratum),
     )
+    return list(map(Discrepancy, *(np.bincount(test, own, tests).tolist() for own in of_strata)))
 
 
-def _pearson_moments(rows: np.ndarray, columns: np.ndarray, stratum: np.ndarray) -> tuple[float, float]:
+def _pearson_moments(
+    rows: np.ndarray, columns: np.ndarray, stratum: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Haldane's (1940) mean and variance, in the form of Dawson (1954)."""
     n, r, c = columns.sum(axis=1), np.bincount(stratum), (columns > 0).sum(axis=1)
     row_spread = (n * np.bincount(stratum, 1 / rows) - r**2) / np.maximum(n - 2, 1)
     column_spread = (n * ((columns > 0) / np.maximum(columns, 1)).sum(axis=1) - c**2) / np.maximum(n - 2, 1)
     even = ((r - 1) * (n - r) / (n - 1) - row_spread) * ((c - 1) * (n - c) / (n - 1) - column_spread)
     variance = 2 * n / np.maximum(n - 3, 1) * even + n**2 / (n - 1) * row_spread * column_spread
-    return float(((r - 1) * (c - 1) * n / (n - 1)).sum()), float(variance.sum())
+    return (r - 1) * (c - 1) * n / (n - 1), variance
 
 
-def _mean_deviance(rows: np.ndarray, columns: np.ndarray, stratum: np.ndarray) -> float:
+def _mean_deviance(rows: np.ndarray, columns: np.ndarray, stratum: np.ndarray) -> np.ndarray:
     """Each count is hypergeometric. Rows of one stratum and one total are worked out once."""
     distinct, repeats = np.unique(stratum + 1j * rows, return_counts=True)
     stratum, rows = distinct.real.astype(int), distinct.imag
@@ -143,7 +152,7 @@ def _mean_deviance(rows: np.ndarray, columns: np.ndarray, stratum: np.ndarray) -
     each = spread * (1 + (3 * spread - 2 * (1 - 2 * a / n) * (1 - 2 * b / n)) / (6 * mean))
     small = mean < _SMALL_COUNT
     each[small] = _summed_deviance(a[small], b[small], n[small])
-    return float(each @ repeats[row])
+    return np.bincount(stratum[row], each * repeats[row])
 
 
 def _summed_deviance(a: np.ndarray, b: np.ndarray, n: np.ndarray) -> np.ndarray:

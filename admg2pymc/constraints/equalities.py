@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import or_
 
 import numpy as np
 
-from admg2pymc.constraints.association import Discrepancy, association
+from admg2pymc.constraints.association import Discrepancy, associations
 from admg2pymc.constraints.findings import Constraint, Findings, Tested
 from admg2pymc.constraints.sample import Sample, groups, is_free, kernel, settings
 from admg2pymc.constraints.separations import (
     Separation,
+    Step,
     blanket,
     descendants,
     district_of,
@@ -21,9 +22,10 @@ from admg2pymc.constraints.separations import (
     separations,
 )
 from admg2pymc.graph.admg import Names
-from admg2pymc.graph.masks import MaskGraph, bits, masks_of, names_in
+from admg2pymc.graph.masks import MaskGraph, bits, mask_of, masks_of, names_in
 from admg2pymc.runtime.clock import tick
 
+_CELLS_AT_ONCE = 300_000  # the table's, times the independences that are tested together
 _CLEAR_NATS = 5.0  # a joint independence gets a row only if it fails by this much more than any of its pairs
 
 
@@ -37,7 +39,6 @@ class Equalities:
         self._regime = np.zeros(len(sample.mass), np.int64)
         if table.intervened is not None:
             self._regime = np.unique(table.intervened, axis=0, return_inverse=True)[1].ravel()
-        self._strata = lru_cache(maxsize=1)(self._stratified)
         self._worst_pair: defaultdict[int, float] = defaultdict(float)
 
     def test(self) -> None:
@@ -53,11 +54,15 @@ class Equalities:
             for separation in filter(wanted, separations(self._cut[regime], self._all & ~targets)):
                 tick("listing independences")
                 holds_in[separation].append(regime)
-        for done, (separation, regimes) in enumerate(holds_in.items()):
-            tick("testing independences", done / len(holds_in))
-            mirror = separation._replace(variable=separation.other, other=separation.variable)
-            if separation < mirror or holds_in.get(mirror) != regimes:
-                self._test_pair(separation, tuple(regimes))
+        alike: defaultdict[tuple[int, int, tuple[Step, ...], tuple[int, ...]], list[int]] = defaultdict(list)
+        for (variable, other, given, steps), regimes in holds_in.items():
+            if variable < other or holds_in.get(Separation(other, variable, given, steps)) != regimes:
+                alike[variable, given, steps, tuple(regimes)].append(other)
+        size = max(_CELLS_AT_ONCE // len(self._sample.mass), 1)
+        for done, (shared, others) in enumerate(alike.items()):
+            for start in range(0, len(others), size):
+                tick("testing independences", done / len(alike))
+                self._test_against(others[start : start + size], *shared)
 
     def test_blanket(self, variable: int) -> None:
         """That nothing else tells of a variable, given its Markov blanket in the whole graph."""
@@ -66,41 +71,45 @@ class Equalities:
         regimes = tuple(r for r, targets in enumerate(self._targets) if not targets >> variable & 1)
         for other in bits(self._all & ~inside if regimes else 0):
             tick("testing independences")
-            self._test_pair(Separation(variable, other, inside ^ 1 << variable, ()), regimes)
+            self._test_against([other], variable, inside ^ 1 << variable, (), regimes)
 
     def _stratified(self, regimes: tuple[int, ...], given: int) -> tuple[Sample, np.ndarray, np.ndarray]:
         rows = np.isin(self._regime, regimes)
         sample = self._sample.select(rows)
         return sample, self._regime[rows], groups(sample.table, given, [self._regime[rows]])
 
-    def _test_pair(self, separation: Separation, regimes: tuple[int, ...]) -> None:
-        variable, other, given, steps = separation
-        (sample, regime, stratum), fixed, done = self._strata(regimes, given), 0, 0
-        pair = (self._nodes[variable], self._nodes[other])
+    def _test_against(
+        self, others: list[int], variable: int, given: int, steps: tuple[Step, ...], regimes: tuple[int, ...]
+    ) -> None:
+        (sample, regime, stratum), fixed, done = self._stratified(regimes, given), 0, 0
+        name = self._nodes[variable]
         for district, among in steps:
             found = kernel(sample, self._graph, district, among, fixed, [regime])
             # Where some combination never occurs, the data does not say what setting the variables would do.
             known = np.isclose(np.bincount(found.context, found.sample.mass), found.size, rtol=1e-9)
             if not known.all():
                 self._findings.leave_out(
-                    f"the Verma constraint between {' and '.join(pair)}, at the levels where it needs "
-                    "combinations that never occur"
+                    f"that {name} is independent of {_and(names_in(mask_of(others), self._nodes))} once variables "
+                    "are set, at the levels where this Verma constraint needs combinations that never occur"
                 )
             if not (rows := known[found.context]).any():
                 return
             sample, regime, stratum = found.sample.select(rows), regime[rows], stratum[rows]
             outside = self._graph.parents_of(district) & ~district
             fixed, done = fixed | outside, done | outside & descendants(self._graph, district, among)
-        statement = f"{pair[0]} is independent of {pair[1]}{self._given(given & ~done)}"
+        when = self._given(given & ~done)
         if steps:
-            statement += f" once {_are_set(names_in(done or fixed, self._nodes))}"
+            when += f" once {_are_set(names_in(done or fixed, self._nodes))}"
         if len(regimes) < sum(not targets >> variable & 1 for targets in self._targets):
-            statement += f", {self._in_regimes(regimes)}"
-        tested = association(sample, variable, sample.table.codes[:, other], stratum)
-        named = pair + names_in((given | fixed) & ~(1 << other), self._nodes)
-        self._add("verma" if steps else "independence", statement, named, *tested, frozenset(pair))
-        for end in (variable, other):
-            self._worst_pair[end] = max(self._worst_pair[end], tested[0].nats)
+            when += f", {self._in_regimes(regimes)}"
+        columns = [sample.table.codes[:, other] for other in others]
+        for other, tested in zip(others, associations(sample, variable, columns, stratum), strict=True):
+            pair = (name, self._nodes[other])
+            statement = f"{name} is independent of {pair[1]}{when}"
+            named = pair + names_in((given | fixed) & ~(1 << other), self._nodes)
+            self._add("verma" if steps else "independence", statement, named, *tested, frozenset(pair))
+            for end in (variable, other):
+                self._worst_pair[end] = max(self._worst_pair[end], tested[0].nats)
 
     def _test_invariance(self, variable: int) -> None:
         """Regimes that leave a variable's district among its ancestors alike give it the same distribution."""
@@ -113,7 +122,7 @@ class Equalities:
             sample, regime_of, _ = self._stratified(tuple(regimes), 0)
             name, where = self._nodes[variable], self._in_regimes(tuple(regimes))
             statement = f"{name}{self._given(given)} has the same distribution {where}"
-            tested = association(sample, variable, regime_of, groups(sample.table, given))
+            (tested,) = associations(sample, variable, [regime_of], groups(sample.table, given))
             self._add("independence", statement, (name, *names_in(given, self._nodes)), *tested)
 
     def _test_in_order(self) -> None:
@@ -125,7 +134,7 @@ class Equalities:
             if (free := is_free(table, variable)).any() and (before != given or table.intervened is not None):
                 sample, members = self._sample.select(free), district_of(self._graph, variable, self._all)
                 stratum = groups(sample.table, given, settings(sample.table, members))
-                found, distance = association(sample, variable, past[free], stratum)
+                ((found, distance),) = associations(sample, variable, [past[free]], stratum)
                 self._findings.terms.append(found)
                 if found.nats > self._worst_pair[variable] + _CLEAR_NATS:
                     self._name_jointly(variable, before & ~given, given, found, distance)

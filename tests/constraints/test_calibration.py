@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import admg2pymc as ap
-from admg2pymc.constraints.association import Discrepancy, association
+from admg2pymc.constraints.association import Discrepancy, associations
 from admg2pymc.constraints.sample import Sample
 from admg2pymc.constraints.separations import separations
 from admg2pymc.data.frames import tabulate
@@ -23,7 +23,7 @@ SEEDS = st.integers(0, 10**6)
 def test_the_moments_are_those_of_all_permutations():
     def discrepancy(first, second):
         table = tabulate(pd.DataFrame({"A": first, "B": second}))
-        return association(Sample(table, table.counts), 0, table.column("B"), 0 * table.counts)[0]
+        return associations(Sample(table, table.counts), 0, [table.column("B")], 0 * table.counts)[0][0]
 
     found = [discrepancy(order, [0, 0, 0, 1, 1, 2]) for order in set(permutations([0, 0, 0, 1, 1, 2]))]
     every = Discrepancy(*np.transpose(found))
