@@ -46,6 +46,7 @@ class Analysis:
         table = self._table = sample.table
         self._prior, self._level = prior, level
         query = parse_query(text, table.levels)
+        queries.refuse_constants(query, table.levels)
         widest, self._candidates = queries.widest_span(query, table.levels), candidates(source, query, table)
         self._solvers: list[
             Solver

@@ -70,6 +70,17 @@ def responses_of(term: Probability | Expectation) -> list[Response]:
     return own + [side for side in sides if isinstance(side, Response)]
 
 
+def refuse_constants(query: Query, levels: Levels) -> None:
+    """A model holds only the levels that it is given, so it would be certain of a variable that has one."""
+    for term in terms_of(query):
+        for name in (own.variable for own in responses_of(term._replace(given=()))):
+            if len(levels[name]) == 1:
+                raise InputError(
+                    f"{name!r} is {levels[name][0]!r} in every row, and nothing says what else it could be; "
+                    "declare its levels with a pandas Categorical, or give each a row with a count of 0"
+                )
+
+
 def interventional(term: Probability | Expectation) -> Probability | Expectation:
     """A term like it that one experiment shows."""
     first = responses_of(term)[0]

@@ -203,3 +203,16 @@ def test_the_command_prints_the_attributes(tmp_path, capsys):
     assert main(["effect", str(path), *flags, "--json"]) == 0
     values, effect = json.loads(capsys.readouterr().out), bounded(INSTRUMENT, VITAMIN_A)
     assert tuple(values["bounds"]) == effect.bounds and all(hasattr(effect, key) for key in values)
+
+
+def test_an_outcome_that_never_varied_is_not_taken_to_be_certain():
+    survivors = pd.DataFrame({"X": [0, 0, 1, 1], "Y": 1})
+    with pytest.raises(ap.InputError, match="'Y' is 1 in every row"):
+        ap.effect("X -> Y", survivors, treatment="X", outcome="Y")
+    declared = survivors.astype({"Y": pd.CategoricalDtype([0, 1])})
+    counted = pd.DataFrame({"X": [0, 1, 1], "Y": [1, 1, 0], "n": [2, 2, 0]})
+    for data, counts in ((declared, None), (counted, "n")):
+        low, high = ap.effect(
+            "X -> Y", data, treatment="X", outcome="Y", counts=counts, random_seed=1
+        ).interval
+        assert low < -0.5 < 0.5 < high
