@@ -79,7 +79,7 @@ def true_case(shape, variables, levels, n):
         return graph, ap.simulate(graph, n, prior=ap.LatentClass(2), random_seed=1).assign(count=1)
     text = BELL if shape == "Bell" else INSTRUMENT + "".join(f"; {name} -> {{Z X Y}}" for name in names)
     graph, rng = ap.ADMG.parse(text), np.random.default_rng(1)
-    return graph, drawn(graph.nodes, random_model(graph, rng, (levels,), 0.2)(), n, rng)
+    return graph, drawn(graph.nodes, random_model(graph, rng, (levels,))(), n, rng)
 
 
 def growth(shape, variables, levels, n):
