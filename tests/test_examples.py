@@ -7,6 +7,8 @@ import pytest
 
 HEADINGS = {
     "benchmarks.budget": "to a counted second",
+    "benchmarks.checks": "left out",
+    "studies.check_calibration": "misfit by 20 nats",
     "benchmarks.discovery": "well-connected",
     "benchmarks.discovery_growth": "peak GB",
     "benchmarks.discovery_random": "every method finished",
