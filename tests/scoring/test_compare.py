@@ -21,7 +21,8 @@ COUNTED = {"counts": "count", "random_seed": 1}
 )  # fmt: skip
 def test_real_tables_agree_with_an_independent_sampler(name, gap, verdict):
     data, graph, rival = RIVALS[name]
-    ranking = ap.compare({"graph": graph, "rival": rival}, data, **COUNTED)
+    target = 0.2 if verdict == "tied" else None  # the order of a tie rests on one nat
+    ranking = ap.compare({"graph": graph, "rival": rival}, data, target_mcse=target, **COUNTED)
     assert ranking.score["graph"] - ranking.score["rival"] == pytest.approx(gap, abs=2)
     assert ranking.verdict.tolist() == ["best", verdict]
     assert (ranking.mcse <= 0.5).all()
@@ -153,4 +154,5 @@ def test_equivalence_does_not_tie_graphs_under_a_custom_exogenous_prior():
     )
     behind = replace(second.components["A"], wbic=second.components["A"].wbic + 20)
     second = replace(second, components=ByMembers({**second.components, ("A",): behind}))
-    assert ap.compare({"first": first, "second": second}).verdict["second"] != "tied"
+    with pytest.warns(ap.InputWarning, match="edits, functions or few states"):
+        assert ap.compare({"first": first, "second": second}).verdict["second"] == "unresolved"
