@@ -11,11 +11,14 @@ import math
 from collections.abc import Set
 from enum import Enum, auto
 
+from scipy.special import chdtrc
+
 from admg2pymc.errors import SizeError
 from admg2pymc.runtime.diagnostics import TIE_NATS
 from admg2pymc.scoring.witness import Model
 
 _SAME_FIT_NATS = 0.1
+_LEVEL = 0.05
 
 
 class Finding(Enum):
@@ -78,6 +81,16 @@ def weigh(
     except SizeError:
         return Finding.UNKNOWN
     return Finding.ALIKE
+
+
+def fits_as_well(own: Set[Model], other: Set[Model]) -> bool:
+    """Whether `own` passes a likelihood-ratio test, which asks more than not being worse. A sparse table has none."""
+    own, other = own - other, other - own
+    try:
+        deviance, saved = 2 * (_loglik(other) - _generous(own)), parameters(other) - parameters(own)
+    except SizeError:
+        return False
+    return bool(sparse_models(own, other)) or chdtrc(max(saved, 1), max(deviance, 0)) > _LEVEL
 
 
 def sparse_models(own: Set[Model], other: Set[Model]) -> list[Model]:

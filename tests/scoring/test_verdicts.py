@@ -14,7 +14,7 @@ from admg2pymc.data.frames import tabulate
 from admg2pymc.scoring.bic import models_for_bic
 from admg2pymc.scoring.verdicts import weigh
 from admg2pymc.scoring.witness import Saturated, Witness
-from examples.published import INSTRUMENT, count_table
+from examples.published import INSTRUMENT, VITAMIN_A, count_table
 from examples.studies.verdicts import case_of
 
 COUNTED = {"counts": "count", "random_seed": 1}
@@ -69,6 +69,12 @@ def test_an_invalid_instrument_that_breaks_no_inequality_ties_whatever_the_covar
 def test_a_recoded_column_is_no_evidence_of_a_hidden_cause():
     ranking = ap.compare({"true": "Z -> X -> Y", "confounded": INSTRUMENT}, recoded(8), **ROUGH)
     assert_only_the_prior_is_against(ranking)
+
+
+def test_the_search_only_lists_a_simpler_graph_that_scores_and_fits_less_well():
+    found = ap.discover(VITAMIN_A, knowledge=ap.Knowledge(randomized=["Z"]), **COUNTED)
+    assert not ap.check(found.graph, VITAMIN_A, counts="count").refuted
+    assert ap.ADMG.parse("Z -> X; Y -> X") in found.alternatives
 
 
 def test_the_search_reports_no_hidden_cause_of_a_recoded_column():

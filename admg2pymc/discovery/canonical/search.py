@@ -71,7 +71,7 @@ class CanonicalSearch:
             while self._sharpen() or self._score_a_simpler_tie():
                 tick("sampling close rivals")
             self._guesses = {g: self._guess(self._classes.known_delegate(g)) for g in self._guesses}
-            if not (starts := sorted({standings.leader(), self._choice()} - climbed)):
+            if not (starts := sorted({standings.leader(), standings.choice()} - climbed)):
                 break
             for graph in starts:
                 for start in (graph, *(self._shaken(graph) for _ in range(_RESTARTS // 4))):
@@ -79,14 +79,14 @@ class CanonicalSearch:
             self._spread(_SPREAD // 4 if climbed else _SPREAD)
             climbed.update(starts)
         self._unscored_ties = list(self._second_look(sorted(self._guesses, key=self._rank)))
-        for change in filter(self._rules.permits, link_changes(self._choice())):
+        for change in filter(self._rules.permits, link_changes(standings.choice())):
             tick("changing each edge")
             self._scores.sample(parts(self._classes.delegate(change)), PILOT)
 
     def findings(self) -> Findings:
         scores, standings, classes = self._scores, self._standings, self._classes
         seen = [self.start, *self._guesses]
-        graph = self._choice() if self._scored else classes.delegate(min(seen, key=self._guess))
+        graph = standings.choice() if self._scored else classes.delegate(min(seen, key=self._guess))
         prior = for_causes(self._prior, [self._rules.names(cause) for cause in _exogenous(graph)])
         if not self._scored:
             return Findings(graph, Nats(self._guess(graph), math.nan), prior, classes.members([graph]), {})
@@ -107,9 +107,6 @@ class CanonicalSearch:
         rivals = classes.members([graph, *standings.standing(), *self._unscored_ties])
         unsettled = not (scores.converged(graph) and scores.converged(standings.leader()))
         return Findings(graph, objective, prior, rivals, changes, unsettled)
-
-    def _choice(self) -> MaskGraph:
-        return self._standings.simplest(self._standings.standing())
 
     def _moves(self, graph: MaskGraph) -> list[MaskGraph]:
         """Add, remove, reverse or retype an edge, grow or shrink a cause, or step to an equivalent graph."""
@@ -195,7 +192,7 @@ class CanonicalSearch:
 
     def _score_a_simpler_tie(self) -> bool:
         """The prior can put a graph too far behind to be sampled, though it fits as well and is simpler."""
-        choice, size = self._choice(), self._standings.size
+        choice, size = self._standings.choice(), self._standings.size
         simpler = sorted(
             (size(graph), guess, graph)
             for graph, guess in self._guesses.items()

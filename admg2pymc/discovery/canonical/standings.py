@@ -9,7 +9,7 @@ from admg2pymc.discovery.result import Nats
 from admg2pymc.graph.edits import complexity
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
-from admg2pymc.scoring.verdicts import is_behind, weigh
+from admg2pymc.scoring.verdicts import fits_as_well, is_behind, weigh
 
 
 class Standings:
@@ -70,6 +70,12 @@ class Standings:
             if not self.is_worse(graph, self.judges(standing)):
                 standing.append(graph)
         return standing
+
+    def choice(self) -> MaskGraph:
+        """The simplest standing graph. One that is behind in score must have the prior alone to blame."""
+        level, models = self.level(), self._scores.models
+        leader = models(self.leader())
+        return self.simplest([g for g in self.standing() if g in level or fits_as_well(models(g), leader)])
 
     def judges(self, standing: list[MaskGraph]) -> list[MaskGraph]:
         """The leader, and the best of the standing graphs for each number of parameters."""
