@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import logsumexp
 
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import CountTable
@@ -58,11 +59,11 @@ def leave_one_out(model: DrawnModel, data: CountTable, conjugate: set[str], effi
     total = float(data.counts @ elpd)
     return loo_result(
         total,
-        math.sqrt(data.counts @ (elpd - total / data.n) ** 2),
+        float(data.counts @ (elpd - total / data.n) ** 2),
         float(data.counts @ lppd) - total,
+        round(data.n),
         pointwise,
         n_samples=model.draws,
-        n_data_points=round(data.n),
         warning=bool(unreliable),
         scale="log",
         good_k=good_k,
@@ -76,32 +77,37 @@ def _by_cell(model: DrawnModel, data: CountTable, conjugate: set[str], efficienc
     are left out one at a time, which keeps the weights from multiplying, and closed forms are exact.
     """
     if has_log_likelihood(model, data):
-        whole = _smoothed(model.probabilities(data), data.counts, efficiency)
-        if whole[2].max() <= _FINITE_VARIANCE_K:
-            return whole
+        cells = _smoothed(model.probabilities(data), data.counts, efficiency)
+        if len(sound := list(takewhile(lambda cell: cell[2] <= _FINITE_VARIANCE_K, cells))) == len(
+            data.counts
+        ):
+            return np.transpose(sound)
     result = np.zeros((3, len(data.counts)))
     for plan, places in model.plans(data):
         if plan.has_closed_form and plan.tables[0].name in conjugate and isinstance(model.prior, LatentClass):
             own = _exact(choose_concentrations(plan, model.prior))
         else:
-            cells = np.arange(len(plan.data.counts))
-            chunks = map(plan.data.select, np.split(cells, cells[_CELLS_AT_ONCE::_CELLS_AT_ONCE]))
-            own = np.hstack([_smoothed(model.factor(plan, some), some.counts, efficiency) for some in chunks])
+            every = np.arange(len(plan.data.counts))
+            chunks = map(plan.data.select, np.split(every, every[_CELLS_AT_ONCE::_CELLS_AT_ONCE]))
+            parts = (_smoothed(model.factor(plan, some), some.counts, efficiency) for some in chunks)
+            own = np.transpose([cell for part in parts for cell in part])
         result[:2] += own[:2, places]
         result[2] = np.maximum(result[2], own[2, places])
     return result
 
 
-def _smoothed(probability: np.ndarray, counts: np.ndarray, efficiency: float) -> np.ndarray:
+def _smoothed(
+    probability: np.ndarray, counts: np.ndarray, efficiency: float
+) -> Iterator[tuple[float, float, float]]:
     """A weighted cell that holds less than a row is left out whole."""
-    result = np.zeros((3, len(counts)))
-    for cell, loglik in enumerate(np.log(probability.T)):
+    for cell, drawn in enumerate(probability.T):
         tick("leave-one-out", cell / len(counts))
-        result[:2, cell] = logsumexp(loglik) - math.log(len(loglik))
-        if np.ptp(loglik) > 1e-12:
-            log_weights, result[2, cell] = smoothed_log_weights(min(counts[cell], 1) * loglik, efficiency)
-            result[0, cell] = logsumexp(log_weights + loglik)
-    return np.vstack([result[:2], np.nan_to_num(result[2], nan=np.inf, posinf=np.inf)])
+        loglik, fitted = np.log(drawn), np.log(drawn.mean())
+        if np.ptp(loglik) <= 1e-12:
+            yield fitted, fitted, 0.0
+            continue
+        log_weights, pareto_k = smoothed_log_weights(min(counts[cell], 1) * loglik, efficiency)
+        yield np.log(np.exp(log_weights) @ drawn), fitted, math.inf if np.isnan(pareto_k) else float(pareto_k)
 
 
 def _exact(plan: Plan) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from functools import cache
 from importlib import import_module
@@ -47,9 +48,19 @@ def smoothed_log_weights(loglik: np.ndarray, efficiency: float) -> tuple[np.ndar
 
 
 def loo_result(
-    elpd: float, se: float, p: float, pointwise: dict[str, xr.DataArray], **shared: float | str | bool
+    elpd: float,
+    squares: float,
+    p: float,
+    rows: int,
+    pointwise: dict[str, xr.DataArray],
+    **shared: float | str,
 ) -> Any:
-    """What `az.loo` returns. `pointwise` is empty, or has `elpd_i` and `pareto_k`."""
+    """What `az.loo` returns. `pointwise` is empty, or has `elpd_i` and `pareto_k`.
+
+    `squares` is the sum of the rows' squared deviations, which the two lines turn into an error differently.
+    """
+    se = math.sqrt(squares if _is_legacy() else squares * rows / (rows - 1))
+    shared["n_data_points"] = rows
     if not _is_legacy():
         return import_module("arviz_stats.utils").ELPDDataLOO(elpd=elpd, se=se, p=p, **pointwise, **shared)
     named = {"loo_i" if name == "elpd_i" else name: values for name, values in pointwise.items()}

@@ -50,12 +50,12 @@ def draw_parameters(
     which move slowly wherever the data leave them free. A run that is stopped early leaves all plans fewer draws.
     """
     draws = sampling.draws or DRAWS
-    for plan in plans:
-        if (values := sampling.chains * draws * (plan.table_entries + sum(plan.sizes))) > MAX_STORED_VALUES:
-            raise SizeError(
-                f"the draws of {listed(plan.members)} would hold {values:,} values, past the limit of "
-                f"{MAX_STORED_VALUES:,}; lower {option('draws')}"
-            )
+    held = {plan: sampling.chains * draws * (plan.table_entries + sum(plan.sizes)) for plan in plans}
+    if (values := sum(held.values())) > MAX_STORED_VALUES:
+        raise SizeError(
+            f"the draws would hold {values:,} values, past the limit of {MAX_STORED_VALUES:,}, and most of all for "
+            f"{listed(max(held, key=held.__getitem__).members)}; lower {option('draws')}"
+        )
     runs = [_KeptRun(plan, sampling) for plan in plans if not plan.has_closed_form]
     budgets = shares_of_budget(runs) * min(BUDGET_SECONDS, max(seconds_left(), 0))
     target = sampling.target / math.sqrt(len(runs) or 1)
