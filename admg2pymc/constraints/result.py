@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import pandas as pd
 
 from admg2pymc.constraints.findings import Constraint
-from admg2pymc.data.table import CountTable
+from admg2pymc.data.table import CountTable, OfData
 from admg2pymc.graph.admg import ADMG
 
 SHOWN_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Check:
+class Check(OfData):
     """Whether a graph fits a table. One that is not refuted may still be false.
 
     Attributes:
@@ -41,16 +41,6 @@ class Check:
     def refuted(self) -> bool:
         """Whether `p_value` is at most `level`."""
         return self.p_value <= self.level
-
-    @property
-    def n(self) -> float:
-        """The number of observations, or Kish's effective number where they are weighted."""
-        return self._data.n
-
-    @property
-    def incomplete(self) -> float:
-        """The observations that lack a value."""
-        return self._data.incomplete
 
     def constraints(self) -> pd.DataFrame:
         """The constraints that were tested, the most violated first.

@@ -116,6 +116,22 @@ class CountTable:
         return digest.hexdigest()
 
 
+class OfData:
+    """What every result says of the table that it came from."""
+
+    _data: CountTable
+
+    @property
+    def n(self) -> float:
+        """The number of observations, or Kish's effective number where they are weighted."""
+        return self._data.n
+
+    @property
+    def incomplete(self) -> float:
+        """The observations that lack a value."""
+        return self._data.incomplete
+
+
 def number_rows(columns: Sequence[np.ndarray], rows: int) -> np.ndarray:
     """Number the distinct rows of columns of small integers from 0, in sorted order."""
     key = np.zeros(rows, np.int64)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from admg2pymc.data.table import CountTable
+from admg2pymc.data.table import CountTable, OfData
 from admg2pymc.discovery.columns import varying_columns
 from admg2pymc.errors import InputError, InputWarning, whole
 from admg2pymc.graph.admg import ADMG, Names, sorted_causes
@@ -56,7 +56,7 @@ class HiddenCause(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Discovery:
+class Discovery(OfData):
     """The graph that a search found, with its rivals.
 
     Attributes:
@@ -82,16 +82,6 @@ class Discovery:
     _member_edges: pd.DataFrame = field(repr=False)
     _given_prior: Prior = field(repr=False)  # before the search chose any states
     _data: CountTable = field(repr=False)
-
-    @property
-    def n(self) -> float:
-        """The observations, or their effective number under survey weights."""
-        return self._data.n
-
-    @property
-    def incomplete(self) -> float:
-        """How many of them lack a value."""
-        return self._data.incomplete
 
     @cached_property
     def score(self) -> Score:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from admg2pymc.data.table import CountTable
+from admg2pymc.data.table import CountTable, OfData
 from admg2pymc.effects.expressions import Span
 from admg2pymc.effects.ranges import Ranges, united
 from admg2pymc.graph.admg import ADMG
@@ -31,7 +31,7 @@ class GraphEffect(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Effect:
+class Effect(OfData):
     """What the data, the graph and the prior say of one quantity.
 
     Attributes:
@@ -61,11 +61,6 @@ class Effect:
     def graph(self) -> ADMG:
         """The graph; of several, the one that was found, or the first of `by_graph()`."""
         return self._graphs[0].graph
-
-    @property
-    def n(self) -> float:
-        """The number of observations, or their effective number under weights."""
-        return self._data.n
 
     @property
     def bounds(self) -> Span | None:

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
-from admg2pymc.data.table import CountTable
+from admg2pymc.data.table import CountTable, OfData
 from admg2pymc.errors import ConvergenceWarning, listed, option
 from admg2pymc.graph.admg import ADMG, Names, sorted_names
 from admg2pymc.inference.settings import Sampling
@@ -85,22 +85,12 @@ Part = TypeVar("Part", bound=ComponentResult)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GraphResult(Generic[Part]):
+class GraphResult(OfData, Generic[Part]):
     graph: ADMG
     prior: Prior
     components: ByMembers[Part]
     random_seed: int
     _data: CountTable
-
-    @property
-    def n(self) -> float:
-        """The number of observations, or Kish's effective number where they are weighted."""
-        return self._data.n
-
-    @property
-    def incomplete(self) -> float:
-        """The observations that lack a value."""
-        return self._data.incomplete
 
     @property
     def mcse(self) -> float:

@@ -11,7 +11,7 @@ from admg2pymc.cli.output import Output
 from admg2pymc.cli.results import attributes, saved
 
 _RANGES = ("bounds", "inner", "sharp", "identified", "interval", "level")
-_RUN = ("refuted", "converged", "complete", "n", "prior", "random_seed")
+_RUN = ("refuted", "converged", "complete", "n", "incomplete", "prior", "random_seed")
 
 
 def run(arguments: Namespace) -> Output:

@@ -8,7 +8,7 @@ from argparse import Namespace
 import admg2pymc as ap
 from admg2pymc.cli import inputs
 from admg2pymc.cli.output import Output, table
-from admg2pymc.cli.results import attributes, saved, status
+from admg2pymc.cli.results import assuming, attributes, saved, status
 from admg2pymc.priors import LatentClass
 
 _MOST_CELLS = 32  # in the text; the JSON has them all
@@ -21,9 +21,8 @@ def run(arguments: Namespace) -> Output:
     components, cells = result.summary(), result.cells()
     causes = result.causes() if isinstance(result.prior, LatentClass) else None
 
-    assuming = "".join(f"\nassuming {text}" for text in result.assume)
     parts = [
-        f"{result.graph}{assuming}\n"
+        f"{result.graph}{assuming(result)}\n"
         f"mean loglik {result.loglik:.2f} +/- {result.mcse:.2f} nats, {status(result)}; "
         f"{result._data.size_in_words()}; seed {result.random_seed}",
         table(components[["loglik", "mcse", "rhat", "ess", "converged", "sampler"]].reset_index()),
