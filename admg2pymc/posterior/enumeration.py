@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import suppress
 from functools import partial
 from itertools import combinations, islice, product, starmap
 
@@ -21,7 +20,7 @@ from admg2pymc.posterior.evidences import SECOND, Estimator
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import GraphSample, collect
 from admg2pymc.posterior.target import Target
-from admg2pymc.runtime.clock import OutOfTime, overtime
+from admg2pymc.runtime.clock import OutOfTime, overtime, tick
 from admg2pymc.runtime.tasks import run_tasks
 
 MAX_GRAPHS = 100_000
@@ -60,18 +59,20 @@ def weigh_graphs(
 ) -> tuple[GraphSample, list[str]]:
     """The graphs' probabilities after annealing the evidences that matter, and any faults in those."""
     faults = []
-    if target.estimator is not None:
+    if target.estimator is not None and (parts := confounded_parts(graphs)):
         with overtime():
             _approximate_all(confounded_parts([target.start]), target, None)
-        with suppress(OutOfTime):
-            _approximate_all(confounded_parts(graphs), target, executor)
-        fitted = [g for g in graphs if all(part in target.estimates for part in g.parts() if part.causes)]
-        if unfitted := len(graphs) - len(fitted):
+        try:
+            _approximate_all(parts, target, executor)
+        except OutOfTime:
+            listed = len(graphs)
+            graphs = [g for g in graphs if all(part in target.estimates for part in g.parts() if part.causes)]
             faults.append(
-                f"{option('max_time')} left out {unfitted:,} of the {len(graphs):,} graphs, all with hidden "
+                f"{option('max_time')} left out {listed - len(graphs):,} of the {listed:,} graphs, all with hidden "
                 "causes, and no error counts that"
             )
-        graphs = fitted
+    with overtime():
+        tick("Weighing the graphs")
     sample, parts = collect(graphs, probabilities_of(graphs, target), None, target)
     refiner = Refiner(target, target_mcse, executor)
     sample = refiner.refine(sample, parts, {}, _BUDGET, _POLISH)

@@ -91,7 +91,8 @@ class Estimate(NamedTuple):
     def of(cls, terms: Sequence[Term], choices: float, settled: bool) -> Estimate:
         if not terms:
             return cls((), choices, settled, -math.inf, -math.inf)
-        judged, anchored = [], False
+        judged: list[Term] = []
+        anchored = False
         for term in terms:
             inferred = anchored and not term.runs
             judged.append(term.following(judged) if inferred else term)

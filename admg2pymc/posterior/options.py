@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from admg2pymc.errors import InputError, listed, positive, whole
 from admg2pymc.posterior.sample import GraphSample
 
@@ -11,6 +13,7 @@ METHODS = ("auto", "enumerate", "mcmc")
 MAX_RHAT = 1.05
 # Within this of 0 or 1, one short excursion decides an edge's R-hat, and its error is the better test.
 _NEARLY_CERTAIN = 0.05
+_CHAINS_SHARE = 0.85  # of the target error; the evidences may leave the rest
 MIN_DRAWS = 100  # in each of at least two chains
 _LEAST = {"max_states": 2, "draws": 6, "tune": 0, "chains": 1}
 
@@ -39,12 +42,16 @@ class Options:
         """Whether the chains are too few or too short to show convergence."""
         return self.chains < 2 or self.draws < MIN_DRAWS
 
+    def lengthening(self, sample: GraphSample) -> float:
+        """How many times as long the chains must be to pass, if they mix. Both variances fall as 1 / length."""
+        edges = sample.edges()
+        error = sample.chain_error(edges).max(initial=0) / (_CHAINS_SHARE * self.target_mcse)
+        return max(error**2, (_worst_rhat(sample, edges) ** 2 - 1) / (MAX_RHAT**2 - 1))
+
     def faults(self, sample: GraphSample) -> list[str]:
         """Why a sample has not converged."""
         edges = sample.edges()
-        probabilities, errors = sample.estimate(edges)
-        open_edges = edges[:, abs(probabilities - 0.5) <= 0.5 - _NEARLY_CERTAIN]
-        mcse, rhat = errors.max(initial=0), sample.rhat(open_edges).max(initial=1)
+        mcse, rhat = sample.estimate(edges)[1].max(initial=0), _worst_rhat(sample, edges)
         short = sample.trace is not None and self.too_short
         checks = {
             f"an edge has an error of {mcse:.3f}, above {self.target_mcse:g}": not mcse <= self.target_mcse,
@@ -52,3 +59,8 @@ class Options:
             f"it takes two chains of {MIN_DRAWS} draws to tell": short,
         }
         return [fault for fault, failed in checks.items() if failed]
+
+
+def _worst_rhat(sample: GraphSample, edges: np.ndarray) -> float:
+    open_edges = edges[:, abs(sample.probabilities @ edges - 0.5) <= 0.5 - _NEARLY_CERTAIN]
+    return float(sample.rhat(open_edges).max(initial=1))

@@ -56,7 +56,7 @@ class Refiner:
     def check(
         self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float], budget: float
     ) -> tuple[GraphSample, list[str]]:
-        """The chains' draws, resampled after annealing the rough evidences that they met, and their faults."""
+        """The chains' draws, reweighted after annealing the rough evidences that they met, and their faults."""
         revised, now = self._anneal(sample, parts, rare, _AIM, budget)
         shift = sample.distance_to(revised)
         gain = math.fsum(now[part] for part in now.keys() - set(parts) if now[part] > self._mcse / 5)
@@ -69,7 +69,7 @@ class Refiner:
             faults.append(
                 f"{len(excesses)} evidences exceeded the upper bound on which the chains reject moves"
             )
-        return revised.resampled(), faults
+        return revised, faults
 
     def faults(self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float]) -> list[str]:
         count = len(

@@ -89,11 +89,12 @@ class GraphSample:
         """The most that other probabilities of the same graphs move an edge."""
         return float(abs((reweighted.probabilities - self.probabilities) @ self.edges()).max(initial=0))
 
-    def resampled(self) -> GraphSample:
+    def resampled(self, draws: int) -> GraphSample:
         """With each chain's draws repeated or dropped, in their order, to follow probabilities that have changed."""
         assert self.trace is not None
-        weights = self.probabilities / np.bincount(self.trace.ravel())
-        points = (np.arange(self.trace.shape[1]) + 0.5) / self.trace.shape[1]
+        visits = np.bincount(self.trace.ravel(), minlength=len(self.probabilities))
+        weights = self.probabilities / np.maximum(visits, 1)
+        points = (np.arange(draws) + 0.5) / draws
         totals = weights[self.trace].cumsum(axis=1)
         trace = np.array(
             [c[own.searchsorted(points * own[-1])] for c, own in zip(self.trace, totals, strict=True)]

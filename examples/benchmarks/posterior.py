@@ -1,7 +1,6 @@
-"""The time, memory and convergence of `graph_posterior`: on a table beside `discover`, and by variables."""
+"""The time, memory and convergence of `graph_posterior`: on named tables, and as a simulated one grows."""
 
 import resource
-import statistics
 import time
 import warnings
 from pathlib import Path
@@ -11,64 +10,66 @@ import pandas as pd
 
 import admg2pymc as ap
 from examples import harness
+from examples.benchmarks.discovery_networks import sample
+from examples.studies.posterior_college import COLLEGE_PLANS, knowledge_of
 
-ROWS = 1000
-
-
-def timed(function, data, seed, **options):
-    start = time.process_time()
-    with warnings.catch_warnings(action="ignore"):  # `converged` stands in for them
-        result = function(data, random_seed=seed, progressbar=False, **options)
-    return result, time.process_time() - start
+GROWTH = ["3x2x1000", "3x2x10000", "3x20x1000", "30x2x1000"]
 
 
-def measure(data, seeds):
-    """Rows for each seed. `gap` is the largest difference in any edge from the run before."""
-    search = {"prior": ap.LatentClass()}  # the default on all but the smallest tables
-    search_seconds = statistics.median(timed(ap.discover, data, seed, **search)[1] for seed in range(3))
-    before = None
-    for seed in range(1, seeds + 1):
-        posterior, seconds = timed(ap.graph_posterior, data, seed)
-        edges = posterior.edges().set_index(["source", "kind", "target"]).sort_index()
-        row = {"variables": len(posterior.nodes), "seed": seed, "converged": posterior.converged}
-        row |= {
-            "mcse": edges.mcse.max(),
-            "gap": np.nan if before is None else abs(edges - before).probability.max(),
-        }
-        row |= {"Laplace": posterior.approximate_share, "CPU s": seconds, "discover s": search_seconds}
-        # Linux counts the peak in KiB.
-        yield row | {"peak GiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
-        before = edges
+def problem(source):
+    """Data and options: "college", "child", a CSV file, or variables x levels x rows such as "8x2x1000"."""
+    if source == "college":
+        return COLLEGE_PLANS, {"counts": "count", "knowledge": knowledge_of(COLLEGE_PLANS.columns[:-1])}
+    if source == "child":
+        return sample("child", ("Disease",), 1000, 1), {}
+    return pd.read_csv(source) if source.endswith(".csv") else simulated(*map(int, source.split("x"))), {}
 
 
-def simulated(variables):
-    """Binary variables, each with one earlier parent, and a hidden cause of three among every ten."""
+def simulated(variables, levels, rows):
+    """Each variable has one earlier parent, and three in every ten share a hidden cause."""
     rng, names = np.random.default_rng(variables), [f"V{number:02}" for number in range(variables)]
     arrows = [(names[rng.integers(child)], names[child]) for child in range(1, variables)]
     shuffled = rng.permutation(names).tolist()
     causes = [shuffled[first : first + 3] for first in range(0, variables, 10)]
-    return ap.simulate(ap.ADMG(arrows, causes, names), ROWS, random_seed=rng)
+    return ap.simulate(ap.ADMG(arrows, causes, names), rows, levels=levels, random_seed=rng)
+
+
+def measure(source, seed, max_time):
+    data, options = problem(source)
+    start = time.process_time()
+    with warnings.catch_warnings(action="ignore"):  # `converged` stands in for them
+        posterior = ap.graph_posterior(
+            data, max_time=max_time, random_seed=seed, progressbar=False, **options
+        )
+    seconds, edges = time.process_time() - start, posterior.edges().sort_values(["source", "kind", "target"])
+    row = {
+        "table": Path(source).name,
+        "seed": seed,
+        "converged": posterior.converged,
+        "mcse": edges.mcse.max(),
+    }
+    row |= {"Laplace": posterior.approximate_share, "CPU s": seconds, "edges": edges.probability.tolist()}
+    yield row | {"peak GiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}  # Linux counts KiB
 
 
 def main():
     flags = harness.long_run_parser(__doc__)
-    flags.add_argument(
-        "--table", type=Path, metavar="CSV", help="measure on these rows, and not by variables"
-    )
-    flags.add_argument("--variables", type=int, nargs="+", default=[5, 8, 11, 15, 20])
-    flags.add_argument("--seeds", type=int, default=2)
+    flags.add_argument("--tables", nargs="+", default=GROWTH, help=problem.__doc__)
+    flags.add_argument("--seeds", type=int, default=1)
+    flags.add_argument("--max-time", type=float, metavar="SECONDS")
     options = flags.parse_args()
-    timed(
-        ap.graph_posterior, ap.simulate("A -> B", 50, random_seed=0), 0, method="mcmc"
-    )  # compiles the kernels
-    sources = [str(options.table)] if options.table else [2] if options.quick else options.variables
-    rows = harness.run_cases(
-        lambda source, seeds: measure(pd.read_csv(source) if options.table else simulated(source), seeds),
-        [(source, options.seeds) for source in sources],
-        options.record,
-    )
-    rows["times discover"] = rows["CPU s"] / rows["discover s"]
-    harness.show("graph_posterior beside discover", rows.set_index(["variables", "seed"]), 3)
+    first = ap.simulate("A -> B" if options.quick else "A -> B -> C -> D", 50, random_seed=0)
+    with warnings.catch_warnings(action="ignore"):
+        ap.graph_posterior(first, method="mcmc", draws=10, tune=10, random_seed=0)  # loads the kernels
+    sources = ["2x2x100"] if options.quick else options.tables
+    cases = [(source, seed, options.max_time) for source in sources for seed in range(1, options.seeds + 1)]
+    rows = harness.run_cases(measure, cases, options.record)
+    edges = rows.pop("edges")
+    rows["gap from the seed before"] = [
+        abs(np.subtract(edges[k], edges[k - 1])).max() if seed > 1 else np.nan
+        for k, seed in enumerate(rows.seed)
+    ]
+    harness.show("graph_posterior", rows.set_index(["table", "seed"]), 3)
 
 
 if __name__ == "__main__":

@@ -43,12 +43,16 @@ PAIR_ALONE = [
 ]
 
 
-def posterior(nodes, seed, confounding=True):
+def knowledge_of(nodes, confounding=True):
     """SEX and SES have no observed parents, and CP has no children."""
     forbidden = [(a, b) for a, b in itertools.permutations(nodes, 2) if b in ("SEX", "SES") or a == "CP"]
     if not confounding:
         forbidden += [(a, "<->", b) for a, b in itertools.combinations(nodes, 2)]
-    knowledge = ap.Knowledge(forbidden=forbidden)
+    return ap.Knowledge(forbidden=forbidden)
+
+
+def posterior(nodes, seed, confounding=True):
+    knowledge = knowledge_of(nodes, confounding)
     return ap.graph_posterior(
         COLLEGE_PLANS, nodes=nodes, counts="count", knowledge=knowledge, random_seed=seed
     )

@@ -1,5 +1,6 @@
 """The posterior given data, against exact sums and between its two methods."""
 
+import dataclasses
 import functools
 import itertools
 import pickle
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import arviz as az
 import networkx as nx
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -157,6 +159,26 @@ def test_a_seed_gives_the_same_result_on_an_executor(method):
             pd.testing.assert_frame_equal(
                 ap.graph_posterior(WISCONSIN, executor=executor, **arguments).edges(), alone
             )
+
+
+def test_the_calls_own_threads_give_the_serial_result(monkeypatch):
+    data = ap.simulate("A -> B -> C; A <-> C", 200, levels=3, random_seed=1)
+    arguments = {"knowledge": ap.Knowledge(tiers=list("ABC")), "method": "mcmc", "random_seed": 1}
+    arguments |= {"prior": TWO_STATES, "draws": 200, "tune": 50, "target_mcse": 0.1}
+    edges = []
+    for cores in (1, 2):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", cores)
+        edges.append(ap.graph_posterior(data, **arguments).edges())
+    pd.testing.assert_frame_equal(*edges)
+
+
+def test_resampled_draws_follow_their_new_weights():
+    sample = instrument("mcmc")._sample
+    weights = sample.probabilities * (1 + 2 * sample.edges()[:, 0])
+    reweighted = dataclasses.replace(sample, probabilities=weights / weights.sum())
+    resampled = reweighted.resampled(1000)
+    assert resampled.trace.shape == (4, 1000)
+    assert reweighted.distance_to(resampled) < 0.02 < sample.distance_to(resampled)
 
 
 def as_families(self, part):

@@ -30,7 +30,7 @@ from admg2pymc.runtime.jit import entry_point, inlined, step
 ABSENT, BOUNDED, SETTLED = 0, 1, 2
 _LEAST_ODDS, _MOST_ODDS = 3e-4, 8.0  # how far a surrogate may scale the chance of trying a move
 _BETWEEN_UNCACHED = 0.25  # changes of edges within an uncached component tell least for their cost
-_NOVELTY = 0.7  # nats for a feature that nothing is known of, so that it is tried
+_NOVELTY = 1.5  # nats for a feature that nothing is known of, so that it is tried
 _CHEAP_CELLS = 256
 _LEAST_SAVING = 0.1
 

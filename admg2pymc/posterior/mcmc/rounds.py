@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -43,6 +44,7 @@ _SEARCH_PACE = 1.5  # times that of the sample
 _WARM_STAGES = 6
 _RESTARTS = 2
 _HASTY_DRAWS = 200
+_LONGEST = 3  # times the draws asked for, to which a longer sample is thinned
 _LEVEL_N = 1000  # with about this many observations, small steps still cross between modes
 _STEPS_PER_TASK = 100_000
 _STEPS_TO_UNDO = 50  # per variable: about how long a chain takes to propose one particular move
@@ -62,7 +64,7 @@ def sample_graphs(
     `starts` are graphs that every chain tries once.
     """
     chains = _Chains(target, options, executor)
-    rounds = []
+    rounds: list[tuple[GraphSample, list[str]]] = []
     try:
         rounds.extend(_rounds(chains, target, options, starts, executor))
     except OutOfTime:
@@ -97,8 +99,9 @@ def _rounds(
         survey = chains.survey(options.draws // (_BURN_IN_SHARE if number else _SURVEY_SHARE) + _SLICES, thin)
         refiner.refine(*survey, budget, _POLISH if size <= FEW_VARIABLES else 0)
         target.slack += max(target.excesses().values(), default=0)
-        sample, parts, rare = chains.sample(options.draws, thin, f"Sampling, round {number + 1}")
+        sample, parts, rare = chains.sample(options, thin, f"Sampling, round {number + 1}")
         sample, faults = refiner.check(sample, parts, rare, _CHECK_BUDGETS * budget)
+        sample = sample.resampled(options.draws)
         if refiner.stopped:
             faults.append(f"{option('max_time')} stopped the check of the evidences")
         yield sample, faults
@@ -175,16 +178,26 @@ class _Chains:
             stretches.append(self._sample(draws // _SLICES, thin, pace))
         return self._drawn(stretches, thin)
 
-    def sample(self, draws: int, thin: int, description: str) -> _Drawn:
-        """A Markov chain: the proposals and the set of cached components stay as they are at its start."""
+    def sample(self, options: Options, thin: int, description: str) -> _Drawn:
+        """A Markov chain: the proposals and the set of cached components stay as they are at its start.
+
+        One that nearly reaches its aim goes on, which costs less than another round.
+        """
         self._begin(description)
         self._freeze()
-        stretches, pace = [], self._pacer.pace(self.allowance)
-        per_task = max(1, min(_STEPS_PER_TASK // thin, draws // _STRETCHES))
-        for done in range(0, draws, per_task):
-            self._activity = f"{description}: {done / draws:.0%}"
-            stretches.append(self._sample(min(per_task, draws - done), thin, pace))
-        return self._drawn(stretches, thin)
+        stretches: list[list[Graph]] = []
+        pace, longest = self._pacer.pace(self.allowance), _LONGEST * options.draws
+        per_task = max(1, min(_STEPS_PER_TASK // thin, options.draws // _STRETCHES))
+        done, wanted = 0, options.draws
+        while True:
+            for first in range(done, wanted, per_task):
+                self._activity = f"{description}: {first / wanted:.0%}"
+                stretches.append(self._sample(min(per_task, wanted - first), thin, pace))
+            drawn, done = self._drawn(stretches, thin), wanted
+            needed = done * options.lengthening(drawn[0])
+            if options.too_short or not done < needed <= longest:
+                return drawn
+            wanted = min(math.ceil(needed + options.draws / 4), longest)
 
     def sample_in_haste(self, draws: int, thin: int) -> GraphSample:
         """Draws among the components that have been met, from wherever the chains were stopped."""

@@ -17,6 +17,7 @@ from scipy.special import comb, expit, logit
 from admg2pymc.errors import GraphError, SizeError, listed
 from admg2pymc.graph.edges import DIRECTED, Edge, shown
 from admg2pymc.knowledge.statements import Constraints
+from admg2pymc.runtime.clock import overtime, tick
 
 MAX_ENTANGLED = 12
 _MAX_LOG_WEIGHT = 25.0  # beliefs at the very limit of the possible would need infinite weights
@@ -57,6 +58,8 @@ def _fit(constraints: Constraints, group: list[int], beliefs: dict[tuple[int, in
 
     def dual(log_weights: np.ndarray) -> tuple[float, np.ndarray]:
         """The log normalizer less weights times beliefs. Its gradient is marginals less beliefs."""
+        with overtime():
+            tick("Fitting the prior to the beliefs")
         absence[sources, targets] = expit(-log_weights)
         variants = np.repeat(absence[:, :, None], len(wanted) + 1, axis=2)
         variants[sources, targets, np.arange(len(wanted))] = 1
