@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ MAX_RHAT = 1.05
 # Within this of 0 or 1, one short excursion decides an edge's R-hat, and its error is the better test.
 _NEARLY_CERTAIN = 0.05
 _CHAINS_SHARE = 0.85  # of the target error; the evidences may leave the rest
+_NEAR = 1.5
 MIN_DRAWS = 100  # in each of at least two chains
 _LEAST = {"max_states": 2, "draws": 6, "tune": 0, "chains": 1}
 
@@ -47,6 +49,16 @@ class Options:
         edges = sample.edges()
         error = sample.chain_error(edges).max(initial=0) / (_CHAINS_SHARE * self.target_mcse)
         return max(error**2, (_worst_rhat(sample, edges) ** 2 - 1) / (MAX_RHAT**2 - 1))
+
+    def is_spoiled_by_one_chain(self, sample: GraphSample) -> bool:
+        """Whether the chains' error is too large, and would be near the target if one of them were like the others."""
+        assert sample.trace is not None
+        edges, chains = sample.edges(), len(sample.trace)
+        if chains < 3 or sample.chain_error(edges).max() <= _CHAINS_SHARE * self.target_mcse:
+            return False
+        others = (replace(sample, trace=np.delete(sample.trace, chain, axis=0)) for chain in range(chains))
+        least = min(own.chain_error(edges).max() for own in others)
+        return least * math.sqrt(1 - 1 / chains) <= _NEAR * self.target_mcse
 
     def faults(self, sample: GraphSample) -> list[str]:
         """Why a sample has not converged."""

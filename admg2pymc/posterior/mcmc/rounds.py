@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from functools import partial
+from itertools import count
 from time import time
 from typing import Any
 
@@ -31,7 +32,8 @@ from admg2pymc.runtime.seeds import stream
 from admg2pymc.runtime.tasks import run_tasks
 
 FEW_VARIABLES = 4  # below this every component can be fitted; up to it, precise evidences are cheap
-_ROUNDS = 5  # each has twice the budget of the last
+# A round's effort is twice that of the last, unless it is a repeat.
+_MOST_EFFORT, _SEARCHING_EFFORTS, _REPEATS = 16, (4, 16), 3
 _CHAIN_AIM = 0.7  # of the target error
 _COSTLY_STEPS = 0.4  # per draw and variable: steps that may need a new evidence
 _NEW_EVIDENCES = 400  # that the first round's sample is allowed, however costly they are
@@ -44,7 +46,7 @@ _SEARCH_PACE = 1.5  # times that of the sample
 _WARM_STAGES = 6
 _RESTARTS = 2
 _HASTY_DRAWS = 200
-_LONGEST = 3  # times the draws asked for, to which a longer sample is thinned
+_LONGEST = 2  # times the draws asked for, to which a longer sample is thinned
 _LEVEL_N = 1000  # with about this many observations, small steps still cross between modes
 _STEPS_PER_TASK = 100_000
 _STEPS_TO_UNDO = 50  # per variable: about how long a chain takes to propose one particular move
@@ -81,12 +83,11 @@ def _rounds(
     chains: _Chains, target: Target, options: Options, starts: list[MaskGraph], executor: Executor | None
 ) -> Iterator[tuple[GraphSample, list[str]]]:
     refiner, size = Refiner(target, options.target_mcse, executor), len(target.nodes)
-    thin, restless = _thin(size), True
-    for number in range(_ROUNDS):
-        budget = _BUDGET * 2**number
-        if restless:
-            chains.allowance = Allowance(options.draws * thin, _NEW_EVIDENCES * 2**number, budget)
-        if restless and number % 2 == 0:
+    thin, effort, search, repeats = _thin(size), 1, True, 0
+    chains.allowance = Allowance(options.draws * thin, _NEW_EVIDENCES, _BUDGET)
+    for number in count():
+        budget = _BUDGET * effort
+        if search:
             chains.search(options.tune * thin, starts if number == 0 else [])
         # Short runs show which evidences matter, until annealing those no longer changes the chains' course.
         for _ in range(_PILOTS if target.estimator else 0):
@@ -107,9 +108,17 @@ def _rounds(
         yield sample, faults
         if not (faults or options.faults(sample)) or options.too_short:
             break
+        # A rare component that held one chain is cached from here on, so the same effort may do.
+        search = False
+        if repeats < _REPEATS and options.is_spoiled_by_one_chain(sample):
+            repeats += 1
+            continue
+        if (effort := 2 * effort) > _MOST_EFFORT:
+            break
         # Where the chains did their part, the next round gives its greater budget to the evidences alone.
-        if restless := sample.chain_error(sample.edges()).max() > _CHAIN_AIM * options.target_mcse:
-            thin = min(2 * thin, _MOST_THINNING * _thin(size))
+        if sample.chain_error(sample.edges()).max() > _CHAIN_AIM * options.target_mcse:
+            thin, search = min(2 * thin, _MOST_THINNING * _thin(size)), effort in _SEARCHING_EFFORTS
+            chains.allowance = Allowance(options.draws * thin, _NEW_EVIDENCES * effort, _BUDGET * effort)
 
 
 def _thin(size: int) -> int:
