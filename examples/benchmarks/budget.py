@@ -17,6 +17,8 @@ from examples.published import INSTRUMENT
 
 TRIANGLE = "P [latent]; Q [latent]; R [latent]; P -> {A B C}; Q -> {C D E}; R -> {E F A}"
 EIGHT = "U [latent]; U -> {A B C D E F G H}"
+TEN = "U [latent]; U -> {A B C D E F G H I J}"
+SIXTY = f"U [latent]; U -> {{{' '.join(f'V{k}' for k in range(60))}}}"
 KINDS = {
     "one cause, 8 states": {"graph": INSTRUMENT},
     "the same, n = 10^7": {"graph": INSTRUMENT, "n": 10**7},
@@ -24,12 +26,14 @@ KINDS = {
     "the same, with gaps": {"graph": INSTRUMENT, "gaps": 0.1},
     "one cause, 729 states": {"graph": "{A B} -> X; {C D} -> Y; X <-> Y", "levels": 3, "n": 10_000},
     "one cause of eight members": {"graph": EIGHT},
+    "one cause of ten members": {"graph": TEN, "n": 5000},
     "two causes": {"graph": "A <-> B <-> C"},
     "two causes, with gaps": {"graph": "A <-> B <-> C", "gaps": 0.1},
     "four causes in a row": {"graph": "A <-> B <-> C <-> D <-> E"},
     "three overlapping causes": {"graph": TRIANGLE},
     "LatentClass, a pair": {"graph": INSTRUMENT, "prior": ap.LatentClass(2)},
     "LatentClass, eight members": {"graph": EIGHT, "prior": ap.LatentClass(4), "levels": 3},
+    "LatentClass, sixty members": {"graph": SIXTY, "prior": ap.LatentClass(3), "n": 5000},
     "LatentClass, with gaps": {"graph": EIGHT, "prior": ap.LatentClass(3), "gaps": 0.1},
     "LatentClass, overlapping causes": {"graph": TRIANGLE, "prior": ap.LatentClass(3)},
 }

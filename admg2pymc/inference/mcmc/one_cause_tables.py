@@ -80,7 +80,7 @@ def _settle(work: OneCauseScratch, state: int, context: int, cell: int) -> None:
 def _keeps_change(
     model: OneCause, work: OneCauseScratch, tables: np.ndarray, rung: Rung, entry: int, u: int, rng: Generator
 ) -> bool:
-    """Test a change already made to one entry of state u or, for entry = len(tables), to any.
+    """Test a change already made to one entry of state u.
 
     Bounds on the gain settle most tests without a logarithm. With y = (new - old) / (new + old),
     log(new / old) = 2 (y + y^3 / 3 + y^5 / 5 + ...), whose tail is under a geometric series.
@@ -123,6 +123,7 @@ def _keeps_change(
 def _keeps_exactly(
     model: OneCause, work: OneCauseScratch, tables: np.ndarray, rung: Rung, entry: int, u: int, needed: float
 ) -> bool:
+    """Whether a change of one entry, or of any for entry = len(tables), gains what is `needed`."""
     moves, gain = 0, 0.0
     for reader in range(model.reader_start[entry], model.reader_start[entry + 1]):
         context = model.readers[reader]
@@ -211,7 +212,8 @@ def redraw_state(
     for entry in range(len(tables)):
         work.saved[entry] = tables[entry, u]
         tables[entry, u] = _any_value(model, entry, rng)
-    if not _keeps_change(model, work, tables, rung, len(tables), u, rng):
+    allowed = _in_order(model, tables, len(tables), u)
+    if not (allowed and _keeps_exactly(model, work, tables, rung, len(tables), u, -exponential(rng))):
         for entry in range(len(tables)):
             tables[entry, u] = work.saved[entry]
 
