@@ -123,7 +123,8 @@ def _sweep_operations(plan: Plan, model: Model) -> float:
         awake = max(awake, cells / contexts)
         return 2 * model.states * weights + model.passes * (awake * (tables + weights) + 60 * cells)
     cells = len(model.factors.counts)
-    elimination = len(model.factors.operations) * (2 + 0.2 * cells) + 0.15 * model.factors.contracted_terms
+    each = 2 + (0.2 if cells < 2000 else 0.45) * cells  # long rows outgrow the processor's nearest cache
+    elimination = len(model.factors.operations) * each + 0.15 * model.factors.contracted_terms
     factor_cells = int(model.factors.block_start[-1]) * cells
     if not plan.deterministic:
         return 300 + elimination + 3.5 * factor_cells + 90 * plan.table_entries
