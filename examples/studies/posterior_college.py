@@ -41,6 +41,11 @@ PAIR_ALONE = [
     ap.ADMG.parse(f"SEX -> PE; SES -> {{PE CP}}; {{IQ PE}} -> CP; {arrow}; SES <-> IQ")
     for arrow in ("PE -> IQ", "IQ -> PE")
 ]
+# Two graphs far apart, of which a run can miss either.
+MODES = [
+    ap.ADMG.parse(f"U [latent]; U -> {{SES IQ CP}}; SEX -> PE; {rest}")
+    for rest in ("SES -> PE -> {CP IQ}; PE <-> SES", "U -> PE; SEX -> CP; SES <-> SEX")
+]
 
 
 def knowledge_of(nodes, confounding=True):
@@ -90,7 +95,7 @@ def main():
     harness.show("the most probable graphs", top.drop(columns="members").astype({"graph": str}), 3)
     if not options.quick:
         best_dag = posterior(nodes, options.seed, confounding=False).top(1).graph[0]
-        rivals = [best_dag, *PAIR_ALONE, top.graph[0]]
+        rivals = [best_dag, *PAIR_ALONE, *MODES, top.graph[0]]
         harness.show("evidences", pd.DataFrame(evidences(rivals)))
 
 
