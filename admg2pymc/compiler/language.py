@@ -155,7 +155,8 @@ class _Parser:
 
     def _response(self) -> Response:
         self._descend()
-        variable, settings, start = self._name(), (), self._tokens[-1]
+        variable, start = self._name(), self._tokens[-1]
+        settings: tuple[tuple[str, int | Response], ...] = ()
         if self._take("("):
             settings = tuple(sorted(self._several(self._setting), key=operator.itemgetter(0)))
             self._require(")")

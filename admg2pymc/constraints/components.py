@@ -172,7 +172,7 @@ class ComponentTest:
             possible = (face := types.holds(support)).any(axis=1)
             df = self._dimension(cells.select(events[possible])) - (np.linalg.matrix_rank(face * 1.0) - 1)
             deviance = max(2 * (counts @ self._unconstrained[own] - mixture.loglik - mixture.gap), 0)
-            found = self._discrepancy(deviance, max(df, deviance > _NOTHING), own, possible.sum())
+            found = self._discrepancy(deviance, max(df, deviance > _NOTHING), own, int(possible.sum()))
             fitted = types.holds(mixture.types) @ mixture.weights
             yield _Stratum(found, types, support, fitted, observed[events], context[events])
 

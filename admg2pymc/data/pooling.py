@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -87,7 +87,11 @@ def pooled(
     names = roles.filled_from(Design(f"{spare} count", f"{spare} set"))
     # A weighted cell enters as a whole number of rows that share its weight.
     rows = np.ceil(table.counts).astype(np.int64)
-    old = [rows, _regime_texts(table), table.counts / rows * earlier.total_weight / table.n]
+    old: list[Iterable[object]] = [
+        rows,
+        _regime_texts(table),
+        table.counts / rows * earlier.total_weight / table.n,
+    ]
     for name, own, first, default in zip(names.columns, roles.columns, old, (1, "", 1), strict=True):
         if name is not None:
             columns[name] = [*first, *([default] * len(data) if own is None else data[own])]

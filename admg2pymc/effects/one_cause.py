@@ -123,7 +123,7 @@ class Conditionals:
 
     def columns(self) -> Columns:
         column = np.cumsum(self._allowed).reshape(self._allowed.shape) - 1
-        size, (row, value) = column.max() + 1, np.nonzero(self._counts)
+        size, (row, value) = int(column.max()) + 1, np.nonzero(self._counts)
         counts, totals = self._counts[row, value], self._counts.sum(axis=1)[row]
         reads = summing(np.arange(len(self._row)), column[self._row, self._values], (len(self._row), size))
         observed = summing(np.arange(len(row)), column[row, value], (len(row), size))

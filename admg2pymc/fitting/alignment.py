@@ -66,7 +66,7 @@ def _given_state(
 
 def _along(values: np.ndarray, axis: int, table: Table) -> np.ndarray:
     """(draws, states) with the states on one axis of a table's draws."""
-    return np.expand_dims(values, [other for other in range(1, len(table.latents) + 3) if other != axis])
+    return np.expand_dims(values, tuple(other for other in range(1, len(table.latents) + 3) if other != axis))
 
 
 def _nearest_labels(points: np.ndarray, shares: np.ndarray, anchor: int) -> np.ndarray:

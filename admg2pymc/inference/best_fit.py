@@ -145,7 +145,7 @@ def best_fit(plan: Plan, rng: np.random.Generator) -> tuple[float, bool]:
 def rough_fit(plan: Plan, rng: np.random.Generator) -> tuple[float, float]:
     """The log-likelihood that a few short runs of EM reach, and as much more as they differ among themselves."""
     best = em.maximise(
-        lay_out(plan), _ROUGH, rng, lambda fits: len(fits) > 2 and np.ptp(fits) < _NEAR_BOUND_NATS
+        lay_out(plan), _ROUGH, rng, lambda fits: len(fits) > 2 and max(fits) - min(fits) < _NEAR_BOUND_NATS
     )
     return best.height, 2 * best.height - float(np.median(best.heights))
 

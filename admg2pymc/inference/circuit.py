@@ -97,7 +97,9 @@ class Layouts:
         base = np.where(
             self._values.T == NO_FACTOR, NO_FACTOR, firsts + self._rows.T * widths + self._values.T
         )
-        concentrations = np.array([factor.concentration for factor in (*tables, *self._plan.latents)])
+        concentrations = np.array(
+            [own.concentration for own in tables] + [own.concentration for own in self._plan.latents]
+        )
         alpha = concentrations.repeat(rows * widths)
         (left, right, sums), counts = _wire(stages, groups, firsts, widths, len(alpha)), self._counts[order]
         if len(counts) > len(self._plan.data.counts):

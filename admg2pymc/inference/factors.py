@@ -130,15 +130,14 @@ class _Builder:
             if states[0].size > _WORTH_CONTRACTING * sum(
                 starts[block + 1] - starts[block] for block in blocks
             ):
-                operations.append(self._contraction(*columns, reads[-1]))
+                operations.append(self._contraction(columns, reads[-1]))
             else:
                 kinds = np.where(states[0] + np.arange(states.shape[2]), _ADD, _SET)
                 operations.append(np.stack([*columns, kinds], axis=-1).reshape(-1, 4))
         return np.concatenate(operations), starts
 
-    def _contraction(
-        self, target: np.ndarray, left: np.ndarray, right: np.ndarray, reads: list[np.ndarray]
-    ) -> np.ndarray:
+    def _contraction(self, rows: list[np.ndarray], reads: list[np.ndarray]) -> np.ndarray:
+        target, left, right = rows
         place = sum(len(each.packed()) for each in self.contractions)
         self.contractions.append(Contraction.of(left, right, number_rows(reads, len(reads[0]))))
         return np.array([[target[0, 0], place, 0, _CONTRACT]])

@@ -13,8 +13,18 @@ from matplotlib.ticker import StrMethodFormatter
 from matplotlib.transforms import ScaledTranslation
 from scipy.special import lambertw
 
-from admg2pymc.errors import InputError, listed
-from admg2pymc.plots.style import BLUE, GREY, ORANGE, PLAIN, SKY, axes_or_new, wrapped
+from admg2pymc.errors import InputError
+from admg2pymc.plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PLAIN,
+    SKY,
+    axes_or_new,
+    check_columns,
+    name_rows,
+    wrapped,
+)
 from admg2pymc.runtime.diagnostics import TIE_NATS
 
 _VERDICT_COLORS = {"best": BLUE, "tied": SKY, "worse": GREY, "unresolved": ORANGE}
@@ -27,7 +37,7 @@ _FEWEST_EDGES, _MOST_EDGES = 10, 60
 
 def comparison(ranking: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw each graph's distance from the best in a `compare` table, with bars of two Monte Carlo errors."""
-    _check_columns(ranking, ["delta", "mcse", "verdict"], "the table that compare returns")
+    check_columns(ranking, ["delta", "mcse", "verdict"], "the table that compare returns")
     labels = [wrapped(textwrap.shorten(str(name), 120, placeholder=" ..."), 40) for name in ranking.index]
     lines = max(label.count("\n") + 1 for label in labels)
     ax = axes_or_new(ax, 7.5, 1 + (0.2 + 0.17 * lines) * len(labels))
@@ -36,7 +46,7 @@ def comparison(ranking: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.axvspan(0, TIE_NATS, color=SKY, alpha=0.15, linewidth=0)
     for row, verdict in enumerate(ranking["verdict"]):
         ax.errorbar(delta[row], row, xerr=error[row], fmt="o", capsize=3, color=_VERDICT_COLORS[verdict])
-    _name_rows(ax, labels)
+    name_rows(ax, labels)
     notes = [f"{v}, +{d:,.1f}" if d > 0 else v for v, d in zip(ranking["verdict"], delta, strict=True)]
     verdicts = ax.secondary_yaxis("right")
     verdicts.set_yticks(range(len(notes)), notes)
@@ -89,7 +99,7 @@ def edge_probabilities(posterior: Any, *, ax: Axes | None = None) -> Axes:
     Edges of probability 0.05 or more are shown, but no fewer than 10 and no more than 60.
     """
     edges = posterior.edges() if callable(getattr(type(posterior), "edges", None)) else posterior
-    _check_columns(
+    check_columns(
         edges, ["source", "target", "kind", "probability", "mcse"], "a graph posterior or its edges()"
     )
     edges = edges.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
@@ -100,24 +110,11 @@ def edge_probabilities(posterior: Any, *, ax: Axes | None = None) -> Axes:
         if len(rows := shown[shown["kind"] == kind]):
             ax.barh(rows.index, rows["probability"], 0.7, xerr=2 * rows["mcse"], color=color, label=meaning)
     arrows = {"->": "\u2192", "<->": "\u2194"}
-    _name_rows(ax, [f"{edge.source} {arrows[edge.kind]} {edge.target}" for edge in shown.itertuples()])
+    name_rows(ax, [f"{edge.source} {arrows[edge.kind]} {edge.target}" for edge in shown.itertuples()])
     omitted = f"\n{len(rest):,} more edges, none above {rest['probability'].max():.2g}" if len(rest) else ""
     ax.set(xlim=(0, 1), xlabel=f"posterior probability (± 2 MCSE){omitted}")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0)
     return ax
-
-
-def _check_columns(frame: object, columns: list[str], wanted: str) -> None:
-    if not isinstance(frame, pd.DataFrame) or not set(columns) <= set(frame.columns) or frame.empty:
-        raise InputError(f"{wanted} is needed, with at least one row and the columns {listed(columns)}")
-
-
-def _name_rows(ax: Axes, labels: list[str]) -> None:
-    ax.set_yticks(range(len(labels)), labels, **PLAIN)
-    ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
-    ax.grid(axis="x", color="#E4E4E4")
-    ax.set_axisbelow(True)
 
 
 def _plausible_means(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

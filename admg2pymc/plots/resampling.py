@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from admg2pymc.plots.charts import _check_columns, _name_rows
-from admg2pymc.plots.style import BLUE, GREY, ORANGE, SKY, axes_or_new
+from admg2pymc.plots.style import BLUE, GREY, ORANGE, SKY, axes_or_new, check_columns, name_rows
 
 _KINDS = {
     "cause": ("", ORANGE, "hidden cause"),
@@ -26,7 +25,7 @@ def stability(frequencies: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
     Every hidden cause is shown, and the pairs of frequency 0.1 or more, up to 60 bars in all.
     """
-    _check_columns(frequencies, ["source", "target", "kind", "frequency"], "the table that stability returns")
+    check_columns(frequencies, ["source", "target", "kind", "frequency"], "the table that stability returns")
     rows = frequencies[frequencies["kind"].isin(["cause", "--"])]
     often = (rows["kind"] == "cause") | (rows["frequency"] >= min(_LEAST_FREQUENCY, rows["frequency"].max()))
     shown = rows[often].head(_MOST_ROWS)
@@ -42,7 +41,7 @@ def stability(frequencies: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         labels.append(
             textwrap.shorten(f"{named.source} {_KINDS[named.kind][0]} {named.target}", 70, placeholder=" ...")
         )
-    _name_rows(ax, labels)
+    name_rows(ax, labels)
     omitted = rows.drop(shown.index)["frequency"]
     note = f"\n{len(omitted):,} more pairs, none above {omitted.max():.2g}" if len(omitted) else ""
     ax.set(xlim=(0, 1), xlabel=f"share of the resamples{note}")

@@ -5,7 +5,10 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
+import pandas as pd
 from matplotlib.axes import Axes
+
+from admg2pymc.errors import InputError, listed
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, SKY, GREY, INK = "#0072B2", "#D55E00", "#56B4E9", "#8A8A8A", "#222222"
@@ -24,3 +27,16 @@ def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
 
 def wrapped(name: object, width: int) -> str:
     return textwrap.fill(str(name), width, break_long_words=False, break_on_hyphens=False)
+
+
+def check_columns(frame: object, columns: list[str], wanted: str) -> None:
+    if not isinstance(frame, pd.DataFrame) or not set(columns) <= set(frame.columns) or frame.empty:
+        raise InputError(f"{wanted} is needed, with at least one row and the columns {listed(columns)}")
+
+
+def name_rows(ax: Axes, labels: list[str]) -> None:
+    ax.set_yticks(range(len(labels)), labels, **PLAIN)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.grid(axis="x", color="#E4E4E4")
+    ax.set_axisbelow(True)

@@ -37,7 +37,7 @@ _QUANTILES = 4096
 
 
 @cache
-def _shuffled_normals(dtype: type[np.floating]) -> np.ndarray:
+def _shuffled_normals(dtype: np.dtype) -> np.ndarray:
     """A ring of normal quantiles. From a random place on it, each particle reads one normal variate."""
     quantiles = ndtri((np.arange(_QUANTILES) + 0.5) / _QUANTILES)
     ring = np.random.default_rng(0).permutation(quantiles / quantiles.std())
@@ -68,7 +68,7 @@ def anneal(model: Circuit, stages: int, rng: np.random.Generator) -> tuple[float
     for rows in [len(model.alpha)] * 5 + [model.size] * 2 + [1] * 2:
         ends.append(ends[-1] + rows)
     room = aligned_zeros((ends[-1],), dtype)
-    vectors = [np.zeros(WIDTH), np.zeros(WIDTH, np.int64), np.zeros(simplices), _shuffled_normals(dtype)]
+    vectors = [np.zeros(WIDTH), np.zeros(WIDTH, np.int64), np.zeros(simplices), _shuffled_normals(room.dtype)]
     swarm = _Swarm(*(room[start:stop] for start, stop in pairwise(ends)), *vectors)
     gammas = rng.standard_gamma(model.alpha[:, None], swarm.roots.shape) + 1e-100
     swarm.roots[:] = np.sqrt(normalised(model, gammas))

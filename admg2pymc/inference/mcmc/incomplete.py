@@ -18,7 +18,7 @@ class Changes(NamedTuple):
     pending: np.ndarray  # (observations,) the proposed probability, where `noted`
     noted: np.ndarray  # (observations,)
     touched: np.ndarray  # the observations that are noted
-    count: np.ndarray  # (1,) how many they are
+    size: np.ndarray  # (1,) how many they are
 
     @staticmethod
     def allocate(factors: Factors) -> Changes:
@@ -45,17 +45,17 @@ def note(
     for cell in cells:
         observation = factors.observation[cell]
         if not changes.noted[observation]:
-            changes.noted[observation], changes.touched[changes.count[0]] = True, observation
+            changes.noted[observation], changes.touched[changes.size[0]] = True, observation
             changes.pending[observation] = probability[factors.sums[observation]]
-            changes.count[0] += 1
+            changes.size[0] += 1
         changes.pending[observation] += change * own[cell]
 
 
 @step
 def settle(factors: Factors, changes: Changes, probability: np.ndarray, accepted: bool) -> bool:
-    for observation in changes.touched[: changes.count[0]]:
+    for observation in changes.touched[: changes.size[0]]:
         changes.noted[observation] = False
         if accepted:
             probability[factors.sums[observation]] = changes.pending[observation]
-    changes.count[0] = 0
+    changes.size[0] = 0
     return accepted

@@ -199,7 +199,7 @@ def _move_table_over_sums(
                 pull += incomplete.count_of(factors, observation) * own[cell] / changes.pending[observation]
             proposal.backward[value] = pull * proposal.linear[value]
         log_ratio = _log_proposal_ratio(proposal, logs, concentration, scale)
-        for observation in changes.touched[: changes.count[0]]:
+        for observation in changes.touched[: changes.size[0]]:
             ratio = changes.pending[observation] / now[factors.sums[observation]]
             # Rounding would swamp so large a fall. Refusing so large a rise as well keeps the chain reversible.
             gain = math.log(ratio) if ROUNDING < ratio < 1 / ROUNDING else -np.inf

@@ -201,7 +201,7 @@ def _keeps_over_sums(
         for state, change in ((move.u, sign), (move.v, -sign if move.v != move.u else 0.0)):
             incomplete.note(factors, work.changes, work.probability, cells, coefficients[state], change)
     gain, pending = 0.0, work.changes.pending
-    for observation in work.changes.touched[: work.changes.count[0]]:
+    for observation in work.changes.touched[: work.changes.size[0]]:
         first, stop = factors.sums[observation], factors.sums[observation + 1]
         if pending[observation] < ROUNDING:
             pending[observation] = 0.0

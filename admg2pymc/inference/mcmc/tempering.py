@@ -69,14 +69,14 @@ def _sweep(
 # Choosing by type keeps `scan` cacheable, which passing it a function would not.
 @overload(
     _sweep,
-    jit_options={
+    jit_options={  # type: ignore[typeddict-unknown-key]
         "_nrt": False,
         "forceinline": True,
         "no_cpython_wrapper": True,
         "no_cfunc_wrapper": True,
         "pipeline_class": InnerCompiler,
     },
-)  # type: ignore[typeddict-unknown-key]
+)
 def _sweep_for(
     model: Any, work: Any, tables: Any, log_weights: Any, rung: Any, rng: Any
 ) -> Callable[..., Any]:
