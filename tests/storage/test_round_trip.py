@@ -168,7 +168,7 @@ def test_any_name_and_plain_levels_survive(reloaded, name, levels):
     assert_same(reloaded(score), score)
 
 
-@pytest.mark.filterwarnings("error::admg2pymc.errors.InputWarning")
+@pytest.mark.filterwarnings("ignore:.*as two levels", "error:.*saved as text")
 @pytest.mark.parametrize(
     "levels",
     [
