@@ -56,6 +56,7 @@ def test_y0_finds_the_front_door_formula(find_winner):
     assert "Sum[X]" not in formula(ADMG.parse("X -> M -> Y"))
 
 
+@pytest.mark.slow
 def test_dowhy_finds_the_front_door_and_no_back_door(find_winner):
     dowhy = pytest.importorskip("dowhy")
     graph = find_winner().to_dowhy()

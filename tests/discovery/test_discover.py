@@ -123,12 +123,14 @@ def test_the_canonical_objective_and_edge_costs_agree_with_score():
         assert edge[change] == pytest.approx(rival.wbic - found.score.wbic, abs=4 * error)
 
 
+@pytest.mark.slow
 def test_the_instrument_graph_is_listed_where_it_fits():
     data = count_table("ZXY", [2100, 900, 500, 1500, 700, 500, 2000, 1800])
     found = ap.discover(data, counts="count", random_seed=1)
     assert ap.ADMG.parse(INSTRUMENT) in {found.graph, *found.alternatives}
 
 
+@pytest.mark.slow
 def test_a_verma_graph_is_found_across_a_plateau_of_larger_graphs():
     found = ap.discover(discovery_small.sample(discovery_small.VERMA, 49), random_seed=1)
     assert ap.equivalent(found.graph, discovery_small.VERMA)

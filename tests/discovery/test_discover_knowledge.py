@@ -62,6 +62,7 @@ def test_no_latent_class_result_breaks_the_knowledge(knowledge):
 @pytest.mark.filterwarnings("ignore::admg2pymc.errors.ConvergenceWarning")
 @settings(max_examples=15)
 @given(knowledge_about("ABC"))
+@pytest.mark.slow
 def test_no_canonical_result_breaks_the_knowledge(knowledge):
     assert_keeps(knowledge, ap.discover(THREE, knowledge=knowledge, random_seed=1))
 

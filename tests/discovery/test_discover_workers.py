@@ -59,6 +59,7 @@ def assert_stability_equals_serial(executor):
     pd.testing.assert_frame_equal(found.stability(3, executor=executor), found.stability(3), check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_process_pool_equals_a_serial_run_even_if_a_worker_is_killed():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         for search in TABLES:
@@ -72,6 +73,7 @@ def test_a_process_pool_equals_a_serial_run_even_if_a_worker_is_killed():
             assert_equals_serial("canonical", pool)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_equals_a_serial_run_even_if_a_worker_is_killed():
     distributed = pytest.importorskip("distributed")
     local = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

@@ -89,6 +89,7 @@ def _children(graph):
     return {node: [head for tail, head in graph.directed if tail == node] for node in graph.nodes}
 
 
+@pytest.mark.slow
 def test_binary_witnesses_tell_the_21_classes_apart():
     cube = list(product((0, 1), repeat=3))
     # Relabelling levels changes nothing, so every support may start at the origin.

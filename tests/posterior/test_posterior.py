@@ -131,6 +131,7 @@ def test_evidences_that_are_left_rough_are_not_passed_as_converged(monkeypatch):
     assert "rests on Laplace" in repr(found)
 
 
+@pytest.mark.slow
 def test_a_cause_of_many_variables_is_found_though_every_step_toward_it_is_bad():
     rng = np.random.default_rng(1)
     data = pd.DataFrame((rng.random((600, 1)) < 0.5) ^ (rng.random((600, 6)) < 0.15), columns=list("ABCDEF"))

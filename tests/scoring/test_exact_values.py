@@ -114,6 +114,7 @@ def test_the_evidence_and_its_support_are_exact(case):
     assert abs(part.log_support - truth.log_support) < 4 * part.mcse
 
 
+@pytest.mark.slow
 def test_a_support_too_small_for_prior_draws_is_found():
     counts = list(range(20, 47))
     truth = exact.without_parents(counts, 27, 4 / 27)

@@ -35,6 +35,7 @@ def test_the_order_of_rows_columns_and_edges_does_not_matter(data, prior):
     assert wbic(GRAPH, data, prior=prior, random_seed=2) != expected
 
 
+@pytest.mark.slow
 def test_the_hash_seed_does_not_matter(data):
     code = (
         f"import admg2pymc as ap; data = ap.simulate({GRAPH!r}, 200, random_seed=1).astype(str);"

@@ -129,6 +129,7 @@ def test_a_discovery_without_edges_reloads(reloaded):
     assert_same(reloaded(found), found)
 
 
+@pytest.mark.slow
 def test_a_loaded_function_is_named_and_refuses_to_run(reloaded):
     prior = reloaded(reloaded(made("score-pymc"))).prior
     assert prior != ap.Canonical()
