@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from admg2pymc.graph.masks import (
@@ -54,6 +57,11 @@ class Target:
     def edges_log_prior(self, parents: tuple[int, ...]) -> float:
         rows = zip(self._edge_weights, parents, strict=True)
         return sum(weights[parent] for weights, mask in rows for parent in positions(mask))
+
+    def log_posterior(self, graph: MaskGraph, confounded: Callable[[Part], float]) -> float:
+        """With the given log evidences of confounded components."""
+        prior = self.edges_log_prior(graph.parents) + sum(map(self.causes.log_odds, graph.causes))
+        return prior + math.fsum(confounded(p) if p.causes else self.log_evidence(p) for p in graph.parts())
 
     def log_evidence(self, part: Part) -> float:
         """Of an unconfounded variable, or of a component that has an estimate."""

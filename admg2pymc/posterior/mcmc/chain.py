@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from time import time
 from typing import Any
 
 import numpy as np
 
-from admg2pymc.graph.masks import (
-    MaskGraph,
-    Part,
-    mask_of,
-    maximal,
-)
+from admg2pymc.graph.masks import MaskGraph, Part, maximal
 from admg2pymc.posterior.estimates import Estimate
 from admg2pymc.posterior.mcmc.kernel import Pace
 from admg2pymc.posterior.mcmc.masks import Graph
+from admg2pymc.posterior.mcmc.modes import NEGLIGIBLE_JUMP, overlays
 from admg2pymc.posterior.mcmc.transplants import local_proposals, stacked, with_transplants
 from admg2pymc.posterior.mcmc.walker import Catalogue, Walker, graph_of, key_of
 from admg2pymc.posterior.target import Target
@@ -27,7 +22,6 @@ _COOLING_STAGES = 20
 _HOT_N = 10  # cooling starts as if there were this many observations
 _SEEN_PER_WALK = 60
 _RECENT = 300
-_NEGLIGIBLE_JUMP = -12.0
 # A sample tries improbable moves more often than the surrogate advises, or it would stick where that is too low.
 _SEARCH_GREED, _SAMPLING_GREED = 2.0, 0.8
 
@@ -78,17 +72,17 @@ class Chain:
         self._seen.append(self._walker.run(self._local, pace, _SEEN_PER_WALK, thin, self._oracle, True))
 
     def kick(self, variable: int, steps: int, trial_rate: float) -> None:
-        """Try a cause in place of the edges around a variable: every small step toward one may be bad."""
-        self.leap(list(self._overlays(variable)), steps, trial_rate)
+        """Try a cause in place of the edges around a variable."""
+        self.leap(list(overlays(self.state, variable, self._target.rules)), steps, trial_rate)
 
     def leap(self, graphs: list[MaskGraph], steps: int, trial_rate: float) -> None:
         """Explore the best of some graphs, unless it is negligible."""
         height = self._height(self.state, settled=True)
         bounds = [(self._height(graph, settled=False), graph) for graph in graphs]
         tried = [
-            (self._height(g, settled=True), g) for bound, g in bounds if bound > height + _NEGLIGIBLE_JUMP
+            (self._height(g, settled=True), g) for bound, g in bounds if bound > height + NEGLIGIBLE_JUMP
         ]
-        if tried and max(tried)[0] > height + _NEGLIGIBLE_JUMP:
+        if tried and max(tried)[0] > height + NEGLIGIBLE_JUMP:
             self.explore(max(tried)[1], steps, trial_rate)
 
     def explore(self, graph: MaskGraph, steps: int, trial_rate: float) -> None:
@@ -121,8 +115,6 @@ class Chain:
 
     def _log_evidence(self, part: Part, settled: bool) -> float:
         """Or, unless `settled`, an upper bound: the same whatever other chains have computed meanwhile."""
-        if not part.causes:
-            return self._target.log_evidence(part)
         tick(self._activity)
         estimate = self._target.estimate(part, settled)
         if settled or part not in self._found:
@@ -131,9 +123,7 @@ class Chain:
 
     def _height(self, state: MaskGraph, settled: bool) -> float:
         """The log posterior, or an upper bound."""
-        target, (parents, causes) = self._target, state
-        height = target.edges_log_prior(parents) + sum(map(target.causes.log_odds, causes))
-        return height + math.fsum(self._log_evidence(part, settled) for part in state.parts())
+        return self._target.log_posterior(state, lambda part: self._log_evidence(part, settled))
 
     def _place(self, state: MaskGraph) -> None:
         parents, causes = state
@@ -148,15 +138,3 @@ class Chain:
     @property
     def state(self) -> MaskGraph:
         return graph_of(*(row.tolist() for row in self._walker.graph))
-
-    def _overlays(self, variable: int) -> Iterator[MaskGraph]:
-        (parents, causes), target = self.state, self._target
-        neighbours = MaskGraph(parents, causes).skeleton()[variable]
-        children = mask_of(child for child, mask in enumerate(parents) if mask >> variable & 1)
-        for cause in sorted({neighbours, neighbours | 1 << variable, children, children | 1 << variable}):
-            if cause.bit_count() > 2 and target.rules.may_share_cause(cause):
-                stripped = tuple(
-                    mask & ~cause | target.rules.required[child] if cause >> child & 1 else mask
-                    for child, mask in enumerate(parents)
-                )
-                yield MaskGraph(stripped, maximal((cause, *causes)))

@@ -19,6 +19,7 @@ from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.mcmc.chain import Chain
 from admg2pymc.posterior.mcmc.corrections import Corrections
 from admg2pymc.posterior.mcmc.masks import Graph
+from admg2pymc.posterior.mcmc.modes import ModeSearch
 from admg2pymc.posterior.mcmc.pacing import Allowance, Pacer
 from admg2pymc.posterior.mcmc.surrogate import no_families
 from admg2pymc.posterior.mcmc.transplants import stacked
@@ -52,6 +53,7 @@ _STEPS_PER_TASK = 100_000
 _STEPS_TO_UNDO = 50  # per variable: about how long a chain takes to propose one particular move
 _BUDGET, _POLISH = 3 * SECOND, 2 * SECOND  # for each stage of the first round
 _CHECK_BUDGETS = 4
+_MODE_BUDGET = 15 * SECOND
 _MOST_THINNING = 8
 
 # A sample, its components, and rough probabilities of the components too rare to be in it.
@@ -157,13 +159,13 @@ class _Chains:
         for variable in range(size):
             self._activity = f"Trying larger causes, {variable + 1} of {size}"
             self._each(Chain.kick, variable, steps // (8 * size), rate)
-        self._pacer.skip()
-        if estimator.table.n > 2 * _LEVEL_N:  # the modes are then so far apart that kicks pass over some
-            rate = self._cool(steps // 4, estimator.table.n)
         for _ in range(_RESTARTS):
             self._each(Chain.restart, steps // 4, True)
+        states = [chain.state for chain in self._chains]
+        if estimator.table.n > 2 * _LEVEL_N:  # the modes are then so far apart that kicks pass over some
+            states += ModeSearch(self._target, self._executor, _MODE_BUDGET).around(states)
         # Each chain tries where the others ended, so that all can weigh the modes that any has found.
-        for state in dict.fromkeys(chain.state for chain in self._chains):
+        for state in dict.fromkeys(states):
             self._each(Chain.leap, [state], steps // 64, rate)
         self._pacer.skip()
 
