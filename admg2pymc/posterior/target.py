@@ -21,6 +21,7 @@ from admg2pymc.posterior.prior.causes import CausePrior
 from admg2pymc.posterior.prior.edges import edge_log_weights
 
 LEAST_INFLATION = 3.0
+_LEAST_SLACK = 5.0
 
 
 class Target:
@@ -49,6 +50,12 @@ class Target:
             if e.log_evidence > e.most
         }
         return {part: excess for part, excess in over.items() if excess > 0}
+
+    def widen_bounds(self) -> None:
+        """Past the worst excess so far, since the components still to be met may hold a worse one."""
+        self.slack = max(self.slack, _LEAST_SLACK)
+        if excesses := self.excesses():
+            self.slack += max(excesses.values()) + _LEAST_SLACK
 
     def prior_arrays(self) -> GraphPrior:
         parents = np.array(self.rules.allowed), np.array(self.rules.required)

@@ -101,7 +101,7 @@ def _rounds(
         # After the first round, the last sample has done a survey's work, and only the burn-in is left.
         survey = chains.survey(options.draws // (_BURN_IN_SHARE if number else _SURVEY_SHARE) + _SLICES, thin)
         refiner.refine(*survey, budget, _POLISH if size <= FEW_VARIABLES else 0)
-        target.slack += max(target.excesses().values(), default=0)
+        target.widen_bounds()
         sample, parts, rare = chains.sample(options, thin, f"Sampling, round {number + 1}")
         sample, faults = refiner.check(sample, parts, rare, _CHECK_BUDGETS * budget)
         sample = sample.resampled(options.draws)
