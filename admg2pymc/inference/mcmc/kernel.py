@@ -129,4 +129,4 @@ def _sweep_operations(plan: Plan, model: Model) -> float:
     if not plan.deterministic:
         return 300 + elimination + 3.5 * factor_cells + 90 * plan.table_entries
     summing = 1.5 if len(model.factors.sums) else 1.0
-    return 300 + elimination + summing * (5 * factor_cells + 20 * plan.table_entries)
+    return 3000 + elimination + summing * (5 * factor_cells + 20 * plan.table_entries)
