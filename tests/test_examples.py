@@ -10,6 +10,7 @@ HEADINGS = {
     "benchmarks.checks": "left out",
     "studies.check_calibration": "misfit by 20 nats",
     "benchmarks.discovery": "well-connected",
+    "benchmarks.discovery_beside": "F1",
     "benchmarks.discovery_growth": "peak GB",
     "benchmarks.discovery_random": "every method finished",
     "benchmarks.special_functions": "nanoseconds",

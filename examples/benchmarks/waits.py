@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 from examples import harness
 
@@ -47,25 +46,31 @@ WARM = {
 }
 
 
+def printed_by(code, checkout, **environment):
+    command = [sys.executable, "-c", SETTING + code]
+    return subprocess.check_output(command, cwd=checkout, env=os.environ | environment, text=True)
+
+
+def checkouts_parser(description):
+    flags = harness.long_run_parser(description)
+    flags.add_argument("--beside", nargs=1, default=[], metavar="FOLDER", help="another checkout to measure")
+    flags.add_argument("--only", default="", metavar="TEXT", help="just the rows that hold this")
+    return flags
+
+
 def measure(work, checkout):
     timed = f"start = time.process_time(); ok = {(COLD | WARM)[work]}; print(ok, time.process_time() - start)"
     with tempfile.TemporaryDirectory() as empty:
         cache = {"NUMBA_CACHE_DIR": empty} if work in COLD else {}
-        code = "\n".join([SETTING, "" if work in COLD else WARM_UP, timed])
-        output = subprocess.check_output(
-            [sys.executable, "-c", code], cwd=checkout, env=os.environ | cache, text=True
-        )
+        output = printed_by(timed if work in COLD else f"{WARM_UP}\n{timed}", checkout, **cache)
     converged, seconds = output.split()
     yield {"work": work, "checkout": checkout, "CPU s": float(seconds), "converged": converged}
 
 
 def main():
-    flags = harness.long_run_parser(__doc__)
-    flags.add_argument("--beside", type=Path, metavar="FOLDER", help="another checkout to measure")
-    flags.add_argument("--only", default="", metavar="TEXT", help="just the rows that hold this")
-    options = flags.parse_args()
+    options = checkouts_parser(__doc__).parse_args()
     works = list(WARM)[:1] if options.quick else [work for work in COLD | WARM if options.only in work]
-    checkouts = [".", *([str(options.beside)] if options.beside else [])]
+    checkouts = [".", *options.beside]
     rows = harness.run_cases(measure, [(work, own) for work in works for own in checkouts], options.record)
     harness.show("waits", rows.set_index(["work", "checkout"]))
 
