@@ -66,8 +66,8 @@ def graph_posterior(
         draws: Graphs kept from each chain.
         tune: The length of the search for modes before each round of sampling, in draws.
         chains: Independent chains.
-        target_mcse: The largest error in an edge's probability that counts as converged. Up to four
-            rounds, each longer than the last, are run to reach it.
+        target_mcse: The largest error in an edge's probability that counts as converged. Longer and
+            longer rounds are run to reach it.
         max_time: Seconds after which to return what there is, as not converged.
         random_seed: Makes the result repeatable, on any executor, unless `max_time` stops the run.
         progressbar: Whether a long run shows its progress.

@@ -13,7 +13,16 @@ from examples import harness
 from examples.benchmarks.discovery_networks import sample
 from examples.studies.posterior_college import COLLEGE_PLANS, knowledge_of
 
-GROWTH = ["3x2x1000", "3x2x10000", "3x20x1000", "30x2x1000"]
+GROWTH = [
+    "3x2x1000",
+    "3x2x10000",
+    "3x20x1000",
+    "5x2x1000",
+    "5x2x10000",
+    "10x2x1000",
+    "20x2x1000",
+    "30x2x1000",
+]
 
 
 def problem(source):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import admg2pymc as ap
+from admg2pymc.posterior.mcmc import kernel, walker
 from admg2pymc.runtime import clock
 from tests.oracles import posterior_exact
 
@@ -124,3 +125,17 @@ def test_an_update_on_an_executor_keeps_to_its_time_limit():
     data = ap.simulate("A -> B -> C -> D -> E", 200, random_seed=1)
     with ThreadPoolExecutor(2) as executor, pytest.warns(ap.ConvergenceWarning, match="max_time"):
         assert not prior.update(data, max_time=1e-3, executor=executor).converged
+
+
+def test_the_chains_read_the_clock_between_short_runs_of_steps(monkeypatch):
+    def counted(*arguments):
+        *_, done, until = arguments
+        calls.append(until - done)
+        return advance(*arguments)
+
+    calls, advance = [], kernel.advance
+    monkeypatch.setattr(kernel, "advance", counted)
+    monkeypatch.setattr(walker, "tick", lambda activity: calls.append(activity))
+    posterior(None, nodes=list("ABCDEFGH"), draws=100, tune=5000, target_mcse=0.5)
+    assert all(isinstance(activity, str) for activity in calls[::2])
+    assert max(calls[1::2]) == 5000

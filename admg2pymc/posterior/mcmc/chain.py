@@ -44,9 +44,9 @@ class Chain:
         deadline: float,
     ) -> tuple[Chain, Any, dict[Part, Estimate], dict[int, float]]:
         """Act, perhaps on a worker. Returns the chain, the result or `OutOfTime`, new estimates and the inflows."""
-        self._target, self._activity = target, activity
+        self._target = target
         self._found: dict[Part, Estimate] = {}
-        self._walker.open(target.estimator.families if target.estimator else None, catalogue)
+        self._walker.open(target.estimator.families if target.estimator else None, catalogue, activity)
         try:
             with watching(max(deadline - time(), 1e-9), progressbar=False):
                 tick()
@@ -115,7 +115,7 @@ class Chain:
 
     def _log_evidence(self, part: Part, settled: bool) -> float:
         """Or, unless `settled`, an upper bound: the same whatever other chains have computed meanwhile."""
-        tick(self._activity)
+        tick()
         estimate = self._target.estimate(part, settled)
         if settled or part not in self._found:
             self._found[part] = estimate

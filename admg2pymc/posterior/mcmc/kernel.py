@@ -70,12 +70,13 @@ def advance(
     draws: Graph,
     thin: int,
     done: int,
+    until: int,
 ) -> int:
-    """Fill `draws`, from `done` steps on. Returns the steps done, which are too few if an evidence is wanted.
+    """Fill `draws`, from step `done` to `until`. Returns the steps done, which are too few if an evidence is wanted.
 
     The components of the present graph must be settled.
     """
-    while done < thin * len(draws.parents):
+    while done < until:
         start = walk.counter[0]
         if not _step(walk, prior, families, library, proposals, pace):
             walk.counter[0] = start

@@ -15,9 +15,12 @@ from admg2pymc.graph.masks import MaskGraph, bits, mask_of, maximal
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.posterior.evidences import fitting_work
 from admg2pymc.posterior.target import Target
+from admg2pymc.runtime.clock import tick
 from admg2pymc.runtime.tasks import run_tasks
 
+ACTIVITY = "Searching for modes"
 NEGLIGIBLE_JUMP = -12.0
+CLEAR_RISE = 4.0  # nats; less may be the noise of evidences that were annealed once
 _SHORTLIST = 3  # of the steps that Laplace's method likes best, so many are annealed
 
 
@@ -64,60 +67,88 @@ def _released(graph: MaskGraph, cause: int, variable: int, rules: Rules) -> Iter
 
 
 class ModeSearch:
-    """It stops once the evidences that it has fitted have cost `budget`."""
+    def __init__(self, target: Target, executor: Executor | None) -> None:
+        self._target, self._executor = target, executor
+        self._heights: dict[MaskGraph, float] = {}
+        self._jumped_from: dict[int, float] = {}  # the height at which each largest cause was left
+        self._budget = 0.0
 
-    def __init__(self, target: Target, executor: Executor | None, budget: float) -> None:
-        self._target, self._executor, self._budget = target, executor, budget
+    @property
+    def summit(self) -> float:
+        return max(self._heights.values())
 
-    def around(self, graphs: Iterable[MaskGraph]) -> list[MaskGraph]:
-        """The leading modes, of those that are reached from the graphs and then from each other."""
-        rules = self._target.rules
-        heights = {graph: self._height(graph) for graph in graphs}
-        left: set[MaskGraph] = set()
-        while self._budget > 0 and (waiting := [g for g in _leading(heights) if _core(g) not in left]):
-            left.add(_core(origin := waiting[0]))
+    @property
+    def modes(self) -> list[MaskGraph]:
+        """The best graph with each largest cause, unless it is negligible. The highest comes first."""
+        return [g for g in self._leading(self._heights) if self._heights[g] > self.summit + NEGLIGIBLE_JUMP]
+
+    def explore(self, graphs: Iterable[MaskGraph], budget: float) -> None:
+        """Climb from the graphs and jump from the modes, until the evidences fitted have cost `budget`."""
+        self._budget, rules = budget / 2, self._target.rules
+        for graph in self._leading(graphs):
+            self._climb(graph, rules.everything)
+        self._budget += budget / 2
+        while self._budget > 0 and (origin := next(filter(self._is_new, self.modes), None)):
+            self._jumped_from[_core(origin)] = self._heights[origin]
             for jump in self._ranked(exchanges(origin, rules)):
-                peak = self._climb(jump, _changed(origin, jump))
-                heights[peak] = self._height(peak)
-        return _leading(heights)
+                self._climb(jump, _changed(origin, jump))
 
-    def _climb(self, graph: MaskGraph, focus: int) -> MaskGraph:
-        """Steepest ascent, by changes that touch the variables in focus."""
+    def _is_new(self, mode: MaskGraph) -> bool:
+        return self._heights[mode] > self._jumped_from.get(_core(mode), -math.inf) + CLEAR_RISE
+
+    def _climb(self, graph: MaskGraph, focus: int) -> None:
+        """Steepest ascent, by changes that touch the variables in focus and join only those that are near."""
         while self._budget > 0:
-            steps = (
-                step for step in (*link_changes(graph), *additions(graph)) if _changed(graph, step) & focus
+            steps = (*link_changes(graph), *additions(graph))
+            changes = zip(steps, map(partial(_changed, graph), steps), strict=True)
+            near = _two_links_away(graph)
+            local = (
+                step
+                for step, changed in changes
+                if changed & focus and all(changed & ~near[v] == 0 for v in bits(changed))
             )
-            best = max([graph, *self._ranked(steps)[:_SHORTLIST]], key=self._height)
+            best = max([graph, *self._ranked(local)[:_SHORTLIST]], key=self._height)
             if best == graph:
                 break
             graph = best
-        return graph
 
     def _ranked(self, graphs: Iterable[MaskGraph]) -> list[MaskGraph]:
-        """Those that are possible, the likeliest first."""
-        target = self._target
+        """Those that are possible and that the budget reaches, the likeliest first."""
+        target, estimates = self._target, self._target.estimates
         assert target.estimator is not None
         tidy = dict.fromkeys(MaskGraph(parents, maximal(causes)) for parents, causes in graphs)
         allowed = [graph for graph in tidy if target.rules.permits(graph)]
-        parts = dict.fromkeys(p for g in allowed for p in g.parts() if p.causes and p not in target.estimates)
+        parts = dict.fromkeys(p for g in allowed for p in g.parts() if p.causes and p not in estimates)
         tasks = [partial(target.estimator.approximate, part) for part in parts]
-        for part, estimate in zip(
-            parts, run_tasks(tasks, self._executor, "Searching for modes"), strict=True
-        ):
+        for part, estimate in zip(parts, run_tasks(tasks, self._executor, ACTIVITY), strict=True):
             target.adopt(part, estimate)
             self._budget -= fitting_work(estimate)
-        guesses = {g: target.log_posterior(g, lambda part: target.estimates[part].likeliest) for g in allowed}
+            if self._budget <= 0:
+                break
+        guesses = {
+            graph: target.log_posterior(
+                graph, lambda p: estimates[p].likeliest if p in estimates else -math.inf
+            )
+            for graph in allowed
+        }
         return sorted((g for g in allowed if guesses[g] > -math.inf), key=guesses.__getitem__, reverse=True)
 
+    def _leading(self, graphs: Iterable[MaskGraph]) -> list[MaskGraph]:
+        best = {_core(graph): graph for graph in sorted(graphs, key=self._height)}
+        return sorted(best.values(), key=self._height, reverse=True)
+
     def _height(self, graph: MaskGraph) -> float:
-        return self._target.log_posterior(graph, lambda part: self._target.estimate(part, True).log_evidence)
+        if graph not in self._heights:
+            tick(ACTIVITY)
+            estimate = partial(self._target.estimate, settled=True)
+            self._heights[graph] = self._target.log_posterior(graph, lambda p: estimate(p).log_evidence)
+        return self._heights[graph]
 
 
-def _leading(heights: dict[MaskGraph, float]) -> list[MaskGraph]:
-    """The best graph with each largest cause, unless it is negligible. The highest comes first."""
-    best = {_core(graph): graph for graph in sorted(heights, key=heights.__getitem__)}
-    least = max(heights.values()) + NEGLIGIBLE_JUMP
-    return sorted((g for g in best.values() if heights[g] > least), key=heights.__getitem__, reverse=True)
+def _two_links_away(graph: MaskGraph) -> list[int]:
+    """For each variable: itself, its neighbours and theirs."""
+    around = MaskGraph(tuple(mask | 1 << v for v, mask in enumerate(graph.skeleton())), ())
+    return [around.parents_of(mask) for mask in around.parents]
 
 
 def _core(graph: MaskGraph) -> int:

@@ -14,6 +14,9 @@ from admg2pymc.posterior.mcmc.kernel import BOUNDED, SETTLED, Library, Pace, Wal
 from admg2pymc.posterior.mcmc.masks import Graph, GraphPrior
 from admg2pymc.posterior.mcmc.moves import Proposals
 from admg2pymc.posterior.mcmc.surrogate import Families, no_families
+from admg2pymc.runtime.clock import tick
+
+_STEPS_PER_TICK = 5000
 
 # The log evidence of a graph's component with these members if the flag is set, and else an upper bound.
 Oracle = Callable[[Graph, int, bool], float]
@@ -74,9 +77,10 @@ class Walker:
     def graph(self) -> Graph:
         return self._walk.graph
 
-    def open(self, families: Callable[[], Families] | None, catalogue: Catalogue) -> None:
+    def open(self, families: Callable[[], Families] | None, catalogue: Catalogue, activity: str) -> None:
         """Without `families` the walk is over the prior."""
         self._families = self._families or (families or no_families)()
+        self._activity = activity
         grades = np.where(catalogue.settled, SETTLED, BOUNDED)
         self._stock(Library(catalogue.keys, grades, catalogue.values, catalogue.cached, 0 * grades))
 
@@ -100,13 +104,14 @@ class Walker:
         """Every `thin`th graph. While `learning`, components become cached, which is no Markov chain."""
         kept = Graph(*(np.zeros((draws, len(row)), np.int64) for row in self.graph))
         done, fixed = 0, (self._walk, self._prior, self._families)
-        while (
-            done := kernel.advance(*fixed, self._library, proposals, pace, kept, thin, done)
-        ) < draws * thin:
-            members, key, grade = self._walk.wanted.tolist()
-            self.enter(
-                key, grade == SETTLED, oracle(self._walk.proposed, members, grade == SETTLED), learning
-            )
+        while done < draws * thin:
+            tick(self._activity)
+            until = min(done + _STEPS_PER_TICK, draws * thin)
+            done = kernel.advance(*fixed, self._library, proposals, pace, kept, thin, done, until)
+            if done < until:
+                members, key, grade = self._walk.wanted.tolist()
+                settled = grade == SETTLED
+                self.enter(key, settled, oracle(self._walk.proposed, members, settled), learning)
         return kept
 
     def survey(self, graphs: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

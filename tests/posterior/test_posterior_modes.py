@@ -1,0 +1,52 @@
+"""The search for modes that small steps do not reach."""
+
+import pytest
+
+import admg2pymc as ap
+from admg2pymc.data.frames import tabulate
+from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.knowledge.rules import Rules
+from admg2pymc.posterior.evidences import SECOND, Estimator
+from admg2pymc.posterior.mcmc import ensemble
+from admg2pymc.posterior.mcmc.modes import ModeSearch, exchanges
+from admg2pymc.posterior.target import Target
+from examples.studies.posterior_college import COLLEGE_PLANS, MODES, knowledge_of
+
+THREE, FOUR = "U [latent]; U -> {A B C}", "U [latent]; U -> {A B C D}"
+
+
+def exchanged(text, **knowledge):
+    graph = ap.ADMG.parse(text)
+    rules = Rules.of(ap.Knowledge(**knowledge).bind(graph.nodes))
+    return {other.named(graph.nodes) for other in exchanges(MaskGraph.of(graph), rules)}
+
+
+def test_a_member_leaves_a_cause_as_a_parent_or_a_child_and_comes_back():
+    for edges in ("D -> {A B C}", "{A B C} -> D"):
+        assert ap.ADMG.parse(f"{THREE}; {edges}") in exchanged(FOUR)
+        assert ap.ADMG.parse(FOUR) in exchanged(f"{THREE}; {edges}")
+
+
+def test_a_member_that_leaves_keeps_to_the_knowledge_and_makes_no_cycle():
+    assert ap.ADMG.parse(f"{THREE}; A -> D -> {{B C}}") in exchanged(FOUR, forbidden=["D -> A"])
+    assert ap.ADMG.parse(f"{THREE}; A -> E -> D -> {{B C}}; A -> D") in exchanged(f"{FOUR}; A -> E -> D")
+
+
+def test_a_search_that_never_levels_off_fails_the_checks(monkeypatch):
+    monkeypatch.setattr(ensemble, "CLEAR_RISE", -1.0)
+    data = ap.simulate("A -> B", 3000, random_seed=1)
+    with pytest.warns(ap.ConvergenceWarning, match="still finding better modes"):
+        assert not ap.graph_posterior(data, method="mcmc", draws=20, tune=10, random_seed=1).converged
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("origin", MODES, ids=["three members", "four members"])
+def test_each_mode_of_college_plans_leads_to_the_other(origin):
+    table = tabulate(COLLEGE_PLANS, None, "count")
+    constraints = knowledge_of(table.variables).bind(table.variables)
+    target = Target(constraints, Estimator(table, ap.LatentClass(), 4, 2))
+    search = ModeSearch(target, None)
+    search.explore([MaskGraph.of(origin)], 10 * SECOND)
+    found = [graph.named(table.variables) for graph in search.modes]
+    for mode in MODES:
+        assert any(max(mode.confounded, key=len) in graph.confounded for graph in found)
