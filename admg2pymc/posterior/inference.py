@@ -21,6 +21,8 @@ from admg2pymc.graph.masks import MaskGraph, names_in
 from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.posterior.enumeration import MAX_GRAPHS, confounded_parts, list_graphs, weigh_graphs
 from admg2pymc.posterior.evidences import MAX_JOINT_STATES, Estimator
+from admg2pymc.posterior.mcmc.ensemble import FEW_VARIABLES
+from admg2pymc.posterior.mcmc.modes import MANY_ROWS
 from admg2pymc.posterior.mcmc.rounds import sample_graphs
 from admg2pymc.posterior.mcmc.starts import find_starts
 from admg2pymc.posterior.options import Options
@@ -33,6 +35,7 @@ from admg2pymc.runtime.tasks import check_executor, own_threads
 MAX_VARIABLES = 40
 TESTED_VARIABLES = 11  # the most that converged in examples/benchmarks/posterior.py
 MAX_CHEAP_COMPONENTS = 1000
+MISSED_MODES = "a run can miss a distant mode, and no error or check shows that; compare two seeds"
 _CELLS_FOR_THREADS = 16
 _USERS_CALL = 3
 
@@ -91,6 +94,10 @@ def infer(
     return sample, not faults
 
 
+def may_miss_modes(table: CountTable | None, sampled: bool) -> bool:
+    return sampled and table is not None and table.n > MANY_ROWS and len(table.variables) > FEW_VARIABLES
+
+
 def _graphs_to_enumerate(target: Target, method: str) -> list[MaskGraph] | None:
     if method == "mcmc" and len(target.nodes) > 1:
         return None
@@ -137,4 +144,6 @@ def _cautions(table: CountTable, sampled: bool) -> list[str]:
             f"{len(table.variables)} variables are more than the {TESTED_VARIABLES} on which the posterior "
             "over graphs has been seen to converge; expect a long run, and check `converged`"
         )
+    if may_miss_modes(table, sampled):
+        cautions.append(f"with over {MANY_ROWS:,} rows {MISSED_MODES}")
     return cautions

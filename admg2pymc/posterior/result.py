@@ -20,7 +20,7 @@ from admg2pymc.graph.edges import CONFOUNDED, DIRECTED, Edge, as_edges
 from admg2pymc.graph.masks import MaskGraph, masks_of
 from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.posterior.classes import top_classes
-from admg2pymc.posterior.inference import infer
+from admg2pymc.posterior.inference import MISSED_MODES, infer, may_miss_modes
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.priors import LatentClass
@@ -175,6 +175,8 @@ class GraphPosterior:
         heading += "." if self.converged else ": NOT CONVERGED."
         if self.approximate_share >= 0.005:
             heading += f" {self.approximate_share:.0%} of it rests on Laplace's approximation."
+        if may_miss_modes(self._table, self.method == "mcmc"):
+            heading += f" At this size {MISSED_MODES}."
         return f"{heading} The most probable edges:"
 
     def _size(self) -> str:

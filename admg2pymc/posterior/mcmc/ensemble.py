@@ -17,7 +17,7 @@ from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.mcmc.chain import Chain
 from admg2pymc.posterior.mcmc.corrections import Corrections
 from admg2pymc.posterior.mcmc.masks import Graph
-from admg2pymc.posterior.mcmc.modes import ACTIVITY, CLEAR_RISE, ModeSearch
+from admg2pymc.posterior.mcmc.modes import ACTIVITY, CLEAR_RISE, MANY_ROWS, ModeSearch
 from admg2pymc.posterior.mcmc.pacing import Allowance, Pacer
 from admg2pymc.posterior.mcmc.surrogate import no_families
 from admg2pymc.posterior.mcmc.transplants import stacked
@@ -94,7 +94,7 @@ class Ensemble:
         for _ in range(_RESTARTS):
             self._each(Chain.restart, steps // 4, True)
         states = self._states()
-        if estimator.table.n > 2 * _LEVEL_N:  # the modes are then so far apart that kicks pass over some
+        if estimator.table.n > MANY_ROWS:
             states, levelled = self._modes([*starts, *kicked, *states], steps, estimator.table.n)
         # Each chain tries where the others ended, so that all can weigh the modes that any has found.
         for state in states:

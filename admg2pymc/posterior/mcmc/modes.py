@@ -21,6 +21,7 @@ from admg2pymc.runtime.tasks import run_tasks
 ACTIVITY = "Searching for modes"
 NEGLIGIBLE_JUMP = -12.0
 CLEAR_RISE = 4.0  # nats; less may be the noise of evidences that were annealed once
+MANY_ROWS = 2000  # beyond this the modes are so far apart that the chains' own search passes over some
 _SHORTLIST = 3  # of the steps that Laplace's method likes best, so many are annealed
 
 
