@@ -41,7 +41,7 @@ PAIR_ALONE = [
     ap.ADMG.parse(f"SEX -> PE; SES -> {{PE CP}}; {{IQ PE}} -> CP; {arrow}; SES <-> IQ")
     for arrow in ("PE -> IQ", "IQ -> PE")
 ]
-# Two graphs far apart, of which a run can miss either.
+# Two graphs far apart that are about equally probable.
 MODES = [
     ap.ADMG.parse(f"U [latent]; U -> {{SES IQ CP}}; SEX -> PE; {rest}")
     for rest in ("SES -> PE -> {CP IQ}; PE <-> SES", "U -> PE; SEX -> CP; SES <-> SEX")
