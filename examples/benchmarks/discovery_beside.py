@@ -9,6 +9,7 @@ from pathlib import Path
 
 import admg2pymc as ap
 from examples import harness
+from examples.benchmarks.discovery import LARGE
 from examples.benchmarks.discovery_networks import ancestral_skeleton, f1, published, skeleton_of
 from examples.benchmarks.random_networks import random_network
 from examples.benchmarks.waits import checkouts_parser, printed_by
@@ -16,8 +17,7 @@ from examples.benchmarks.waits import checkouts_parser, printed_by
 NETWORKS = {
     "random, seed 1": partial(random_network, 1, 24, 5000),
     "random, seed 2": partial(random_network, 2, 24, 5000),
-    "Win95pts": partial(published, "win95pts", ("PrtMem", "AppData"), 5000, 1),
-    "Hepar II": partial(published, "hepar2", ("Cirrhosis",), 20_000, 1),
+    **{name: partial(published, name, hidden.split(), n, 1) for name, hidden, n in LARGE},
 }
 QUICK = {"small": partial(random_network, 0, 6, 200, 1, children=3)}
 SEARCH = """

@@ -98,17 +98,9 @@ class ModeSearch:
         return self._heights[mode] > self._jumped_from.get(_core(mode), -math.inf) + CLEAR_RISE
 
     def _climb(self, graph: MaskGraph, focus: int) -> None:
-        """Steepest ascent, by changes that touch the variables in focus and join only those that are near."""
+        """Steepest ascent."""
         while self._budget > 0:
-            steps = (*link_changes(graph), *additions(graph))
-            changes = zip(steps, map(partial(_changed, graph), steps), strict=True)
-            near = _two_links_away(graph)
-            local = (
-                step
-                for step, changed in changes
-                if changed & focus and all(changed & ~near[v] == 0 for v in bits(changed))
-            )
-            best = max([graph, *self._ranked(local)[:_SHORTLIST]], key=self._height)
+            best = max([graph, *self._ranked(_local_steps(graph, focus))[:_SHORTLIST]], key=self._height)
             if best == graph:
                 break
             graph = best
@@ -146,10 +138,14 @@ class ModeSearch:
         return self._heights[graph]
 
 
-def _two_links_away(graph: MaskGraph) -> list[int]:
-    """For each variable: itself, its neighbours and theirs."""
+def _local_steps(graph: MaskGraph, focus: int) -> Iterator[MaskGraph]:
+    """Single changes that touch the focus, among variables that are at most two links apart."""
     around = MaskGraph(tuple(mask | 1 << v for v, mask in enumerate(graph.skeleton())), ())
-    return [around.parents_of(mask) for mask in around.parents]
+    near = [around.parents_of(mask) for mask in around.parents]
+    for step in (*link_changes(graph), *additions(graph)):
+        changed = _changed(graph, step)
+        if changed & focus and all(changed & ~near[v] == 0 for v in bits(changed)):
+            yield step
 
 
 def _core(graph: MaskGraph) -> int:
