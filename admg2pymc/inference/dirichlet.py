@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admg2pymc.inference.lanes import QUAD, quad, store
 from admg2pymc.runtime.jit import entry_point, step
 from admg2pymc.runtime.special import log_rising_sum
 
@@ -117,11 +118,7 @@ def cost_with(
     entries = size if extra < 0 else size * sizes[extra]
     if entries * states > len(tally.counts):
         return np.inf
-    column, stride = columns[max(extra, 0)], 0 if extra < 0 else size
-    if states == 1 and 4 * _COPIES * entries < len(tally.entries) and _COPIES * entries <= len(tally.counts):
-        _count_small(tally, entries, column, stride, weights)
-    else:
-        _count(tally, entries, column, stride, weights, states, 1, entries)
+    _count(tally, entries, columns[max(extra, 0)], 0 if extra < 0 else size, weights, states, 1, entries)
     return _table_cost(tally, entries * states, levels, concentrations)
 
 
@@ -195,30 +192,40 @@ def _count(
 ) -> None:
     """Unsigned indices need no test for negative ones."""
     counts, index = tally.counts, tally.entries
-    for entry in range(entries * states):
-        counts[entry] = 0
-    if states == 1:
-        for cell in range(len(index)):
-            counts[np.uint64(index[cell] + stride * extra[cell])] += weights[cell]
-        return
-    for cell in range(len(index)):
-        entry = (index[cell] + stride * extra[cell]) * entry_step
+    # Neighbouring cells would each wait for the last to add to one entry, so a small table is counted in copies.
+    padded = 1 if states == 1 else -(-states // QUAD) * QUAD
+    small = _COPIES * entries < len(index) and _COPIES * entries * padded <= len(tally.totals)
+    done = _count_in_copies(tally, entries, extra, stride, weights, states, padded) if small else 0
+    for state in range(states):
+        for entry in range(entries):
+            total = 0.0
+            for copy in range(_COPIES if small else 0):
+                total += tally.totals[np.uint64((entry * _COPIES + copy) * padded + state)]
+            counts[np.uint64(state * state_step + entry * entry_step)] = total
+    for cell in range(done, len(index)):
+        entry = (index[np.uint64(cell)] + stride * extra[np.uint64(cell)]) * entry_step
         for state in range(states):
             counts[np.uint64(state * state_step + entry)] += weights[np.uint64(cell * states + state)]
 
 
 @step
-def _count_small(tally: Tally, entries: int, extra: np.ndarray, stride: int, weights: np.ndarray) -> None:
-    """In several copies of the table, since neighbouring cells would each wait for the last to add to one entry."""
-    counts, index = tally.counts, tally.entries
-    for entry in range(entries * _COPIES):
-        counts[entry] = 0
-    for cell in range(len(index)):
-        counts[np.uint64((index[cell] + stride * extra[cell]) * _COPIES + (cell & _COPIES - 1))] += weights[
-            cell
-        ]
-    for entry in range(entries):
-        total = 0.0
-        for copy in range(_COPIES):
-            total += counts[np.uint64(entry * _COPIES + copy)]
-        counts[entry] = total
+def _count_in_copies(
+    tally: Tally, entries: int, extra: np.ndarray, stride: int, weights: np.ndarray, states: int, padded: int
+) -> int:
+    """Count into `totals[entry, copy, state]`, and return how many cells that covers.
+
+    A cell's last quad runs on into the next cell's weights, which land in the padding. The last cell has no next.
+    """
+    copies, index = tally.totals, tally.entries
+    for entry in range(entries * _COPIES * padded):
+        copies[entry] = 0
+    if states == 1:
+        for cell in range(len(index)):
+            place = (index[cell] + stride * extra[cell]) * _COPIES + (cell & _COPIES - 1)
+            copies[np.uint64(place)] += weights[cell]
+        return len(index)
+    for first in range(0, states, QUAD):
+        for cell in range(len(index) - 1):
+            place = ((index[cell] + stride * extra[cell]) * _COPIES + (cell & _COPIES - 1)) * padded + first
+            store(copies, place, quad(copies, place) + quad(weights, cell * states + first))
+    return len(index) - 1

@@ -3,6 +3,7 @@
 Loops over particles are too short for the compiler to vectorise well by itself. A `Lanes` value is one row of a
 contiguous (rows, WIDTH) array of either precision. It takes + - * /, with other lanes or with a number.
 `load`, `store`, `zeros_for` and `log` also take a vector and its entries, so one kernel serves one point or many.
+A `quad` is four lanes, for the few states of a hidden cause.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from numba.extending import models, overload, register_model
 from admg2pymc.runtime.jit import Decorator
 
 WIDTH = 32
+QUAD = 4
 _CACHE_LINE = 64
 _FUSED = ("contract",)
 
@@ -28,15 +30,16 @@ intrinsic: Decorator = extending.intrinsic
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Float, width: int = WIDTH) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype}, {width})")
 
 
 @register_model(Lanes)
 class _Layout(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), WIDTH))
+        number = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(number, lanes.width))
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating]) -> np.ndarray:
@@ -49,29 +52,29 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating]) -> np.ndarra
 
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, values, _row_of(array)), align=4)
-
-    return _row_of(array)(array, types.intp), emit
+    return _loading(array, _row_of(array))
 
 
 @intrinsic
 def window(_: Any, vector: Any, start: Any) -> Any:
     """The `WIDTH` entries of a vector from `start` on."""
+    return _loading(vector, Lanes(vector.dtype))
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, vector, values, Lanes(vector.dtype)), align=4)
 
-    return Lanes(vector.dtype)(vector, types.intp), emit
+@intrinsic
+def quad(_: Any, vector: Any, start: Any) -> Any:
+    """The `QUAD` entries of a vector from `start` on."""
+    return _loading(vector, Lanes(vector.dtype, QUAD))
 
 
 @intrinsic
 def store(_: Any, array: Any, row: Any, value: Any) -> Any:
-    """Write lanes, or one number, to a row."""
+    """Write lanes, or one number, to a row. In a vector, lanes go to the entries from `row` on."""
+    kind = value if isinstance(value, Lanes) else _row_of(array)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        content = _spread(context, builder, values[2], value, _row_of(array))
-        builder.store(content, _address(context, builder, array, values, _row_of(array)), align=4)
+        content = _spread(context, builder, values[2], value, kind)
+        builder.store(content, _address(context, builder, array, values, kind), align=4)
 
     return types.void(array, types.intp, value), emit
 
@@ -124,6 +127,13 @@ def log(_: Any, lanes: Any) -> Any:
     return lanes(lanes), emit
 
 
+def _loading(array: Any, kind: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, values, kind), align=4)
+
+    return kind(array, types.intp), emit
+
+
 def _row_of(array: Any) -> Any:
     return Lanes(array.dtype) if array.ndim == 2 else array.dtype
 
@@ -140,7 +150,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Any) -> An
         return context.cast(builder, value, kind, lanes)
     empty, index = context.get_value_type(lanes)(None), ir.IntType(32)
     first = builder.insert_element(empty, context.cast(builder, value, kind, lanes.dtype), index(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(index, WIDTH)(None))
+    return builder.shuffle_vector(first, empty, ir.VectorType(index, lanes.width)(None))
 
 
 def _define(instruction: str, *operators: Callable[..., Any]) -> None:

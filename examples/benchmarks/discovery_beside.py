@@ -18,6 +18,7 @@ NETWORKS = {
     "random, seed 1": partial(random_network, 1, 24, 5000),
     "random, seed 2": partial(random_network, 2, 24, 5000),
     **{name: partial(published, name, hidden.split(), n, 1) for name, hidden, n in LARGE},
+    "win95pts, no duplicate": partial(published, "win95pts", ["PrtMem", "AppData", "Problem1"], 5000, 1),
 }
 QUICK = {"small": partial(random_network, 0, 6, 200, 1, children=3)}
 SEARCH = """

@@ -119,6 +119,21 @@ def test_a_cause_that_copies_a_variable_has_that_variables_costs_as_child_and_as
     assert bound.family_cost(model, 1, 0b10001) == pytest.approx(bound.family_cost(model, 1, 0b1001))
 
 
+@pytest.mark.parametrize("states", range(2, 10))
+@pytest.mark.parametrize("parents", [0, 0b0010, 0b0111])
+def test_a_family_with_a_hidden_parent_costs_what_its_expected_counts_do(states, parents):
+    cells = Cells.of(tabulate(DIAMOND))
+    bound = Bound(cells, ap.LatentClass(), tuple("ABCD"))
+    shares = np.random.default_rng(1).dirichlet(np.ones(states), len(cells.counts))
+    model = Model(4, dict.fromkeys(range(5), 0), {4: Cause(shares, cells.counts)})
+    rows, count = cells.groups(parents)
+    expected = np.zeros((count, 3, states))
+    np.add.at(expected, (rows, cells.column(3)), shares * cells.counts[:, None])
+    log_evidence = (special.gammaln(expected + 0.5) - special.gammaln(0.5)).sum()
+    log_evidence -= (special.gammaln(expected.sum(axis=1) + 1.5) - special.gammaln(1.5)).sum()
+    assert bound.family_cost(model, 3, 0b10000 | parents) == pytest.approx(-log_evidence)
+
+
 def test_the_compiled_family_has_the_closed_form_of_its_plan():
     table = tabulate(DIAMOND)
     plan = plan_component(split(ap.ADMG.parse("{B C} -> D"))[-1], table, ap.LatentClass())
@@ -127,11 +142,13 @@ def test_the_compiled_family_has_the_closed_form_of_its_plan():
     )
 
 
-def test_structural_em_reaches_the_circuits_variational_bound():
+@pytest.mark.parametrize("states", [2, 4, 5])
+def test_structural_em_reaches_the_circuits_variational_bound(states):
     graph, rng = ap.ADMG([], [tuple("ABCD")]), np.random.default_rng(1)
     table = tabulate(ap.simulate(graph, 2000, levels=3, prior=ap.LatentClass(2, 5), random_seed=1))
     bound = Bound(Cells.of(table), ap.LatentClass(), table.variables)
-    model = bound.fit(model_of(bound, [0b10000] * 4 + [0], [2]), 0b10000, 1e-6, 500)
-    circuit = lay_out(plan_component(*split(graph), table, ap.LatentClass(2)))
+    model = bound.fit(model_of(bound, [0b10000] * 4 + [0], [states]), 0b10000, 1e-6, 500)
+    circuit = lay_out(plan_component(*split(graph), table, ap.LatentClass(states)))
     best = em.maximise(circuit, em.Schedule(em.VARIATIONAL, 4, 1e-6, 500), rng)
-    assert -bound.cost(model, 0b11111) == pytest.approx(best.height + math.log(2), abs=0.01)
+    relabellings = math.perm(states, 2)  # the data fills two states
+    assert -bound.cost(model, 0b11111) == pytest.approx(best.height + math.log(relabellings), abs=0.01)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admg2pymc.inference.lanes import QUAD, quad, store
 from admg2pymc.runtime.jit import entry_point, step, vectorised
 from admg2pymc.runtime.special import digamma, exp, log, log_gamma, log_rising_sum
 
@@ -27,6 +28,13 @@ class Terms(NamedTuple):
     counts: np.ndarray  # (cells,)
 
 
+class _Quads(NamedTuple):
+    """Room for four states at a time, side by side, so that one pass over the terms serves them all."""
+
+    by_cell: np.ndarray
+    by_row: np.ndarray
+
+
 @entry_point
 def fit_cause(
     terms: Terms,
@@ -41,15 +49,16 @@ def fit_cause(
     shape = len(posterior), terms.starts[-1]
     expected, logs, fresh = np.empty(shape), np.empty(shape), np.empty(shape)
     by_cell, by_table = np.empty((3, len(terms.counts))), np.empty(len(terms.starts) - 1)
-    _expect(terms, best, expected)
+    quads = _Quads(np.zeros(QUAD * len(terms.counts)), np.zeros(QUAD * shape[1]))
+    _expect(terms, best, expected, quads)
     priors = np.empty(shape[1])
     _choose_own_prior(expected, terms.starts[0], cause_priors, priors)
     _choose_priors(terms, expected, table_priors, priors, by_table)
     _update_tables(expected, terms.starts, priors, logs, by_table)
     ahead, bounds, run = logs.copy(), np.full(max_steps + _PATIENCE, -np.inf), 0
     for now in range(_PATIENCE, len(bounds)):
-        bound = _update_posterior(terms, ahead, trial, by_cell)
-        _expect(terms, trial, expected)
+        bound = _update_posterior(terms, ahead, trial, by_cell, quads)
+        _expect(terms, trial, expected, quads)
         bound += _update_tables(expected, terms.starts, priors, fresh, by_table)
         # Nesterov momentum on the log tables, dropped whenever it overshoots.
         run = run + 1 if bound >= bounds[now - 1] else 0
@@ -68,16 +77,37 @@ def fit_cause(
 
 
 @step
-def _expect(terms: Terms, posterior: np.ndarray, expected: np.ndarray) -> None:
-    rows, shares = terms.rows, terms.shares
-    for state in range(len(posterior)):
-        table = expected[state]
-        for row in range(len(table)):
-            table[row] = 0
+def _expect(terms: Terms, posterior: np.ndarray, expected: np.ndarray, quads: _Quads) -> None:
+    rows, shares, table = terms.rows, terms.shares, quads.by_row
+    for first in range(0, len(posterior), QUAD):
+        _interleave(posterior, first, quads.by_cell)
+        for entry in range(len(table)):
+            table[entry] = 0
         for cell in range(len(rows)):
-            weight = terms.counts[cell] * posterior[state, cell]
+            weight = terms.counts[cell] * quad(quads.by_cell, QUAD * cell)
             for term in range(rows.shape[1]):
-                table[rows[cell, term]] += weight * shares[cell, term]
+                place = QUAD * rows[cell, term]
+                store(table, place, quad(table, place) + weight * shares[cell, term])
+        _separate(table, first, expected)
+
+
+@step
+def _interleave(by_state: np.ndarray, first: int, quads: np.ndarray) -> None:
+    """Lanes past the last state repeat it."""
+    last = len(by_state) - 1
+    a, b = by_state[first], by_state[min(first + 1, last)]
+    c, d = by_state[min(first + 2, last)], by_state[min(first + 3, last)]
+    for place in range(len(a)):
+        for lane, value in enumerate((a[place], b[place], c[place], d[place])):
+            quads[np.uint64(QUAD * place + lane)] = value
+
+
+@step
+def _separate(quads: np.ndarray, first: int, by_state: np.ndarray) -> None:
+    for lane in range(min(QUAD, len(by_state) - first)):
+        values = by_state[first + lane]
+        for place in range(len(values)):
+            values[place] = quads[np.uint64(QUAD * place + lane)]
 
 
 @step
@@ -119,23 +149,28 @@ def _choose_priors(
 
 
 @step
-def _log_joint(terms: Terms, logs: np.ndarray, found: np.ndarray) -> None:
-    rows, shares = terms.rows, terms.shares
-    for cell in range(len(rows)):
-        value = 0.0
-        for term in range(rows.shape[1]):
-            value += shares[cell, term] * logs[rows[cell, term]]
-        found[cell] = value
+def _log_joint(terms: Terms, logs: np.ndarray, found: np.ndarray, quads: _Quads) -> None:
+    rows, shares, table = terms.rows, terms.shares, quads.by_row
+    for first in range(0, len(logs), QUAD):
+        _interleave(logs, first, table)
+        for cell in range(len(rows)):
+            value = shares[cell, 0] * quad(table, QUAD * rows[cell, 0])
+            for term in range(1, rows.shape[1]):
+                value += shares[cell, np.uint64(term)] * quad(table, QUAD * rows[cell, np.uint64(term)])
+            store(quads.by_cell, QUAD * cell, value)
+        _separate(quads.by_cell, first, found)
 
 
 @vectorised
-def _update_posterior(terms: Terms, logs: np.ndarray, posterior: np.ndarray, room: np.ndarray) -> float:
+def _update_posterior(
+    terms: Terms, logs: np.ndarray, posterior: np.ndarray, room: np.ndarray, quads: _Quads
+) -> float:
     """Fill in the posterior, and return its entropy."""
     top, total, mean, cells = room[0], room[1], room[2], len(terms.counts)
     for cell in range(cells):
         top[cell], total[cell], mean[cell] = -np.inf, 0.0, 0.0
+    _log_joint(terms, logs, posterior, quads)
     for state in range(len(posterior)):
-        _log_joint(terms, logs[state], posterior[state])
         for cell in range(cells):
             top[cell] = max(top[cell], posterior[state, cell])
     for state in range(len(posterior)):
