@@ -31,4 +31,4 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def no_word_of_compiling(monkeypatch):
     """What a test prints must not depend on whether numba's cache is warm."""
-    monkeypatch.setattr("admg2pymc.runtime.jit.announce", lambda reason: None)
+    monkeypatch.setattr("admg2pymc.runtime.linking.announce", lambda reason: None)

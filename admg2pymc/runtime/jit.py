@@ -6,32 +6,31 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
+from functools import partial
 from numbers import Number
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from numba import njit
-from numba.core import event
 
-from admg2pymc.runtime.clock import announce
-from admg2pymc.runtime.linking import InnerCompiler
+from admg2pymc.runtime.linking import EntryCompiler, InnerKernel
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than their work.
 _INNER: dict[str, Any] = {
+    "nopython": True,
     "_nrt": False,
     "error_model": "numpy",
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
-    "pipeline_class": InnerCompiler,
 }
 
-step: Decorator = njit(**_INNER, fastmath=False, forceinline=False)
-inlined: Decorator = njit(**_INNER, fastmath=False, forceinline=True)
+step: Decorator = partial(InnerKernel, **_INNER, fastmath=False, forceinline=False)
+inlined: Decorator = partial(InnerKernel, **_INNER, fastmath=False, forceinline=True)
 # Reordering sums lets the compiler use vector instructions; infinities keep their meaning.
-vectorised: Decorator = njit(**_INNER, fastmath={"reassoc", "contract"}, forceinline=False)
+vectorised: Decorator = partial(InnerKernel, **_INNER, fastmath={"reassoc", "contract"}, forceinline=False)
 # Without reference counts a function may not return a view, so one that does is merged into its caller.
 view: Decorator = njit(inline="always")
 
@@ -43,24 +42,11 @@ def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
     is given a digest of all that the function may call.
     """
     function.__qualname__ += f"_{_digest(sys.modules[function.__module__])}"
+    compiled = partial(njit, function, nogil=True, error_model="numpy", pipeline_class=EntryCompiler)
     try:
-        return njit(cache=True, nogil=True, error_model="numpy")(function)
+        return compiled(cache=True)
     except RuntimeError:
-        return njit(nogil=True, error_model="numpy")(function)
-
-
-class _Announcer(event.Listener):
-    """Numba sends this event only when its cache has failed it. PyTensor's functions have no module."""
-
-    def on_start(self, started: event.Event) -> None:
-        if str(started.data["dispatcher"].py_func.__module__).startswith("admg2pymc."):
-            announce("compiling kernels on their first use, for up to 20 seconds each; later runs reuse them")
-
-    def on_end(self, ended: event.Event) -> None:
-        """There is nothing to take back."""
-
-
-event.register("numba:compile", _Announcer())
+        return compiled()
 
 
 def _digest(module: ModuleType) -> str:
