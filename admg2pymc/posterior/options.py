@@ -14,7 +14,7 @@ METHODS = ("auto", "enumerate", "mcmc")
 MAX_RHAT = 1.05
 # Within this of 0 or 1, one short excursion decides an edge's R-hat, and its error is the better test.
 _NEARLY_CERTAIN = 0.05
-_CHAINS_SHARE = 0.85  # of the target error; the evidences may leave the rest
+_CHAINS_SHARE = 0.75  # of the target error; the evidences may leave the rest
 _NEAR = 1.5
 MIN_DRAWS = 100  # in each of at least two chains
 _LEAST = {"max_states": 2, "draws": 6, "tune": 0, "chains": 1}

@@ -22,7 +22,7 @@ from admg2pymc.posterior.mcmc.masks import (
     uniform,
 )
 from admg2pymc.posterior.mcmc.moves import Proposals, propose
-from admg2pymc.posterior.mcmc.surrogate import Families, family, list_features, surrogate
+from admg2pymc.posterior.mcmc.surrogate import Families, family, list_features, surrogate, without_causes
 from admg2pymc.runtime.hashing import slot_of
 from admg2pymc.runtime.jit import entry_point, inlined, step
 
@@ -31,6 +31,7 @@ ABSENT, BOUNDED, SETTLED = 0, 1, 2
 _LEAST_ODDS, _MOST_ODDS = 3e-4, 8.0  # how far a surrogate may scale the chance of trying a move
 _BETWEEN_UNCACHED = 0.25  # changes of edges within an uncached component tell least for their cost
 _NOVELTY = 1.5  # nats for a feature that nothing is known of, so that it is tried
+_DOUBT = 0.7  # nats for each root of a nat that a new cause gains
 _CHEAP_CELLS = 256
 _LEAST_SAVING = 0.1
 
@@ -280,10 +281,13 @@ def _first_stage(
     bar = 0.0 if cached[1] else uniform(walk.counter)
     if bar >= chance * _MOST_ODDS and not cached[1]:
         return np.nan
-    before, old_cost = _surrogate_evidence(walk.graph, touched, families, library)
-    after, new_cost = _surrogate_evidence(walk.proposed, touched, families, library)
+    cost = max(_cost(walk.graph, touched, families), _cost(walk.proposed, touched, families))
+    saving = max(_LEAST_SAVING, 1 / math.sqrt(cost))
+    if bar >= saving * chance * _MOST_ODDS and not cached[1]:
+        return np.nan
+    before = _surrogate_evidence(walk.graph, touched, families, library)
+    after = _surrogate_evidence(walk.proposed, touched, families, library)
     odds = math.exp(min(max(pace.greed * (pace.beta * (after - before) + log_ratio), -50.0), 50.0))
-    saving = max(_LEAST_SAVING, 1 / math.sqrt(max(old_cost, new_cost)))
     forward = 1.0 if cached[1] else min(saving * max(chance * min(odds, _MOST_ODDS), least), 1.0)
     backward = 1.0 if cached[0] else min(saving * max(chance * min(1 / odds, _MOST_ODDS), least), 1.0)
     return math.log(forward / max(backward, 1e-300)) if bar < forward else np.nan
@@ -298,20 +302,42 @@ def _edges_differ(old: Graph, new: Graph) -> bool:
 
 
 @step
-def _surrogate_evidence(
-    graph: Graph, variables: int, families: Families, library: Library
-) -> tuple[float, float]:
-    """A surrogate at `_evidence`, and at what the costliest component takes to compute, from 1 up."""
-    total, cost = 0.0, 1.0
+def _surrogate_evidence(graph: Graph, variables: int, families: Families, library: Library) -> float:
+    """In place of `_evidence`."""
+    total = 0.0
     while variables:
         members, _, variables = _next_component(graph, variables)
-        if not members & members - 1:
+        if members & members - 1:
+            total += _corrected_surrogate(graph, members, families, library)
+        else:
             total += family(families, lowest(members), graph.parents[lowest(members)])
+    return total
+
+
+@step
+def _corrected_surrogate(graph: Graph, members: int, families: Families, library: Library) -> float:
+    """It errs on the high side where little is known: too low a guess holds a chain, and too high costs one trial."""
+    value, correction, unknown = surrogate(families, graph, members), 0.0, 0
+    for place in range(list_features(families, graph, members)):
+        slot = slot_of(library.keys, families.features[place])
+        correction += library.values[slot]
+        unknown += library.keys[slot] == 0
+    if not unknown or not has_cause(graph.causes, members):
+        return value + correction + _NOVELTY * unknown
+    # The more that a new cause explains, the further its surrogate may be off.
+    gain = value - without_causes(families, graph, members)
+    return value + max(correction, 0.0) + _NOVELTY * unknown + _DOUBT * math.sqrt(max(gain, 0.0))
+
+
+@step
+def _cost(graph: Graph, variables: int, families: Families) -> float:
+    """About what the costliest component takes to compute, from 1 up."""
+    cost = 1.0
+    while variables:
+        members = component_of(graph.causes, lowest(variables))
+        variables &= ~members
+        if not members & members - 1:
             continue
-        total += surrogate(families, graph, members)
-        for place in range(list_features(families, graph, members)):
-            slot = slot_of(library.keys, families.features[place])
-            total += library.values[slot] if library.keys[slot] else _NOVELTY
         involved, cells, states = members, 1.0, 1.0
         for variable in range(len(graph.parents)):
             involved |= graph.parents[variable] * (members >> variable & 1)
@@ -320,4 +346,4 @@ def _surrogate_evidence(
         for place in range(count_causes(graph.causes)):
             states *= 3 if graph.causes[place] & members and is_outermost(graph.causes, place) else 1
         cost = max(cost, min(cells, families.counts.shape[1]) * states / _CHEAP_CELLS)
-    return total, cost
+    return cost

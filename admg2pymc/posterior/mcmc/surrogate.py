@@ -27,6 +27,9 @@ _IDLE_CAUSE = -1.0  # about what a cause costs when an edge already does its wor
 _IDLE_SHARE = 0.25  # an idle cause costs far less than an idle edge
 _IDLE_PAIR = -0.3  # times log n
 _MOST_FEATURES = 512
+# Averaging over a cause's states scales the prior variance of a table by the sum of the squared weights.
+# These are about the chances that the sum is `_SHRINKAGE` to the power 0, 1, 2 and 3, with two to four states.
+_SHRINKAGE, _SHRINKAGE_CHANCES = 0.7, (0.1, 0.3, 0.35, 0.25)
 
 
 class Families(NamedTuple):
@@ -39,7 +42,9 @@ class Families(NamedTuple):
     concentrations: np.ndarray
     idle_pair: float  # about the most that an idle cause of two costs: it can do nothing in many ways
     context: np.ndarray  # (variables,): what `surrogate` has so far let each depend on
+    shrinkages: np.ndarray  # (variables,): the power of `_SHRINKAGE` that it has so far given each
     members: np.ndarray  # (variables,): room for a family
+    shrunk: np.ndarray  # room for its concentrations
     features: np.ndarray  # room for `list_features`
     tally: Tally
     keys: np.ndarray  # as many as a power of two
@@ -51,13 +56,15 @@ def families_of(cells: Cells, concentrations: Sequence[float]) -> Families:
         1 << min(max(len(cells.sizes) + 7, 15), 21),
         _IDLE_PAIR * math.log1p(cells.counts.sum()),
     )
-    context, members = np.zeros((2, len(cells.sizes)), np.int64)
+    context, shrinkages, members = np.zeros((3, len(cells.sizes)), np.int64)
     data = cells.columns, cells.sizes, *cells.counts_with_factor(), np.array(concentrations, float)
     return Families(
         *data,
         idle_pair,
         context,
+        shrinkages,
         members,
+        np.zeros(len(concentrations)),
         np.zeros(_MOST_FEATURES, np.int64),
         cells.tally(),
         np.zeros(slots, np.int64),
@@ -72,11 +79,25 @@ def no_families() -> Families:
 @inlined
 def family(families: Families, child: int, parents: int) -> float:
     """The log evidence of an unconfounded variable."""
-    key = family_key(child, parents)
+    return _shrunk_family(families, child, parents, 0)
+
+
+@inlined
+def _shrunk_family(families: Families, child: int, parents: int, power: int) -> float:
+    key = family_key(child, parents) + power
     slot = home_of(families.keys, key)
     if families.keys[slot] == key:
         return families.values[slot]
-    return _store(families, key, _count_family(families, child, parents))
+    return _store(families, key, _count_family(families, child, parents, power))
+
+
+@step
+def without_causes(families: Families, graph: Graph, members: int) -> float:
+    total = 0.0
+    while members:
+        total += family(families, lowest(members), graph.parents[lowest(members)])
+        members &= members - 1
+    return total
 
 
 @step
@@ -86,14 +107,14 @@ def surrogate(families: Families, graph: Graph, members: int) -> float:
     slot = home_of(families.keys, key)
     if families.keys[slot] == key:
         return families.values[slot]
-    total, rest = 0.0, members
+    total, rest = without_causes(families, graph, members), members
     while rest:
-        total += family(families, lowest(rest), graph.parents[lowest(rest)])
-        families.context[lowest(rest)] = graph.parents[lowest(rest)]
+        families.context[lowest(rest)], families.shrinkages[lowest(rest)] = graph.parents[lowest(rest)], 0
         rest &= rest - 1
     for place in range(count_causes(graph.causes)):
         if graph.causes[place] & members and is_outermost(graph.causes, place):
             total += _spanning_gain(families, graph.parents, graph.causes[place])
+            total += _shrinkage_gain(families, graph.parents, graph.causes[place])
     return _store(families, key, total)
 
 
@@ -147,6 +168,26 @@ def _spanning_gain(families: Families, parents: np.ndarray, cause: int) -> float
 
 
 @step
+def _shrinkage_gain(families: Families, parents: np.ndarray, cause: int) -> float:
+    """What even an idle cause adds, by drawing the prior of its members' tables toward even rows."""
+    best, likeliest, odds = -np.inf, 0, 0.0
+    for power, chance in enumerate(_SHRINKAGE_CHANCES):
+        gain, rest = math.log(chance), cause
+        while rest:
+            member, rest = lowest(rest), rest & rest - 1
+            before = families.shrinkages[member]
+            gain += _shrunk_family(families, member, parents[member], before + power)
+            gain -= _shrunk_family(families, member, parents[member], before)
+        odds = odds * math.exp(best - gain) + 1 if gain > best else odds + math.exp(gain - best)
+        if gain > best:
+            best, likeliest = gain, power
+    while cause:
+        families.shrinkages[lowest(cause)] += likeliest
+        cause &= cause - 1
+    return best + math.log(odds)
+
+
+@step
 def _gain(families: Families, parents: np.ndarray, child: int, other: int) -> tuple[float, int]:
     """From adding the other variable to the child's context, alone or with its parents; and that context."""
     own = best = families.context[child]
@@ -165,7 +206,8 @@ def _store(families: Families, key: int, value: float) -> float:
 
 
 @step
-def _count_family(families: Families, child: int, parents: int) -> float:
+def _count_family(families: Families, child: int, parents: int, power: int) -> float:
+    """A Dirichlet's variance is in proportion to 1 / (1 + the sum of its concentrations)."""
     columns, sizes, length = families.columns, families.sizes, 0
     while parents:
         families.members[length], length = lowest(parents), length + 1
@@ -173,6 +215,6 @@ def _count_family(families: Families, child: int, parents: int) -> float:
     families.members[length] = child
     size = index_cells(columns, sizes, families.members, length + 1, families.tally)
     counts = families.counts[families.row_of[child]]
-    return -cost_with(
-        columns, sizes, -1, size, sizes[child], counts, 1, families.concentrations, families.tally
-    )
+    for place, each in enumerate(families.concentrations):
+        families.shrunk[place] = each + (each + 1 / sizes[child]) * (_SHRINKAGE**-power - 1)
+    return -cost_with(columns, sizes, -1, size, sizes[child], counts, 1, families.shrunk, families.tally)
