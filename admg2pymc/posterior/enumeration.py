@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from functools import partial
 from itertools import combinations, islice, product, starmap
 
 import numpy as np
@@ -15,16 +14,14 @@ from admg2pymc.graph.masks import (
     Part,
     topological_order,
 )
-from admg2pymc.posterior.estimates import Estimate
-from admg2pymc.posterior.evidences import SECOND, Estimator
+from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import GraphSample, collect
 from admg2pymc.posterior.target import Target
 from admg2pymc.runtime.clock import OutOfTime, overtime, tick
-from admg2pymc.runtime.tasks import run_tasks
 
 MAX_GRAPHS = 100_000
-_PARTS_PER_TASK = 10
+_ACTIVITY = "Fitting components"
 _BUDGET, _POLISH = 60 * SECOND, 2 * SECOND
 
 
@@ -61,9 +58,9 @@ def weigh_graphs(
     faults = []
     if target.estimator is not None and (parts := confounded_parts(graphs)):
         with overtime():
-            _approximate_all(confounded_parts([target.start]), target, None)
+            target.estimate_all(target.start.parts(), False, None, _ACTIVITY)
         try:
-            _approximate_all(parts, target, executor)
+            target.estimate_all(parts, False, executor, _ACTIVITY)
         except OutOfTime:
             listed = len(graphs)
             graphs = [g for g in graphs if all(part in target.estimates for part in g.parts() if part.causes)]
@@ -89,18 +86,6 @@ def probabilities_of(graphs: list[MaskGraph], target: Target) -> np.ndarray:
         log_weights += [sum(map(target.log_evidence, graph.parts())) for graph in graphs]
     weights = np.exp(log_weights - log_weights.max())
     return weights / weights.sum()
-
-
-def _approximate_all(parts: list[Part], target: Target, executor: Executor | None) -> None:
-    estimator, firsts = target.estimator, range(0, len(parts), _PARTS_PER_TASK)
-    assert estimator is not None
-    tasks = (partial(_approximate, estimator, parts[first : first + _PARTS_PER_TASK]) for first in firsts)
-    for estimates in run_tasks(tasks, executor, "Fitting components", len(firsts)):
-        target.estimates.update(estimates)
-
-
-def _approximate(estimator: Estimator, parts: list[Part]) -> dict[Part, Estimate]:
-    return {part: estimator.approximate(part) for part in parts}
 
 
 def _dags(parents: list[int], optional: list[int], pairs: list[tuple[int, int]]) -> Iterator[tuple[int, ...]]:

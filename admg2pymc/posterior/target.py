@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 
@@ -15,10 +17,11 @@ from admg2pymc.graph.masks import (
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.knowledge.statements import Constraints
 from admg2pymc.posterior.estimates import Estimate
-from admg2pymc.posterior.evidences import Estimator
+from admg2pymc.posterior.evidences import Estimator, fitting_work
 from admg2pymc.posterior.mcmc.masks import GraphPrior
 from admg2pymc.posterior.prior.causes import CausePrior
 from admg2pymc.posterior.prior.edges import edge_log_weights
+from admg2pymc.runtime.tasks import run_tasks
 
 LEAST_INFLATION = 3.0
 _LEAST_SLACK = 5.0
@@ -79,14 +82,37 @@ class Target:
 
     def estimate(self, part: Part, settled: bool) -> Estimate:
         """A confounded component's estimate, computed as far as is asked unless it has been."""
-        assert self.estimator is not None
-        estimate = self.estimates.get(part) or self.estimator.approximate(part)
-        if settled and not estimate.settled:
-            estimate = self.estimator.settle(part, estimate)
+        estimate = _advanced(self.estimator, part, self.estimates.get(part), settled)
         self.adopt(part, estimate)
         return estimate
+
+    def estimate_all(
+        self,
+        parts: Iterable[Part],
+        settled: bool,
+        executor: Executor | None,
+        activity: str,
+        budget: float = math.inf,
+    ) -> float:
+        """The same for the confounded ones of many, in their order, until the budget is spent. Returns the work."""
+        known = {part: self.estimates.get(part) for part in parts if part.causes}
+        wanted = [part for part, own in known.items() if own is None or settled > own.settled]
+        tasks = (partial(_advanced, self.estimator, part, known[part], settled) for part in wanted)
+        work = 0.0
+        for part, estimate in zip(wanted, run_tasks(tasks, executor, activity, len(wanted)), strict=True):
+            self.adopt(part, estimate)
+            work += fitting_work(estimate)
+            if work >= budget:
+                break
+        return work
 
     def adopt(self, part: Part, estimate: Estimate) -> None:
         """Keep an estimate from any chain. Those of one component differ only in being settled or not."""
         if not self.estimates.setdefault(part, estimate).settled and estimate.settled:
             self.estimates[part] = estimate
+
+
+def _advanced(estimator: Estimator | None, part: Part, known: Estimate | None, settled: bool) -> Estimate:
+    assert estimator is not None
+    estimate = known or estimator.approximate(part)
+    return estimator.settle(part, estimate) if settled and not estimate.settled else estimate

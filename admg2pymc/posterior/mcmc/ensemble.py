@@ -18,6 +18,7 @@ from admg2pymc.posterior.mcmc.chain import Chain
 from admg2pymc.posterior.mcmc.corrections import Corrections
 from admg2pymc.posterior.mcmc.masks import Graph
 from admg2pymc.posterior.mcmc.modes import ACTIVITY, CLEAR_RISE, MANY_ROWS, ModeSearch
+from admg2pymc.posterior.mcmc.neighbours import overlooked_mass
 from admg2pymc.posterior.mcmc.pacing import Allowance, Pacer
 from admg2pymc.posterior.mcmc.surrogate import no_families
 from admg2pymc.posterior.mcmc.transplants import stacked
@@ -106,6 +107,12 @@ class Ensemble:
         self._cached = None
         self._begin("Tuning")
         return self._drawn([self._sample(draws, thin, self._pacer.pace(self.allowance))], thin)
+
+    def look_around(self, sample: GraphSample, parts: list[Part], budget: float) -> float:
+        """See `overlooked_mass`. What it fits is cached from the next pilot on."""
+        mass = overlooked_mass(sample, parts, self._target, self._executor, budget)
+        self._pacer.skip()
+        return mass
 
     def survey(self, draws: int, thin: int) -> _Drawn:
         """A run that makes the probable components cached.

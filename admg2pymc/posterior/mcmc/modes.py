@@ -13,10 +13,8 @@ from functools import partial
 from admg2pymc.graph.edits import additions, link_changes
 from admg2pymc.graph.masks import MaskGraph, bits, mask_of, maximal
 from admg2pymc.knowledge.rules import Rules
-from admg2pymc.posterior.evidences import fitting_work
 from admg2pymc.posterior.target import Target
 from admg2pymc.runtime.clock import tick
-from admg2pymc.runtime.tasks import run_tasks
 
 ACTIVITY = "Searching for modes"
 NEGLIGIBLE_JUMP = -12.0
@@ -43,6 +41,12 @@ def exchanges(graph: MaskGraph, rules: Rules) -> Iterator[MaskGraph]:
                 yield from _released(graph, cause, variable, rules)
             elif neighbours & cause and not cause >> variable & 1:
                 yield _overlaid(graph, cause | 1 << variable, rules)
+
+
+def permitted(graphs: Iterable[MaskGraph], rules: Rules) -> list[MaskGraph]:
+    """The distinct ones that the rules allow, without their causes that lie inside others."""
+    tidy = dict.fromkeys(MaskGraph(parents, maximal(causes)) for parents, causes in graphs)
+    return [graph for graph in tidy if rules.permits(graph)]
 
 
 def _overlaid(graph: MaskGraph, cause: int, rules: Rules) -> MaskGraph:
@@ -108,16 +112,9 @@ class ModeSearch:
     def _ranked(self, graphs: Iterable[MaskGraph]) -> list[MaskGraph]:
         """Those that are possible and that the budget reaches, the likeliest first."""
         target, estimates = self._target, self._target.estimates
-        assert target.estimator is not None
-        tidy = dict.fromkeys(MaskGraph(parents, maximal(causes)) for parents, causes in graphs)
-        allowed = [graph for graph in tidy if target.rules.permits(graph)]
-        parts = dict.fromkeys(p for g in allowed for p in g.parts() if p.causes and p not in estimates)
-        tasks = [partial(target.estimator.approximate, part) for part in parts]
-        for part, estimate in zip(parts, run_tasks(tasks, self._executor, ACTIVITY), strict=True):
-            target.adopt(part, estimate)
-            self._budget -= fitting_work(estimate)
-            if self._budget <= 0:
-                break
+        allowed = permitted(graphs, target.rules)
+        parts = (part for graph in allowed for part in graph.parts())
+        self._budget -= target.estimate_all(parts, False, self._executor, ACTIVITY, self._budget)
         guesses = {
             graph: target.log_posterior(
                 graph, lambda p: estimates[p].likeliest if p in estimates else -math.inf

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from itertools import count
 
 from admg2pymc.errors import option
-from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.mcmc.ensemble import FEW_VARIABLES, SLICES, Ensemble, first_thinning
 from admg2pymc.posterior.mcmc.pacing import Allowance
@@ -27,6 +28,7 @@ _HASTY_DRAWS = 200
 _BUDGET, _POLISH = 3 * SECOND, 2 * SECOND  # for each stage of the first round
 _CHECK_BUDGETS = 4
 _MOST_THINNING = 8
+_OVERLOOKED = 2.0  # times the target error: the probability that a neighbour of the draws may have
 
 
 def sample_graphs(
@@ -65,7 +67,8 @@ def _rounds(
             pilot, parts, rare = chains.pilot(options.draws // _PILOT_SHARE + 6, thin)
             refined = refiner.refine(pilot, parts, rare, budget)
             error = refined.evidence_error(refined.edges()).max()
-            if max(pilot.distance_to(refined) / 4, error) < options.target_mcse:
+            overlooked = chains.look_around(pilot, parts, budget)
+            if max(pilot.distance_to(refined) / 4, error, overlooked / _OVERLOOKED) < options.target_mcse:
                 break
         # After the first round, the last sample has done a survey's work, and only the burn-in is left.
         survey = chains.survey(options.draws // (_BURN_IN_SHARE if number else _SURVEY_SHARE) + SLICES, thin)
@@ -78,6 +81,8 @@ def _rounds(
             faults.append(f"{option('max_time')} stopped the check of the evidences")
         if not levelled:
             faults.append("the search was still finding better modes")
+        if target.estimator and not (faults or options.faults(sample)):
+            faults = _overlooked(chains, sample, parts, options)
         yield sample, faults
         if not (faults or options.faults(sample)) or options.too_short:
             break
@@ -93,3 +98,12 @@ def _rounds(
             thin = min(2 * thin, _MOST_THINNING * first_thinning(size))
             search |= effort in _SEARCHING_EFFORTS
             chains.allowance = Allowance(options.draws * thin, _NEW_EVIDENCES * effort, _BUDGET * effort)
+
+
+def _overlooked(chains: Ensemble, sample: GraphSample, parts: list[Part], options: Options) -> list[str]:
+    try:
+        mass = chains.look_around(sample, parts, math.inf)
+    except OutOfTime:
+        return [f"{option('max_time')} stopped the check of the graphs next to the draws"]
+    fault = "the chains never reached a probable graph that is one step from their draws"
+    return [fault] if mass > _OVERLOOKED * options.target_mcse else []

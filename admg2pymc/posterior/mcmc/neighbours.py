@@ -1,0 +1,66 @@
+"""Fits the components one step from the probable ones, whatever the surrogate says of them.
+
+Where a cause does the work of several edges the surrogate can be tens of nats too low. No chain then tries the
+step, and nothing in their draws shows it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from concurrent.futures import Executor
+
+from admg2pymc.graph.edits import link_changes
+from admg2pymc.graph.masks import MaskGraph, Part
+from admg2pymc.posterior.mcmc.modes import exchanges, permitted
+from admg2pymc.posterior.sample import GraphSample
+from admg2pymc.posterior.target import Target
+
+_ACTIVITY = "Fitting the neighbours of probable graphs"
+_DRAWS = 200
+_PROBABLE = 0.04
+_NEGLIGIBLE = math.log(0.005)
+
+
+def overlooked_mass(
+    sample: GraphSample, held: list[Part], target: Target, executor: Executor | None, budget: float = math.inf
+) -> float:
+    """The most probability, relative to the sample's, of a neighbour with a component that it never `held`."""
+    offsets, estimates = _neighbours(sample, set(held), target), target.estimates
+    budget -= target.estimate_all(_parts(list(offsets)), False, executor, _ACTIVITY, budget)
+
+    def bound(part: Part) -> float:
+        if (estimate := estimates.get(part)) is None:
+            return -math.inf
+        return estimate.log_evidence if estimate.settled else estimate.most
+
+    def value(part: Part) -> float:
+        return estimates[part].log_evidence
+
+    hopeful = [g for g in offsets if offsets[g] + target.log_posterior(g, bound) > _NEGLIGIBLE]
+    target.estimate_all(_parts(hopeful), True, executor, _ACTIVITY, budget)
+    most = max((offsets[graph] + target.log_posterior(graph, value) for graph in hopeful), default=-math.inf)
+    return math.exp(min(most, 0))
+
+
+def _neighbours(sample: GraphSample, held: set[Part], target: Target) -> dict[MaskGraph, float]:
+    """Each with what turns its log posterior into a log probability. Those of the commonest components come first."""
+    assert sample.trace is not None
+    draws = list(map(sample.graph, sample.trace.ravel()[:: 1 + sample.trace.size // _DRAWS]))
+    heights = {graph: target.log_posterior(graph, target.log_evidence) for graph in draws}
+    hosts = {part: graph for graph in sorted(heights, key=heights.__getitem__) for part in graph.parts()}
+    offsets: dict[MaskGraph, float] = {}
+    for part, times in Counter(_parts(draws)).most_common():
+        if times < _PROBABLE * len(draws):
+            break
+        host = hosts[part]
+        for step in permitted([*link_changes(host), *exchanges(host, target.rules)], target.rules):
+            parts = step.parts()
+            if part not in parts and any(own.causes and own not in held for own in parts):
+                # A step that changes two components needs both, so the rarer one, which is later, counts.
+                offsets[step] = math.log(times / len(draws)) - heights[host]
+    return offsets
+
+
+def _parts(graphs: list[MaskGraph]) -> list[Part]:
+    return [part for graph in graphs for part in graph.parts()]
