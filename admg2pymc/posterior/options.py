@@ -45,10 +45,13 @@ class Options:
         return self.chains < 2 or self.draws < MIN_DRAWS
 
     def lengthening(self, sample: GraphSample) -> float:
-        """How many times as long the chains must be to pass, if they mix. Both variances fall as 1 / length."""
+        """How many times as long the chains should be: to meet the target error, or toward a passing R-hat.
+
+        R-hat alone never asks for much. One long stay raises it, and to drop such rounds would lose rare graphs.
+        """
         edges = sample.edges()
         error = sample.chain_error(edges).max(initial=0) / (_CHAINS_SHARE * self.target_mcse)
-        return max(error**2, (_worst_rhat(sample, edges) ** 2 - 1) / (MAX_RHAT**2 - 1))
+        return max(error**2, min((_worst_rhat(sample, edges) ** 2 - 1) / (MAX_RHAT**2 - 1), _NEAR))
 
     def is_spoiled_by_one_chain(self, sample: GraphSample) -> bool:
         """Whether the chains' error is too large, and would be near the target if one of them were like the others."""

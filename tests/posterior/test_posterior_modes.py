@@ -1,5 +1,6 @@
 """The search for modes that small steps do not reach."""
 
+import numpy as np
 import pytest
 
 import admg2pymc as ap
@@ -7,9 +8,12 @@ from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.posterior.evidences import SECOND, Estimator
-from admg2pymc.posterior.mcmc import ensemble
+from admg2pymc.posterior.mcmc import ensemble, rounds
 from admg2pymc.posterior.mcmc.modes import ModeSearch, exchanges
+from admg2pymc.posterior.mcmc.neighbours import overlooked_mass
+from admg2pymc.posterior.sample import collect
 from admg2pymc.posterior.target import Target
+from examples.benchmarks.posterior import problem
 from examples.studies.posterior_college import COLLEGE_PLANS, MODES, knowledge_of
 
 THREE, FOUR = "U [latent]; U -> {A B C}", "U [latent]; U -> {A B C D}"
@@ -19,6 +23,10 @@ def exchanged(text, **knowledge):
     graph = ap.ADMG.parse(text)
     rules = Rules.of(ap.Knowledge(**knowledge).bind(graph.nodes))
     return {other.named(graph.nodes) for other in exchanges(MaskGraph.of(graph), rules)}
+
+
+def only(graph, target):
+    return collect([graph], np.ones(1), np.zeros((2, 6), int), target)
 
 
 def test_a_member_leaves_a_cause_as_a_parent_or_a_child_and_comes_back():
@@ -61,3 +69,35 @@ def test_each_mode_of_college_plans_leads_to_the_other(origin):
     found = [graph.named(table.variables) for graph in search.modes]
     for mode in MODES:
         assert any(max(mode.confounded, key=len) in graph.confounded for graph in found)
+
+
+def test_a_probable_neighbour_that_the_draws_lack_is_found():
+    """The cause does the work of the edge B -> C, which the surrogate cannot foresee."""
+    table = tabulate(problem("8x3x1000")[0][["V00", "V03", "V04", "V05"]].set_axis(list("ABDC"), axis=1))
+    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 4, 1))
+    lean, full = (
+        MaskGraph.of(ap.ADMG.parse(f"A -> {{B C D}}; D -> C; B <-> C{e}")) for e in ("", "; B -> C")
+    )
+    target.estimate_all(full.parts(), True, None, "")
+    assert overlooked_mass(*only(full, target), target, None) == 1
+    assert target.log_posterior(lean, target.log_evidence) > target.log_posterior(full, target.log_evidence)
+
+
+def test_the_overlooked_probability_is_the_exact_odds_of_the_best_neighbour():
+    table = tabulate(ap.simulate("A -> B", 200, random_seed=1))
+    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 4, 1))
+    drawn, retyped = (MaskGraph.of(ap.ADMG.parse(text)) for text in ("A -> B", "A <-> B"))
+    sample, held = only(drawn, target)
+    mass = overlooked_mass(sample, held, target, None)
+    heights = [target.log_posterior(graph, target.log_evidence) for graph in (retyped, drawn)]
+    assert 0.01 < mass < 1
+    assert mass == pytest.approx(np.exp(heights[0] - heights[1]))
+    assert overlooked_mass(sample, retyped.parts(), target, None) == 0
+
+
+def test_draws_that_lack_a_probable_neighbour_fail_the_checks(monkeypatch):
+    monkeypatch.setattr(ensemble, "overlooked_mass", lambda *_: 0.2)
+    monkeypatch.setattr(rounds, "_MOST_EFFORT", 1)
+    data = ap.simulate("A -> B", 100, random_seed=1)
+    with pytest.warns(ap.ConvergenceWarning, match="one step from their draws"):
+        assert not ap.graph_posterior(data, method="mcmc", random_seed=1).converged
