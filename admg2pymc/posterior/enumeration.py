@@ -9,15 +9,11 @@ from itertools import combinations, islice, product, starmap
 import numpy as np
 
 from admg2pymc.errors import option
-from admg2pymc.graph.masks import (
-    MaskGraph,
-    Part,
-    topological_order,
-)
+from admg2pymc.graph.masks import MaskGraph, topological_order
 from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import GraphSample, collect
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import Target, confounded_parts
 from admg2pymc.runtime.clock import OutOfTime, overtime, tick
 
 MAX_GRAPHS = 100_000
@@ -47,10 +43,6 @@ def list_graphs(target: Target) -> list[MaskGraph] | None:
     return None if len(dags) > most else list(starmap(MaskGraph, product(dags, covering)))
 
 
-def confounded_parts(graphs: list[MaskGraph]) -> list[Part]:
-    return list(dict.fromkeys(part for graph in graphs for part in graph.parts() if part.causes))
-
-
 def weigh_graphs(
     graphs: list[MaskGraph], target: Target, target_mcse: float, executor: Executor | None
 ) -> tuple[GraphSample, list[str]]:
@@ -58,7 +50,7 @@ def weigh_graphs(
     faults = []
     if target.estimator is not None and (parts := confounded_parts(graphs)):
         with overtime():
-            target.estimate_all(target.start.parts(), False, None, _ACTIVITY)
+            target.estimate_all(confounded_parts([target.start]), False, None, _ACTIVITY)
         try:
             target.estimate_all(parts, False, executor, _ACTIVITY)
         except OutOfTime:

@@ -19,7 +19,7 @@ from admg2pymc.errors import (
 from admg2pymc.graph.admg import Names
 from admg2pymc.graph.masks import MaskGraph, names_in
 from admg2pymc.knowledge.statements import Knowledge
-from admg2pymc.posterior.enumeration import MAX_GRAPHS, confounded_parts, list_graphs, weigh_graphs
+from admg2pymc.posterior.enumeration import MAX_GRAPHS, list_graphs, weigh_graphs
 from admg2pymc.posterior.evidences import MAX_JOINT_STATES, Estimator
 from admg2pymc.posterior.mcmc.ensemble import FEW_VARIABLES
 from admg2pymc.posterior.mcmc.modes import MANY_ROWS
@@ -27,7 +27,7 @@ from admg2pymc.posterior.mcmc.rounds import sample_graphs
 from admg2pymc.posterior.mcmc.starts import find_starts
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import GraphSample
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import Target, confounded_parts
 from admg2pymc.priors import LatentClass, check_members
 from admg2pymc.runtime.clock import seconds_left
 from admg2pymc.runtime.tasks import check_executor, own_threads

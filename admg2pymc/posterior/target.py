@@ -27,6 +27,10 @@ LEAST_INFLATION = 3.0
 _LEAST_SLACK = 5.0
 
 
+def confounded_parts(graphs: Iterable[MaskGraph]) -> list[Part]:
+    return list(dict.fromkeys(part for graph in graphs for part in graph.parts() if part.causes))
+
+
 class Target:
     """The prior, times the evidence if there is an estimator."""
 
@@ -88,15 +92,15 @@ class Target:
 
     def estimate_all(
         self,
-        parts: Iterable[Part],
+        parts: list[Part],
         settled: bool,
         executor: Executor | None,
         activity: str,
         budget: float = math.inf,
     ) -> float:
-        """The same for the confounded ones of many, in their order, until the budget is spent. Returns the work."""
-        known = {part: self.estimates.get(part) for part in parts if part.causes}
-        wanted = [part for part, own in known.items() if own is None or settled > own.settled]
+        """The same for many, in their order, until the budget is spent. Returns the work."""
+        known = {part: self.estimates.get(part) for part in parts}
+        wanted = [part for part, own in known.items() if own is None or (settled and not own.settled)]
         tasks = (partial(_advanced, self.estimator, part, known[part], settled) for part in wanted)
         work = 0.0
         for part, estimate in zip(wanted, run_tasks(tasks, executor, activity, len(wanted)), strict=True):

@@ -12,7 +12,7 @@ from admg2pymc.posterior import enumeration
 from admg2pymc.posterior.estimates import Estimate, Term
 from admg2pymc.posterior.evidences import Estimator
 from admg2pymc.posterior.sample import collect
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import Target, confounded_parts
 from examples import harness, published
 from tests.oracles import posterior_exact
 
@@ -73,7 +73,7 @@ def by_laplace_alone(data, knowledge):
     table = tabulate(data, None, "count", "raise")
     target = Target(knowledge.bind(table.variables), Estimator(table, ap.LatentClass(), 4, 0))
     graphs = enumeration.list_graphs(target)
-    for part in enumeration.confounded_parts(graphs):
+    for part in confounded_parts(graphs):
         fit = target.estimator.approximate(part)
         terms = [Term.of(term.states, term.laplace) for term in fit.terms]
         target.estimates[part] = Estimate.of(terms, fit.choices, settled=False)

@@ -12,7 +12,7 @@ from admg2pymc.posterior.mcmc import ensemble, rounds
 from admg2pymc.posterior.mcmc.modes import ModeSearch, exchanges
 from admg2pymc.posterior.mcmc.neighbours import overlooked_mass
 from admg2pymc.posterior.sample import collect
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import Target, confounded_parts
 from examples.benchmarks.posterior import problem
 from examples.studies.posterior_college import COLLEGE_PLANS, MODES, knowledge_of
 
@@ -78,7 +78,7 @@ def test_a_probable_neighbour_that_the_draws_lack_is_found():
     lean, full = (
         MaskGraph.of(ap.ADMG.parse(f"A -> {{B C D}}; D -> C; B <-> C{e}")) for e in ("", "; B -> C")
     )
-    target.estimate_all(full.parts(), True, None, "")
+    target.estimate_all(confounded_parts([full]), True, None, "")
     assert overlooked_mass(*only(full, target), target, None) == 1
     assert target.log_posterior(lean, target.log_evidence) > target.log_posterior(full, target.log_evidence)
 

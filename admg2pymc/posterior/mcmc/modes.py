@@ -13,7 +13,7 @@ from functools import partial
 from admg2pymc.graph.edits import additions, link_changes
 from admg2pymc.graph.masks import MaskGraph, bits, mask_of, maximal
 from admg2pymc.knowledge.rules import Rules
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import Target, confounded_parts
 from admg2pymc.runtime.clock import tick
 
 ACTIVITY = "Searching for modes"
@@ -113,7 +113,7 @@ class ModeSearch:
         """Those that are possible and that the budget reaches, the likeliest first."""
         target, estimates = self._target, self._target.estimates
         allowed = permitted(graphs, target.rules)
-        parts = (part for graph in allowed for part in graph.parts())
+        parts = confounded_parts(allowed)
         self._budget -= target.estimate_all(parts, False, self._executor, ACTIVITY, self._budget)
         guesses = {
             graph: target.log_posterior(

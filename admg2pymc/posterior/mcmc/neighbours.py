@@ -14,7 +14,7 @@ from admg2pymc.graph.edits import link_changes
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.mcmc.modes import exchanges, permitted
 from admg2pymc.posterior.sample import GraphSample
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import Target, confounded_parts
 
 _ACTIVITY = "Fitting the neighbours of probable graphs"
 _DRAWS = 200
@@ -27,19 +27,18 @@ def overlooked_mass(
 ) -> float:
     """The most probability, relative to the sample's, of a neighbour with a component that it never `held`."""
     offsets, estimates = _neighbours(sample, set(held), target), target.estimates
-    budget -= target.estimate_all(_parts(list(offsets)), False, executor, _ACTIVITY, budget)
+    budget -= target.estimate_all(confounded_parts(offsets), False, executor, _ACTIVITY, budget)
 
     def bound(part: Part) -> float:
         if (estimate := estimates.get(part)) is None:
             return -math.inf
         return estimate.log_evidence if estimate.settled else estimate.most
 
-    def value(part: Part) -> float:
-        return estimates[part].log_evidence
-
     hopeful = [g for g in offsets if offsets[g] + target.log_posterior(g, bound) > _NEGLIGIBLE]
-    target.estimate_all(_parts(hopeful), True, executor, _ACTIVITY, budget)
-    most = max((offsets[graph] + target.log_posterior(graph, value) for graph in hopeful), default=-math.inf)
+    target.estimate_all(confounded_parts(hopeful), True, executor, _ACTIVITY, budget)
+    most = max(
+        (offsets[g] + target.log_posterior(g, target.log_evidence) for g in hopeful), default=-math.inf
+    )
     return math.exp(min(most, 0))
 
 
@@ -50,7 +49,7 @@ def _neighbours(sample: GraphSample, held: set[Part], target: Target) -> dict[Ma
     heights = {graph: target.log_posterior(graph, target.log_evidence) for graph in draws}
     hosts = {part: graph for graph in sorted(heights, key=heights.__getitem__) for part in graph.parts()}
     offsets: dict[MaskGraph, float] = {}
-    for part, times in Counter(_parts(draws)).most_common():
+    for part, times in Counter(part for graph in draws for part in graph.parts()).most_common():
         if times < _PROBABLE * len(draws):
             break
         host = hosts[part]
@@ -60,7 +59,3 @@ def _neighbours(sample: GraphSample, held: set[Part], target: Target) -> dict[Ma
                 # A step that changes two components needs both, so the rarer one, which is later, counts.
                 offsets[step] = math.log(times / len(draws)) - heights[host]
     return offsets
-
-
-def _parts(graphs: list[MaskGraph]) -> list[Part]:
-    return [part for graph in graphs for part in graph.parts()]
