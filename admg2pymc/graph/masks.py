@@ -74,6 +74,11 @@ class Part(NamedTuple):
             self.causes,
         )
 
+    def atoms(self) -> list[Part]:
+        """Each cause alone, with its members' parents."""
+        parents = dict(zip(bits(self.members), self.parents, strict=True))
+        return [Part(cause, tuple(parents[v] for v in positions(cause)), (cause,)) for cause in self.causes]
+
     def named(self, nodes: Names) -> Component:
         parents = tuple(names_in(own, nodes) for own in self.parents)
         causes = tuple(sorted(names_in(cause, nodes) for cause in self.causes))

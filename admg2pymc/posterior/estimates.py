@@ -11,6 +11,7 @@ from admg2pymc.inference.evidence.quick import Approximation
 _POOLED_WEIGHT = 2  # what the scatter of other terms' runs counts for, in runs
 _DIMINISHING = 0.7  # nats for each cause: how much less a further state gains than the last
 UNFORESEEN = 1.5  # about the most that it gains where Laplace's method sees no gain
+_CARRIED = 0.25  # and the share of the last gain that it may have besides
 _NOISE = 2.0  # nats allowed for the errors of the terms that another is inferred from
 _MARGIN = 4.0  # nats by which a poor mode is allowed to lower a component's upper bound
 
@@ -56,18 +57,18 @@ class Term(NamedTuple):
     def following(self, earlier: Sequence[Term]) -> Term:
         """A term that has had no run, judged by those with fewer states.
 
-        Laplace's method falls further short with every state that the data does not need, so its bounds are
-        wide. But the log evidence is about concave in the states, and gains little where that method sees no gain.
+        Laplace's method falls further short with every state that the data does not need, by up to ten nats. But
+        the log evidence is about concave in the states, and gains little where that method sees no gain.
         """
         last, causes = earlier[-1], len(self.states)
         rise = last.log_evidence - earlier[-2].log_evidence if len(earlier) > 1 else math.inf
         foreseen = max(self.laplace.log_evidence - last.laplace.log_evidence, 0)
-        ceiling = last.log_evidence + min(rise, foreseen + UNFORESEEN)
+        carried = _CARRIED * max(rise, 0) if len(earlier) > 1 else 0
+        ceiling = last.log_evidence + min(rise, foreseen + UNFORESEEN + carried)
         guess = last.log_evidence + min(rise, 0) - _DIMINISHING * causes
-        bound = self.laplace.most + max(last.log_evidence + _NOISE - last.laplace.most, 0)
-        value = max(self.laplace.log_evidence, min(guess, bound - _NOISE))
-        most = min(bound, max(ceiling, value + 1) + _NOISE)
-        promise = min(most, max(value, ceiling - _DIMINISHING * causes))
+        value = max(self.laplace.log_evidence, guess)
+        most = max(ceiling, value + 1) + _NOISE
+        promise = max(value, ceiling - _DIMINISHING * causes)
         return self._replace(log_evidence=value, most=most, promise=promise)
 
     def variance(self, inflation: float) -> float:

@@ -6,6 +6,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
+from operator import contains, getitem
+
+from scipy.special import softmax
 
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import describe
@@ -24,12 +27,14 @@ from admg2pymc.runtime.seeds import stream
 MAX_JOINT_STATES = 256
 # Work is counted in multiplications, and not timed, so that a seed always gives the same result.
 SECOND = 9e7
-MAX_RUN, OVERHEAD = 4 * SECOND, SECOND / 2000
+MAX_RUN, OVERHEAD = 4 * SECOND, SECOND / 1000
 # What settling may spend: on a component's first run, on a later one, and unasked on all its runs.
 _FIRST_RUN, _QUICK_RUN, _TRIFLE = SECOND / 8, SECOND / 30, SECOND / 200
 _NEGLIGIBLE = 15.0  # once more states cost this many nats, still more are not tried
 _FALLING = 2.0  # and once they cost this many, still more are judged without a fit
 _MINOR = 2.0  # a term whose promise is this far below another's value can wait for its first run
+_FLATTENING = 0.7  # so that a glimpse also tries the states that the atoms underrate
+_LONGEST_GLIMPSE = 8
 
 
 def fitting_work(estimate: Estimate) -> float:
@@ -37,6 +42,12 @@ def fitting_work(estimate: Estimate) -> float:
     fitted = [term for term in estimate.terms if math.isfinite(term.laplace.least)]
     runs = sum(OVERHEAD + term.laplace.work for term in estimate.terms if term.runs)
     return runs + sum(OVERHEAD + term.laplace.work / 2 for term in fitted)
+
+
+def is_quickly_annealed(estimate: Estimate) -> bool:
+    """Whether most of an evidence rests on short runs, so that `glimpse` can stand beside it."""
+    quick = [term for term in estimate.terms if term.annealed and term.laplace.work <= _FIRST_RUN]
+    return estimate.settled and sum(map(estimate.share, quick)) > 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +93,10 @@ class Estimator:
                 fit = _extrapolated(*fits[-2:])
             else:
                 fit = at(states).approximate(rng)
-            if not fits:  # where the causes are nearly idle, the mass lies far from the mode
-                fit = fit._replace(most=max(fit.most, idle))
-            elif fit.log_evidence < fits[-1].log_evidence:
+            if fits and fit.log_evidence < fits[-1].log_evidence:
                 fit = fit._replace(most=min(fit.most, fits[-1].most + UNFORESEEN))
+            # Where the causes are nearly idle, the mass lies far from the mode.
+            fit = fit._replace(most=max(fit.most, idle))
             fits.append(fit)
             # A fit can miss its mode, so one poor term does not end the list.
             if max(f.most for f in fits[-2:]) < max(f.log_evidence for f in fits) - _NEGLIGIBLE:
@@ -98,8 +109,9 @@ class Estimator:
         """Anneal once each term that is quick and might count. Laplace's errors would not average out."""
         for place in range(len(estimate.terms)):
             terms, term = estimate.terms, estimate.terms[place]
-            affordable = _QUICK_RUN if any(other.annealed for other in terms) else _FIRST_RUN
-            if term.laplace.work <= affordable and term.promise > max(t.log_evidence for t in terms) - _MINOR:
+            lead = term.promise - max(other.log_evidence for other in terms)
+            needed = lead > _MINOR or not any(other.annealed for other in terms)
+            if term.laplace.work <= (_FIRST_RUN if needed else _QUICK_RUN) and lead > -_MINOR:
                 estimate = estimate.with_run(place, self.anneal(part, term, 1))
         return estimate._replace(settled=True)
 
@@ -107,6 +119,28 @@ class Estimator:
         """A term's next run."""
         rng = stream(self.seed, "anneal", part, term.states, len(term.runs))
         return Run(length, *_prepared(self, part)[1](term.states).anneal(length, rng))
+
+    def glimpse(self, part: Part, atoms: list[Estimate], seed: int, inflation: float) -> float:
+        """The log of an unbiased estimate from one run, at states drawn by what they give the component's atoms."""
+        by_states, choices = (
+            [{t.states[0]: t for t in atom.terms} for atom in atoms],
+            self.state_choices(part),
+        )
+        terms = {
+            states: list(map(getitem, by_states, states))
+            for states in choices
+            if all(map(contains, by_states, states))
+        }
+        if not terms:
+            return -math.inf
+        chances = softmax([_FLATTENING * sum(term.log_evidence for term in own) for own in terms.values()])
+        rng, (plan, at) = stream(seed, "glimpse"), _prepared(self, part)
+        place = rng.choice(len(terms), p=chances)
+        states, own = list(terms.items())[place]
+        # A run with a variance of over a nat would mostly fall short, and seldom make up for it.
+        length = min(max(1, round(inflation * sum(term.least_variance for term in own))), _LONGEST_GLIMPSE)
+        share = chances[place] * len(choices) * self._other_concentrations(plan, self._without_causes(part))
+        return at(states).anneal(length, rng)[0] - math.log(share)
 
     def _without_causes(self, part: Part) -> float:
         return sum(map(self.family, positions(part.members), part.parents))

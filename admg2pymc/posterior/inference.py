@@ -74,11 +74,7 @@ def infer(
     # On a smaller table the time goes to Python, which threads cannot share.
     with own_threads(executor, table is not None and len(table.counts) > _CELLS_FOR_THREADS) as workers:
         if graphs is None:
-            starts = [] if table is None else find_starts(table, knowledge, prior, options.random_seed)
-            # The search may have more states, and so more causes, than a component is allowed here.
-            starts = [
-                start for start in starts if estimator and all(map(estimator.state_choices, start.parts()))
-            ]
+            starts = [] if estimator is None else find_starts(estimator, knowledge)
             sample, faults = sample_graphs(target, options, starts, workers)
         else:
             sample, faults = weigh_graphs(graphs, target, options.target_mcse, workers)

@@ -28,7 +28,7 @@ _FIRST_RUN, _ANOTHER_RUN, _FAULT = 0.02, 0.5, 4.0
 _WORTH = SECOND / 20  # the work that a unit of that mass pays for, in a first run
 # In the same units: the error that evidences may leave in an edge, and what is better if it comes cheap.
 _AIM, _POLISHED = 0.6, 0.2
-_SHIFT = 4.0  # in the same units: how far further annealing may move an edge of a finished sample
+SHIFT = 4.0  # in the same units: how far further annealing may move an edge of a finished sample
 
 Job = tuple[Part, int, int]  # a component, which of its terms, and the length of the run
 
@@ -47,9 +47,10 @@ class Refiner:
         rare: Mapping[Part, float],
         budget: float,
         polish: float = 0,
+        rough: bool = False,
     ) -> GraphSample:
-        """The sample, reweighted after annealing first what might be far off and then what is imprecise."""
-        for aim, work in ((_AIM, budget), (_POLISHED, polish)):
+        """The sample, reweighted after annealing what might be far off and then, unless `rough`, what is imprecise."""
+        for aim, work in ((math.inf if rough else _AIM, budget), (_POLISHED, polish)):
             sample, rare = self._anneal(sample, parts, rare, aim, work)
         return sample
 
@@ -61,7 +62,7 @@ class Refiner:
         shift = sample.distance_to(revised)
         gain = math.fsum(now[part] for part in now.keys() - set(parts) if now[part] > self._mcse / 5)
         faults = self.faults(revised, parts, now)
-        if max(shift / _SHIFT, gain) > self._mcse:
+        if max(shift / SHIFT, gain) > self._mcse:
             faults = [f"better evidences move an edge by about {min(max(shift, gain), 1):.2f}"]
         # The components that were met stand in for those that a bound wrongly kept out.
         excesses, masses = self._target.excesses(), sample.component_masses()

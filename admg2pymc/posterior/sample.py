@@ -94,11 +94,7 @@ class GraphSample:
         assert self.trace is not None
         visits = np.bincount(self.trace.ravel(), minlength=len(self.probabilities))
         weights = self.probabilities / np.maximum(visits, 1)
-        points = (np.arange(draws) + 0.5) / draws
-        totals = weights[self.trace].cumsum(axis=1)
-        trace = np.array(
-            [c[own.searchsorted(points * own[-1])] for c, own in zip(self.trace, totals, strict=True)]
-        )
+        trace = np.take_along_axis(self.trace, systematic(weights[self.trace], draws), axis=1)
         return replace(
             self, trace=trace, probabilities=np.bincount(trace.ravel(), minlength=len(weights)) / trace.size
         )
@@ -123,11 +119,13 @@ def collect(
     trace: np.ndarray | None,
     target: Target,
 ) -> tuple[GraphSample, list[Part]]:
-    """The sample, and the components that it numbers."""
+    """The sample, and the components that it numbers: those that have been fitted."""
     estimates = target.estimates
     numbers: dict[Part, int] = {}
     components = [
-        [numbers.setdefault(part, len(numbers)) for part in graph.parts() if part.causes] if estimates else []
+        [numbers.setdefault(part, len(numbers)) for part in graph.parts() if part in estimates]
+        if estimates
+        else []
         for graph in graphs
     ]
     sample = GraphSample(
@@ -140,6 +138,12 @@ def collect(
         laplace_shares=np.array([estimates[part].laplace_share for part in numbers]),
     )
     return sample, list(numbers)
+
+
+def systematic(weights: np.ndarray, draws: int) -> np.ndarray:
+    """For each row, so many of its places in their order, each about as often as its weight says."""
+    points = (np.arange(draws) + 0.5) / draws
+    return np.array([totals.searchsorted(points * totals[-1]) for totals in weights.cumsum(axis=1)])
 
 
 def _padded(rows: Sequence[Sequence[int]], padding: int) -> np.ndarray:

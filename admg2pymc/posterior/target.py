@@ -49,10 +49,17 @@ class Target:
         """The graph of what is required, and no more."""
         return MaskGraph(self.rules.required, self.rules.required_pairs)
 
+    def upper_bound(self, estimate: Estimate) -> float:
+        """On which a move is rejected before its evidence is settled."""
+        return estimate.most + self.slack
+
+    def optimistic(self, estimate: Estimate) -> float:
+        return estimate.log_evidence if estimate.settled else self.upper_bound(estimate)
+
     def excesses(self) -> dict[Part, float]:
         """By how much, beyond two errors, annealed evidences exceed the upper bounds that chains reject on."""
         over = {
-            part: e.log_evidence - 2 * e.error(self.inflation) - e.most - self.slack
+            part: e.log_evidence - 2 * e.error(self.inflation) - self.upper_bound(e)
             for part, e in self.estimates.items()
             if e.log_evidence > e.most
         }

@@ -192,6 +192,9 @@ def as_families(self, part):
 @pytest.mark.slow
 def test_the_final_sample_does_not_adapt(monkeypatch):
     monkeypatch.setattr(evidences.Estimator, "approximate", as_families)
+    monkeypatch.setattr(
+        evidences.Estimator, "glimpse", lambda self, part, *_, **__: as_families(self, part).log_evidence
+    )
     data = ap.simulate(ap.ADMG(nodes=list("ABCDEFGH")), 200, random_seed=1)
     exact = -np.expm1(
         -sum(rate for s, rate in posterior_exact.cause_rates(list(data)).items() if s[:2] == ("A", "B"))

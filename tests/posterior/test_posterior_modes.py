@@ -8,7 +8,7 @@ from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.posterior.evidences import SECOND, Estimator
-from admg2pymc.posterior.mcmc import ensemble, rounds
+from admg2pymc.posterior.mcmc import rounds, search, starts
 from admg2pymc.posterior.mcmc.modes import ModeSearch, exchanges
 from admg2pymc.posterior.mcmc.neighbours import overlooked_mass
 from admg2pymc.posterior.sample import collect
@@ -41,7 +41,7 @@ def test_a_member_that_leaves_keeps_to_the_knowledge_and_makes_no_cycle():
 
 
 def test_a_search_that_never_levels_off_fails_the_checks(monkeypatch):
-    monkeypatch.setattr(ensemble, "CLEAR_RISE", -1.0)
+    monkeypatch.setattr(search, "CLEAR_RISE", -1.0)
     data = ap.simulate("A -> B", 3000, random_seed=1)
     with pytest.warns(ap.ConvergenceWarning, match="still finding better modes"):
         assert not ap.graph_posterior(data, method="mcmc", draws=20, tune=10, random_seed=1).converged
@@ -64,9 +64,9 @@ def test_each_mode_of_college_plans_leads_to_the_other(origin):
     table = tabulate(COLLEGE_PLANS, None, "count")
     constraints = knowledge_of(table.variables).bind(table.variables)
     target = Target(constraints, Estimator(table, ap.LatentClass(), 4, 2))
-    search = ModeSearch(target, None)
-    search.explore([MaskGraph.of(origin)], 10 * SECOND)
-    found = [graph.named(table.variables) for graph in search.modes]
+    climber = ModeSearch(target, None)
+    climber.explore([MaskGraph.of(origin)], 10 * SECOND)
+    found = [graph.named(table.variables) for graph in climber.modes]
     for mode in MODES:
         assert any(max(mode.confounded, key=len) in graph.confounded for graph in found)
 
@@ -96,8 +96,30 @@ def test_the_overlooked_probability_is_the_exact_odds_of_the_best_neighbour():
 
 
 def test_draws_that_lack_a_probable_neighbour_fail_the_checks(monkeypatch):
-    monkeypatch.setattr(ensemble, "overlooked_mass", lambda *_: 0.2)
+    monkeypatch.setattr(rounds, "overlooked_mass", lambda *_: 0.2)
     monkeypatch.setattr(rounds, "_MOST_EFFORT", 1)
     data = ap.simulate("A -> B", 100, random_seed=1)
     with pytest.warns(ap.ConvergenceWarning, match="one step from their draws"):
         assert not ap.graph_posterior(data, method="mcmc", random_seed=1).converged
+
+
+def test_a_neighbour_is_judged_by_the_bound_that_the_chains_use():
+    table = tabulate(ap.simulate("A -> B", 200, random_seed=1))
+    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 4, 1))
+    drawn, retyped = (MaskGraph.of(ap.ADMG.parse(text)) for text in ("A -> B", "A <-> B"))
+    mass, (part,) = overlooked_mass(*only(drawn, target), target, None), retyped.parts()
+    for target.slack, expected in ((0.0, 0.0), (40.0, mass)):
+        known = target.estimates[part]
+        target.estimates[part] = known._replace(settled=False, most=known.log_evidence - 30)
+        assert overlooked_mass(*only(drawn, target), target, None) == pytest.approx(expected, rel=0.5)
+
+
+def test_the_chains_start_from_the_best_graph_under_their_own_prior_and_under_the_searchs(monkeypatch):
+    def noted(table, *, prior, **options):
+        priors.append(prior)
+        return ap.discover(table, prior=prior, **options)
+
+    priors, table = [], tabulate(ap.simulate("A -> B -> C -> D", 100, random_seed=1))
+    monkeypatch.setattr(starts, "discover", noted)
+    assert starts.find_starts(Estimator(table, ap.LatentClass(), 3, 1), ap.Knowledge())
+    assert priors == [ap.LatentClass(max_states=3, table_concentration=0.5), ap.LatentClass()]

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from admg2pymc.graph.masks import MaskGraph, Part, maximal
+from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.estimates import Estimate
-from admg2pymc.posterior.mcmc.kernel import Pace
+from admg2pymc.posterior.mcmc.importance import Draw
 from admg2pymc.posterior.mcmc.masks import Graph
 from admg2pymc.posterior.mcmc.modes import NEGLIGIBLE_JUMP, overlays
+from admg2pymc.posterior.mcmc.screening import Nominees, Pace
 from admg2pymc.posterior.mcmc.transplants import local_proposals, stacked, with_transplants
-from admg2pymc.posterior.mcmc.walker import Catalogue, Walker, graph_of, key_of
+from admg2pymc.posterior.mcmc.walker import Catalogue, Walker, graph_of, votes_of
 from admg2pymc.posterior.target import Target
 from admg2pymc.runtime.clock import OutOfTime, tick, watching
 
@@ -22,8 +23,10 @@ _COOLING_STAGES = 20
 _HOT_N = 10  # cooling starts as if there were this many observations
 _SEEN_PER_WALK = 60
 _RECENT = 300
-# A sample tries improbable moves more often than the surrogate advises, or it would stick where that is too low.
-_SEARCH_GREED, _SAMPLING_GREED = 2.0, 0.8
+# A sample tries improbable moves more often than their guess advises, or it would stick where that is too low.
+# The second power of each pair is for a new atom, whose guess is the least to be believed.
+_SEARCH_GREED, _SAMPLING_GREED = (2.0, 2.0), (0.8, 0.3)
+_NOMINEE_SLOTS = 1 << 15
 
 
 class Chain:
@@ -31,7 +34,8 @@ class Chain:
         prior, size = target.prior_arrays(), len(target.nodes)
         # The prior expects fewer causes than a quarter of the variables, besides the pairs that it favours.
         self._walker = Walker(prior, size + 12 + int((prior.pair_odds > -1).sum()) // 2, seed)
-        self._walker.place(target.rules.required, target.causes.required)
+        self._required = target.causes.required
+        self.place(target.start)
         self._seen = [self._here()]
         self._local = self._proposals = self._anywhere = local_proposals(self._here())
 
@@ -58,7 +62,7 @@ class Chain:
 
     def restart(self, steps: int, causes: bool) -> None:
         """Cool a new graph from the prior to the posterior, using only the components met so far."""
-        self._place(self._target.start)
+        self.place(self._target.start)
         n = self._target.estimator.table.n if self._target.estimator else 1
         for beta in np.geomspace(min(1, _HOT_N / n), 1, _COOLING_STAGES).tolist():
             pace = Pace(beta, causes, 0.0)
@@ -68,7 +72,7 @@ class Chain:
 
     def wander(self, steps: int, beta: float, trial_rate: float) -> None:
         """Take small steps with the evidence raised to `beta`, remembering some of the graphs."""
-        pace, thin = Pace(beta, True, trial_rate, _SEARCH_GREED), steps // _SEEN_PER_WALK + 1
+        pace, thin = Pace(beta, True, trial_rate, *_SEARCH_GREED), steps // _SEEN_PER_WALK + 1
         self._seen.append(self._walker.run(self._local, pace, _SEEN_PER_WALK, thin, self._oracle, True))
 
     def kick(self, variable: int, steps: int, trial_rate: float) -> None:
@@ -88,10 +92,10 @@ class Chain:
     def explore(self, graph: MaskGraph, steps: int, trial_rate: float) -> None:
         """Wander from a graph however poor it is, and stay if that ends higher."""
         start = self.state
-        self._place(graph)
+        self.place(graph)
         self.wander(steps, 1.0, trial_rate)
         if self._height(self.state, settled=True) < self._height(start, settled=True):
-            self._place(start)
+            self.place(start)
 
     def adapt(self, seen_by_all: Graph) -> None:
         """Fit the proposals to what the chains have seen, and fix them."""
@@ -103,11 +107,24 @@ class Chain:
     def seen(self) -> list[Graph]:
         return [*self._seen, self._here()]
 
-    def sample(self, draws: int, thin: int, trial_rate: float, learning: bool) -> Graph:
-        """Draws under fixed proposals."""
-        pace = Pace(1.0, True, trial_rate, _SAMPLING_GREED)
-        self._seen.append(self._walker.run(self._proposals, pace, draws, thin, self._oracle, learning))
-        return self._seen[-1]
+    def sample(self, draws: int, thin: int, trial_rate: float, learning: bool) -> list[Draw]:
+        """Draws under fixed proposals. At a rate of 0 they need no further evidence."""
+        pace = Pace(1.0, True, trial_rate, *_SAMPLING_GREED, trusting=trial_rate > 0)
+        return self._draw(pace, draws, thin, learning, None)
+
+    def scout(self, draws: int, thin: int) -> tuple[list[Draw], dict[Part, float]]:
+        """Draws among the components met so far and those that add up, and the votes for others a step beyond."""
+        pace = Pace(1.0, True, 0.0, *_SAMPLING_GREED, trusting=True)
+        nominees = Nominees.of(self._walker.graph, _NOMINEE_SLOTS)
+        return self._draw(pace, draws, thin, True, nominees), votes_of(nominees)
+
+    def _draw(
+        self, pace: Pace, draws: int, thin: int, learning: bool, nominees: Nominees | None
+    ) -> list[Draw]:
+        self._seen.append(
+            self._walker.run(self._proposals, pace, draws, thin, self._oracle, learning, nominees)
+        )
+        return self._walker.draws(self._seen[-1], pace.trusting)
 
     def _oracle(self, graph: Graph, members: int, settled: bool) -> float:
         parts = graph_of(graph.parents.tolist(), graph.causes.tolist()).parts()
@@ -119,18 +136,14 @@ class Chain:
         estimate = self._target.estimate(part, settled)
         if settled or part not in self._found:
             self._found[part] = estimate
-        return estimate.log_evidence if settled else estimate.most + self._target.slack
+        return estimate.log_evidence if settled else self._target.upper_bound(estimate)
 
     def _height(self, state: MaskGraph, settled: bool) -> float:
         """The log posterior, or an upper bound."""
         return self._target.log_posterior(state, lambda part: self._log_evidence(part, settled))
 
-    def _place(self, state: MaskGraph) -> None:
-        parents, causes = state
-        for part in MaskGraph(parents, maximal(causes)).parts() if self._target.estimator else ():
-            if part.causes:
-                self._walker.enter(key_of(part), True, self._log_evidence(part, settled=True), cached=True)
-        self._walker.place(parents, list({*causes, *self._target.causes.required}))
+    def place(self, state: MaskGraph) -> None:
+        self._walker.place(state.parents, list({*state.causes, *self._required}))
 
     def _here(self) -> Graph:
         return Graph(*(row[None].copy() for row in self._walker.graph))

@@ -1,6 +1,6 @@
-"""Learns by how much the surrogate misses, from the evidences that have been computed.
+"""What the chains' guesses draw on: the evidences that have been computed, and by how much the surrogate misses.
 
-The miss is taken as a sum over a component's features, and fitted by robust ridge regression. The fit changes
+An atom's miss is taken as a sum over its features, and fitted by robust ridge regression. A guess changes
 how often a move is tried, and not what is sampled.
 """
 
@@ -15,7 +15,7 @@ from scipy.sparse.linalg import lsqr
 from admg2pymc.graph.masks import Part
 from admg2pymc.posterior.estimates import Estimate
 
-_GROWTH = 1.1  # of the library, between fits
+_GROWTH = 1.1  # of the atoms, between fits
 _USUAL_MISS = 2.0  # nats, beyond which a residual counts for less (Huber 1964)
 _REWEIGHTINGS = 3
 _RIDGE = 0.7
@@ -25,13 +25,15 @@ class Corrections:
     """`keys` are features, and `weights` what each adds to the surrogate."""
 
     def __init__(self, describe: Callable[[Part], tuple[float, np.ndarray]]) -> None:
-        """`describe` gives a component's uncorrected surrogate and its features."""
+        """`describe` gives an atom's uncorrected surrogate and its features."""
         self._describe = describe
         self._described: dict[Part, tuple[float, np.ndarray]] = {}
         self.keys, self.weights = np.zeros(0, np.int64), np.zeros(0)
 
     def update(self, estimates: Mapping[Part, Estimate]) -> None:
-        parts = sorted(part for part, estimate in estimates.items() if estimate.terms)
+        parts = sorted(
+            part for part, estimate in estimates.items() if len(part.causes) == 1 and estimate.terms
+        )
         if len(parts) <= _GROWTH * len(self._described):
             return
         self._described |= {part: self._describe(part) for part in parts if part not in self._described}

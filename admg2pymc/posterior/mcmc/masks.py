@@ -60,6 +60,16 @@ def cause_key(cause: int) -> int:
 
 
 @inlined
+def copy_graph(source: Graph, target: Graph) -> None:
+    for variable in range(len(source.parents)):
+        target.parents[variable] = source.parents[variable]
+    place = 0
+    while source.causes[place] or target.causes[place]:
+        target.causes[place] = source.causes[place]
+        place += 1
+
+
+@inlined
 def count_causes(causes: np.ndarray) -> int:
     count = 0
     while causes[count]:
@@ -95,7 +105,10 @@ def toggle_cause(causes: np.ndarray, cause: int) -> bool:
 
 
 @inlined
-def is_outermost(causes: np.ndarray, place: int) -> bool:
+def is_within(causes: np.ndarray, place: int, members: int) -> bool:
+    """Whether a cause has no others than these members, and lies inside no other cause."""
+    if causes[place] & ~members:
+        return False
     inside = False
     for larger in range(place):
         inside |= causes[larger] & causes[place] == causes[place]
@@ -116,13 +129,13 @@ def component_of(causes: np.ndarray, variable: int) -> int:
 
 @step
 def key_of(graph: Graph, members: int, inner_causes: bool) -> int:
-    """Of the parents and causes of one component, or of several."""
+    """Of the parents and causes of a component or an atom; with `inner_causes`, of any block."""
     key, rest = 0, members
     while rest:
         key += family_key(lowest(rest), graph.parents[lowest(rest)])
         rest &= rest - 1
     for place in range(count_causes(graph.causes)):
-        if graph.causes[place] & members and (inner_causes or is_outermost(graph.causes, place)):
+        if graph.causes[place] & members != 0 if inner_causes else is_within(graph.causes, place, members):
             key += cause_key(graph.causes[place])
     return key
 

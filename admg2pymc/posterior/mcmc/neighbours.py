@@ -16,6 +16,7 @@ from admg2pymc.posterior.mcmc.modes import exchanges, permitted
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import Target, confounded_parts
 
+OVERLOOKED = 2.0  # times the target error: the probability that the draws may be shown to lack
 _ACTIVITY = "Fitting the neighbours of probable graphs"
 _DRAWS = 200
 _PROBABLE = 0.04
@@ -30,9 +31,7 @@ def overlooked_mass(
     budget -= target.estimate_all(confounded_parts(offsets), False, executor, _ACTIVITY, budget)
 
     def bound(part: Part) -> float:
-        if (estimate := estimates.get(part)) is None:
-            return -math.inf
-        return estimate.log_evidence if estimate.settled else estimate.most
+        return target.optimistic(estimates[part]) if part in estimates else -math.inf
 
     hopeful = [g for g in offsets if offsets[g] + target.log_posterior(g, bound) > _NEGLIGIBLE]
     target.estimate_all(confounded_parts(hopeful), True, executor, _ACTIVITY, budget)
@@ -46,6 +45,7 @@ def _neighbours(sample: GraphSample, held: set[Part], target: Target) -> dict[Ma
     """Each with what turns its log posterior into a log probability. Those of the commonest components come first."""
     assert sample.trace is not None
     draws = list(map(sample.graph, sample.trace.ravel()[:: 1 + sample.trace.size // _DRAWS]))
+    draws = [graph for graph in draws if all(part in target.estimates for part in confounded_parts([graph]))]
     heights = {graph: target.log_posterior(graph, target.log_evidence) for graph in draws}
     hosts = {part: graph for graph in sorted(heights, key=heights.__getitem__) for part in graph.parts()}
     offsets: dict[MaskGraph, float] = {}

@@ -25,7 +25,7 @@ class Pacer:
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._seen = 0
+        self._seen = len(target.estimates)
         self._exposure = self._evidences = self._work = 0.0
 
     def record(self, steps: int, pace: float) -> None:

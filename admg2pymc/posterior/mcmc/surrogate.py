@@ -15,7 +15,7 @@ from admg2pymc.posterior.mcmc.masks import (
     cause_key,
     count_causes,
     family_key,
-    is_outermost,
+    is_within,
     key_of,
     lowest,
     size_of,
@@ -26,7 +26,6 @@ from admg2pymc.runtime.jit import inlined, step
 _IDLE_CAUSE = -1.0  # about what a cause costs when an edge already does its work
 _IDLE_SHARE = 0.25  # an idle cause costs far less than an idle edge
 _IDLE_PAIR = -0.3  # times log n
-_MOST_FEATURES = 512
 # Averaging over a cause's states scales the prior variance of a table by the sum of the squared weights.
 # These are about the chances that the sum is `_SHRINKAGE` to the power 0, 1, 2 and 3, with two to four states.
 _SHRINKAGE, _SHRINKAGE_CHANCES = 0.7, (0.1, 0.3, 0.35, 0.25)
@@ -65,7 +64,7 @@ def families_of(cells: Cells, concentrations: Sequence[float]) -> Families:
         shrinkages,
         members,
         np.zeros(len(concentrations)),
-        np.zeros(_MOST_FEATURES, np.int64),
+        np.zeros(len(cells.sizes) + 2, np.int64),
         cells.tally(),
         np.zeros(slots, np.int64),
         np.zeros(slots),
@@ -112,33 +111,20 @@ def surrogate(families: Families, graph: Graph, members: int) -> float:
         families.context[lowest(rest)], families.shrinkages[lowest(rest)] = graph.parents[lowest(rest)], 0
         rest &= rest - 1
     for place in range(count_causes(graph.causes)):
-        if graph.causes[place] & members and is_outermost(graph.causes, place):
+        if is_within(graph.causes, place, members):
             total += _spanning_gain(families, graph.parents, graph.causes[place])
             total += _shrinkage_gain(families, graph.parents, graph.causes[place])
     return _store(families, key, total)
 
 
 @step
-def list_features(families: Families, graph: Graph, members: int) -> int:
-    """Write a component's features as keys, and return their number.
-
-    Each cause has these: its size, itself, itself with its members' parents, and each member with its parents.
-    """
-    features, count = families.features, 0
-    for place in range(count_causes(graph.causes)):
-        cause = rest = graph.causes[place]
-        if (
-            cause & members
-            and is_outermost(graph.causes, place)
-            and count + size_of(cause) + 3 <= len(features)
-        ):
-            whole = cause_key(cause)
-            features[count], features[count + 1] = scrambled(-size_of(cause)), scrambled(whole)
-            count += 2
-            while rest:
-                own = family_key(lowest(rest), graph.parents[lowest(rest)])
-                features[count], count, whole, rest = scrambled(own), count + 1, whole + own, rest & rest - 1
-            features[count], count = scrambled(whole), count + 1
+def list_features(families: Families, graph: Graph, cause: int) -> int:
+    """Write an atom's features as keys, and return their number: its size, its cause, and each member's family."""
+    features, count = families.features, 2
+    features[0], features[1] = scrambled(-size_of(cause)), scrambled(cause_key(cause))
+    while cause:
+        features[count] = scrambled(family_key(lowest(cause), graph.parents[lowest(cause)]))
+        count, cause = count + 1, cause & cause - 1
     return count
 
 

@@ -1,0 +1,89 @@
+"""Weighs the draws in which a chain took a guess for an evidence, by importance sampling.
+
+Such draws hold thousands of components, of which few recur. So only some are kept, by chance, and count for more
+(Russian roulette), and each of their evidences is estimated by a single run. Neither step biases a weight.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from concurrent.futures import Executor
+from functools import partial, reduce
+from operator import and_
+from typing import NamedTuple
+
+import numpy as np
+
+from admg2pymc.graph.masks import MaskGraph, Part
+from admg2pymc.posterior.target import Target
+from admg2pymc.runtime.tasks import run_tasks
+
+_ACTIVITY = "Weighing the draws"
+_MOST_KEPT = 0.1  # of all draws, at an effort of 1
+_MOST_LOG_WEIGHT = 50.0
+
+
+class Guessed(NamedTuple):
+    part: Part
+    log_evidence: float
+    cost: float  # of fitting it, from 1 up
+
+
+class Draw(NamedTuple):
+    graph: MaskGraph
+    uncached: int  # the members of the components that were reached by a trial
+    guessed: tuple[Guessed, ...] = ()
+
+    @property
+    def tried(self) -> list[Part]:
+        return [part for part in self.graph.parts() if part.members & self.uncached] if self.uncached else []
+
+
+def log_weights(
+    draws: list[Draw], effort: int, rng: np.random.Generator, target: Target, executor: Executor | None
+) -> np.ndarray:
+    """The costlier a draw is to weigh, the less often it is kept."""
+    guessed = np.array([bool(draw.guessed) for draw in draws])
+    chances = np.array([max((own.cost for own in draw.guessed), default=1.0) for draw in draws]) ** -0.5
+    scale = effort * min(1.0, _MOST_KEPT * len(draws) / (chances[guessed].sum() + 1))
+    chances = np.where(guessed, np.minimum(scale * chances, 1), 1)
+    logs = np.where(rng.random(len(draws)) < chances, -np.log(chances), -np.inf)
+    wanted = [(number, own) for number in np.flatnonzero(np.isfinite(logs)) for own in draws[number].guessed]
+    if not wanted:
+        return logs
+    assert target.estimator is not None
+    glimpse = partial(target.estimator.glimpse, inflation=target.inflation)
+    tasks = (
+        partial(glimpse, own.part, [target.estimates[atom] for atom in own.part.atoms()], seed)
+        for (_, own), seed in zip(wanted, rng.integers(2**62, size=len(wanted)).tolist(), strict=True)
+    )
+    for (number, own), value in zip(wanted, run_tasks(tasks, executor, _ACTIVITY, len(wanted)), strict=True):
+        logs[number] += value - own.log_evidence
+    return logs
+
+
+def way_back(draws: list[Draw], patience: int) -> int | None:
+    """If a chain has kept some variable in uncached components for too many draws: the last draw before that."""
+    stuck = reduce(and_, (draw.uncached for draw in draws[-patience:]))
+    if len(draws) <= patience or not stuck:
+        return None
+    return next((place for place in reversed(range(len(draws))) if not draws[place].uncached & stuck), 0)
+
+
+def truncated(draws: list[Draw], logs: np.ndarray) -> tuple[np.ndarray, list[Part]]:
+    """The weights, of which no uncached component holds more than the root of their number; and those that did.
+
+    One wild weight or one long stay would else decide the sample (Ionides 2008).
+    """
+    weights, most = np.exp(np.minimum(logs, _MOST_LOG_WEIGHT)), math.sqrt(len(draws))
+    holders: defaultdict[Part, list[int]] = defaultdict(list)
+    for number in np.flatnonzero(weights).tolist():
+        for part in (*draws[number].tried, *(own.part for own in draws[number].guessed)):
+            holders[part].append(number)
+    heavy = []
+    for part, numbers in holders.items():
+        if (held := weights[numbers].sum()) > most:
+            weights[numbers] *= most / held
+            heavy.append(part)
+    return weights + np.finfo(float).tiny, heavy

@@ -1,0 +1,120 @@
+"""The last stage of a round: the draws that the result is made of."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from admg2pymc.graph.masks import MaskGraph, Part
+from admg2pymc.posterior.mcmc.chain import Chain
+from admg2pymc.posterior.mcmc.ensemble import Drawn, Ensemble
+from admg2pymc.posterior.mcmc.importance import Draw, log_weights, truncated, way_back
+from admg2pymc.posterior.mcmc.neighbours import OVERLOOKED
+from admg2pymc.posterior.mcmc.pacing import Pacer
+from admg2pymc.posterior.mcmc.tuning import pilot_draws
+from admg2pymc.posterior.sample import GraphSample, systematic
+from admg2pymc.runtime.clock import OutOfTime
+from admg2pymc.runtime.seeds import stream
+
+_STRETCHES, _STEPS_PER_TASK = 40, 100_000
+_BURN_IN_STRETCHES, _BURN_IN_SHARE = 4, 24  # the sample is so many times as long as each
+_LONGEST = 6  # times the draws asked for, to which a longer sample is thinned
+_MOST_CUT = 0.1  # of the draws: those in stays that were cut short
+_FEW_TRIED = 0.08  # of the draws
+_HASTY_THIN = 50
+
+
+class Sampling:
+    """Markov chains: the proposals, the guesses and the set of cached components stay as they are at the start."""
+
+    def __init__(self, chains: Ensemble, number: int, thin: int, effort: int) -> None:
+        self._chains, self._thin, self._effort = chains, thin, effort
+        self._activity = f"Sampling, round {number}"
+        self._rng = stream(chains.options.random_seed, "roulette", number)
+        self._draws = [[Draw(chain.state, 0)] for chain in chains.chains]
+        self._cut = 0
+        self._heavy: dict[Part, None] = {}  # the components that were held to a limit, in order
+
+    def run(self) -> Drawn:
+        """If the clock stops a sample that is being lengthened, what it had before is returned."""
+        samples: list[Drawn] = []
+        try:
+            samples.extend(self._lengthened())
+        except OutOfTime:
+            if not samples:
+                raise
+        return samples[-1]
+
+    def _lengthened(self) -> Iterator[Drawn]:
+        """A sample that nearly reaches its aim goes on, which costs less than another round."""
+        chains, options = self._chains, self._chains.options
+        chains.begin(self._activity, frozen=True)
+        chains.pacer = Pacer(chains.target)  # a search's trials cost far more than these
+        for _ in range(_BURN_IN_STRETCHES):
+            self._extend(options.draws // _BURN_IN_SHARE + 1, chains.pacer.pace(chains.allowance))
+        burnt, pace = len(self._draws[0]), chains.pacer.pace(chains.allowance)
+        per_task = max(1, min(_STEPS_PER_TASK // self._thin, options.draws // _STRETCHES))
+        logs, wanted, longest = np.zeros((options.chains, 0)), options.draws, _LONGEST * options.draws
+        while True:
+            done = logs.shape[1]
+            for first in range(done, wanted, per_task):
+                chains.activity = f"{self._activity}: {first / wanted:.0%}"
+                self._extend(min(per_task, wanted - first), pace)
+            new = [draw for own in self._draws for draw in own[burnt + done :]]
+            weighed = log_weights(new, self._effort, self._rng, chains.target, chains.executor)
+            logs = np.hstack([logs, weighed.reshape(options.chains, -1)])
+            drawn = self._resampled([own[burnt:] for own in self._draws], logs)
+            yield drawn
+            needed = wanted * options.lengthening(drawn.sample)
+            if options.too_short or not wanted < needed <= longest:
+                return
+            wanted = min(math.ceil(needed + options.draws / 4), longest)
+
+    def faults(self) -> list[str]:
+        """Whether the limits on weights and stays held back much. A run with their components fitted tells."""
+        chains, fault = self._chains, "the draws were kept from hidden causes that prove to be probable"
+        if self._cut > _MOST_CUT * sum(map(len, self._draws)):
+            return [fault]
+        if not self._heavy:
+            return []
+        activity = "Checking the weights"
+        chains.target.estimate_all(list(self._heavy), True, chains.executor, activity)
+        chains.begin(activity, frozen=False)
+        sample, parts, _ = chains.collected(chains.draw(pilot_draws(chains), self._thin, 0.0), self._thin)
+        mass = sample.component_masses()[[part in self._heavy for part in parts]].sum()
+        return [fault] if mass > OVERLOOKED * chains.options.target_mcse else []
+
+    def _extend(self, count: int, pace: float) -> None:
+        for own, new in zip(self._draws, self._chains.draw(count, self._thin, pace), strict=True):
+            own += new
+        patience = self._patience()
+        for chain, own in zip(self._chains.chains, self._draws, strict=True):
+            if (place := way_back(own, patience)) is not None:
+                chain.place(own[place].graph)
+                self._cut += patience
+                self._heavy |= dict.fromkeys(part for draw in own[place:] for part in draw.tried)
+
+    def _patience(self) -> int:
+        """The longest stay. Where trials hold much of the probability, to cut long stays would be to lose it."""
+        options = self._chains.options
+        tried = np.median([np.mean([draw.uncached > 0 for draw in own]) for own in self._draws])
+        return round(math.sqrt(options.draws * options.chains) * max(1.0, float(tried) / _FEW_TRIED))
+
+    def _resampled(self, draws: list[list[Draw]], logs: np.ndarray) -> Drawn:
+        weights, heavy = truncated([draw for own in draws for draw in own], logs.ravel())
+        self._heavy |= dict.fromkeys(heavy)
+        places = systematic(weights.reshape(logs.shape), logs.shape[1]).tolist()
+        kept = [[own[place] for place in chosen] for own, chosen in zip(draws, places, strict=True)]
+        return self._chains.collected(kept, self._thin)
+
+
+def sample_in_haste(chains: Ensemble, draws: int, starts: list[MaskGraph]) -> GraphSample:
+    """Draws among the components met so far. A chain that was stopped while hot is better off at a start."""
+    chains.activity, chains.cached, steps = "Sampling", None, draws * _HASTY_THIN // 2
+    chains.each(Chain.wander, steps, 1.0, 0.0)
+    for start in starts:
+        chains.each(Chain.explore, start._replace(causes=chains.target.start.causes), steps, 0.0)
+    chains.begin("Sampling", frozen=False)
+    return chains.collected(chains.draw(draws, _HASTY_THIN, 0.0), _HASTY_THIN).sample
