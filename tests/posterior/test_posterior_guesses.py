@@ -139,6 +139,17 @@ def test_weights_that_held_back_a_probable_component_fail_the_checks(monkeypatch
     assert run(knowledge=ap.Knowledge(beliefs={"A <-> B": 1e-4})).converged
 
 
+def test_a_limit_that_takes_much_of_the_weight_fails_the_checks(monkeypatch):
+    def halved(draws, logs):
+        return truncated(draws, logs)[0] / 2, [part_of("A <-> B")]
+
+    monkeypatch.setattr(sampling, "truncated", halved)
+    monkeypatch.setattr(rounds, "_MOST_EFFORT", 1)
+    data, knowledge = ap.simulate("A -> B", 50, random_seed=1), ap.Knowledge(beliefs={"A <-> B": 1e-4})
+    with pytest.warns(ap.ConvergenceWarning, match="may together be probable"):
+        assert not ap.graph_posterior(data, knowledge=knowledge, method="mcmc", random_seed=1).converged
+
+
 def test_more_states_of_an_idle_cause_are_not_ruled_out_by_laplaces_method():
     """Averaging over states evens out a table, which suits this one. The mode has empty states, and hides that."""
     data = pd.DataFrame(np.random.default_rng(1).integers(3, size=(900, 4)), columns=list("ABCD"))

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import logsumexp
 
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.mcmc.chain import Chain
@@ -21,7 +22,7 @@ from admg2pymc.runtime.seeds import stream
 _STRETCHES, _STEPS_PER_TASK = 40, 100_000
 _BURN_IN_STRETCHES, _BURN_IN_SHARE = 4, 24  # the sample is so many times as long as each
 _LONGEST = 6  # times the draws asked for, to which a longer sample is thinned
-_MOST_CUT = 0.1  # of the draws: those in stays that were cut short
+_MOST_HELD_BACK = 0.1  # of the draws, in stays that were cut short; and of the weight
 _FEW_TRIED = 0.08  # of the draws
 _HASTY_THIN = 50
 
@@ -34,7 +35,7 @@ class Sampling:
         self._activity = f"Sampling, round {number}"
         self._rng = stream(chains.options.random_seed, "roulette", number)
         self._draws = [[Draw(chain.state, 0)] for chain in chains.chains]
-        self._cut = 0
+        self._cut, self._lost = 0, 0.0  # draws, and the share of the weight
         self._heavy: dict[Part, None] = {}  # the components that were held to a limit, in order
 
     def run(self) -> Drawn:
@@ -74,16 +75,17 @@ class Sampling:
 
     def faults(self) -> list[str]:
         """Whether the limits on weights and stays held back much. A run with their components fitted tells."""
-        chains, fault = self._chains, "the draws were kept from hidden causes that prove to be probable"
-        if self._cut > _MOST_CUT * sum(map(len, self._draws)):
-            return [fault]
         if not self._heavy:
             return []
-        activity = "Checking the weights"
+        chains, activity = self._chains, "Checking the weights"
         chains.target.estimate_all(list(self._heavy), True, chains.executor, activity)
+        # These may stand for many like them, which no run can show.
+        if max(self._cut / sum(map(len, self._draws)), self._lost) > _MOST_HELD_BACK:
+            return ["the draws were kept from many hidden causes that may together be probable"]
         chains.begin(activity, frozen=False)
         sample, parts, _ = chains.collected(chains.draw(pilot_draws(chains), self._thin, 0.0), self._thin)
         mass = sample.component_masses()[[part in self._heavy for part in parts]].sum()
+        fault = "the draws were kept from hidden causes that prove to be probable"
         return [fault] if mass > OVERLOOKED * chains.options.target_mcse else []
 
     def _extend(self, count: int, pace: float) -> None:
@@ -105,6 +107,7 @@ class Sampling:
     def _resampled(self, draws: list[list[Draw]], logs: np.ndarray) -> Drawn:
         weights, heavy = truncated([draw for own in draws for draw in own], logs.ravel())
         self._heavy |= dict.fromkeys(heavy)
+        self._lost = -math.expm1(min(math.log(weights.sum()) - logsumexp(logs), 0))
         places = systematic(weights.reshape(logs.shape), logs.shape[1]).tolist()
         kept = [[own[place] for place in chosen] for own, chosen in zip(draws, places, strict=True)]
         return self._chains.collected(kept, self._thin)
