@@ -122,10 +122,8 @@ class Estimator:
 
     def glimpse(self, part: Part, atoms: list[Estimate], seed: int, inflation: float) -> float:
         """The log of an unbiased estimate from one run, at states drawn by what they give the component's atoms."""
-        by_states, choices = (
-            [{t.states[0]: t for t in atom.terms} for atom in atoms],
-            self.state_choices(part),
-        )
+        by_states = [{term.states[0]: term for term in atom.terms} for atom in atoms]
+        choices = self.state_choices(part)
         terms = {
             states: list(map(getitem, by_states, states))
             for states in choices

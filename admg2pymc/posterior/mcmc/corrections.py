@@ -1,6 +1,6 @@
-"""What the chains' guesses draw on: the evidences that have been computed, and by how much the surrogate misses.
+"""Learns by how much the surrogate misses, from the atoms that have been fitted.
 
-An atom's miss is taken as a sum over its features, and fitted by robust ridge regression. A guess changes
+An atom's miss is taken as a sum over its features, and fitted by robust ridge regression. The fit changes
 how often a move is tried, and not what is sampled.
 """
 

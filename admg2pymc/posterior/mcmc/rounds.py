@@ -53,10 +53,8 @@ def sample_graphs(
 
 def _rounds(chains: Ensemble, starts: list[MaskGraph]) -> Iterator[tuple[GraphSample, list[str]]]:
     target, options = chains.target, chains.options
-    refiner, first_thin = (
-        Refiner(target, options.target_mcse, chains.executor),
-        first_thinning(len(target.nodes)),
-    )
+    refiner = Refiner(target, options.target_mcse, chains.executor)
+    first_thin = first_thinning(len(target.nodes))
     thin, effort, chain_effort, searching, repeats = first_thin, 1, 1, True, 0
     for number in count(1):
         chains.allowance = Allowance(
@@ -95,10 +93,8 @@ def _rounds(chains: Ensemble, starts: list[MaskGraph]) -> Iterator[tuple[GraphSa
 
 def _overlooked(chains: Ensemble, sampling: Sampling, sample: GraphSample, parts: list[Part]) -> list[str]:
     try:
-        if (
-            overlooked_mass(sample, parts, chains.target, chains.executor)
-            > OVERLOOKED * chains.options.target_mcse
-        ):
+        mass = overlooked_mass(sample, parts, chains.target, chains.executor)
+        if mass > OVERLOOKED * chains.options.target_mcse:
             return ["the chains never reached a probable graph that is one step from their draws"]
         return sampling.faults()
     except OutOfTime:
