@@ -27,9 +27,9 @@ FEW_ROWS = pd.DataFrame({"A": [0, 0, 1, 1], "B": [0, 0, 1, 1], "C": [1, 1, 0, 1]
 OVERLAPPING = ap.ADMG.parse("A -> C; A <-> B <-> C")
 
 
-def target_of(data, prior=ap.LatentClass(), **knowledge):  # noqa: B008
+def target_of(data):
     table = tabulate(data)
-    return Target(ap.Knowledge(**knowledge).bind(table.variables), Estimator(table, prior, 4, 1))
+    return Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 4, 1))
 
 
 def part_of(text):

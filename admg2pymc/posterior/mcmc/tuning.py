@@ -21,9 +21,8 @@ _FOUND = 2.0  # times the target error: the probability of the last nominees, at
 # A hope is a generous probability, over the root of the cost of a fit. A trusted guess is not generous by itself.
 _LEAST_HOPE, _HOPE_OF_A_GUESS = 0.01, 12.0
 _NOMINEES_AT_ONCE = 32
-_QUICK = (
-    SECOND / 30
-)  # with less work than this, annealing costs little more than the bound that might spare it
+# With less work than this, annealing costs little more than the bound that might spare it.
+_QUICK = SECOND / 30
 
 
 def pilot_draws(chains: Ensemble) -> int:
