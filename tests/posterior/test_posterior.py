@@ -19,6 +19,7 @@ from admg2pymc.graph.masks import positions
 from admg2pymc.inference.evidence.quick import Approximation
 from admg2pymc.posterior import enumeration, evidences
 from admg2pymc.posterior.estimates import Estimate, Run, Term
+from admg2pymc.posterior.target import Target
 from examples.published import INSTRUMENT, WISCONSIN, count_table
 from tests.oracles import posterior_exact
 
@@ -208,13 +209,16 @@ def test_the_final_sample_does_not_adapt(monkeypatch):
     assert np.mean(means) == pytest.approx(exact, abs=3 * np.mean(errors) / 2)
 
 
-def test_a_broken_upper_bound_fails_the_checks(monkeypatch):
+@pytest.mark.parametrize("widened", [False, True])
+def test_a_broken_upper_bound_fails_the_checks_unless_it_was_widened(monkeypatch, widened):
     def underrated(self, part):
         estimate = as_families(self, part)
-        return estimate._replace(most=estimate.most - next(depths))
+        return estimate._replace(most=estimate.log_evidence - 20)
 
-    depths = itertools.count(1)
     monkeypatch.setattr(evidences.Estimator, "approximate", underrated)
-    data = ap.simulate(ap.ADMG(nodes=list("ABCDEF")), 50, random_seed=1)
-    with pytest.warns(ap.ConvergenceWarning, match="exceeded the upper bound"):
-        assert not ap.graph_posterior(data, draws=50, tune=10, random_seed=1).converged
+    if not widened:
+        monkeypatch.setattr(Target, "widen_bounds", lambda self: None)
+    data = ap.simulate(ap.ADMG(nodes=list("ABC")), 50, random_seed=1)
+    with pytest.warns(ap.ConvergenceWarning, match="two chains of 100 draws") as caught:
+        ap.graph_posterior(data, method="mcmc", draws=50, tune=10, random_seed=1)
+    assert ("exceeded the upper bound" in str(caught[0].message)) is not widened
