@@ -17,7 +17,7 @@ from admg2pymc.data.table import CountTable
 from admg2pymc.errors import SizeError
 from admg2pymc.graph.admg import Component
 from admg2pymc.inference import em
-from admg2pymc.inference.circuit import Circuit, lay_out
+from admg2pymc.inference.circuit import lay_out
 from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.inference.fit_bounds import markov_bound
 from admg2pymc.inference.mixtures import fit_one_cause
@@ -99,7 +99,7 @@ def _fit_by_em(plan: Plan, upper: float, rng: np.random.Generator) -> BestFit:
             best = em.maximise(circuit, _RUNG, rng, enough)
         stalled = abs(best.height - height) < _SAME_FIT_NATS
         if best.height > height:
-            height, probability = best.height, _probabilities(circuit, best.theta)
+            height, probability = best.height, last_values(circuit, best.theta)
         complete = all(own.states == plan.states[own.members] for own in rung.latents)
         if converged := stalled or height > upper - _SAME_FIT_NATS or (complete and enough(best.heights)):
             break
@@ -126,12 +126,6 @@ def _rungs(plan: Plan) -> Iterator[Plan]:
     yield least
     while states < max(plan.sizes, default=0) and with_at_most(states := 2 * states).terms <= _MOST_TERMS:
         yield with_at_most(states)
-
-
-def _probabilities(circuit: Circuit, theta: np.ndarray) -> np.ndarray:
-    """Of each observation. The circuit has its own order, unless it sums completions."""
-    last = last_values(circuit, theta)
-    return last[np.argsort(circuit.order)] if len(last) == len(circuit.order) else last
 
 
 def best_fit(plan: Plan, rng: np.random.Generator) -> tuple[float, bool]:

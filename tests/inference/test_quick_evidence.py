@@ -1,7 +1,9 @@
+import itertools
 import math
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -108,4 +110,12 @@ def test_the_circuit_the_samplers_elimination_and_a_plain_sum_agree(text):
     tables, weights = np.split(np.log(theta)[None], [plan.table_entries], axis=1)
     eliminated = build_kernel(plan).summed_probabilities(tables, weights)
     assert values[-len(plain) :] == pytest.approx(plain)
-    assert eliminated[circuit.order] == pytest.approx(plain)
+    assert eliminated == pytest.approx(plain)
+
+
+def test_cells_share_the_partial_sums_of_a_large_cause():
+    text = "U [latent]; U -> {A B C D E F}"
+    cells = pd.DataFrame(itertools.product(range(3), repeat=6), columns=list("ABCDEF"))
+    circuit = Layouts(component(cells, text)).at((4,))
+    # The root has a product for each cell and state. Taking one factor after another would add half as many.
+    assert 729 * 4 < len(circuit.left) < 1.2 * 729 * 4
