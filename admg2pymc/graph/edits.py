@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 from admg2pymc.graph.edges import CONFOUNDED, DIRECTED
@@ -97,3 +97,20 @@ def additions(graph: MaskGraph) -> Iterator[MaskGraph]:
         for variable in bits(~cause & (1 << len(graph.parents)) - 1):
             grown = cause | 1 << variable
             yield with_causes(graph, tuple(c for c in graph.causes if c & grown == c), (grown,))
+
+
+def swaps(graph: MaskGraph) -> Iterator[MaskGraph]:
+    """Every cause with another variable in place of one member."""
+    for cause in graph.causes:
+        for leaver, joiner in product(bits(cause), bits(~cause & (1 << len(graph.parents)) - 1)):
+            yield with_causes(graph, (cause,), (cause ^ 1 << leaver | 1 << joiner,))
+
+
+def touched(one: MaskGraph, other: MaskGraph) -> int:
+    """The variables at either end of an edge, or in a cause, that only one of the graphs has."""
+    changed = 0
+    for child, (these, those) in enumerate(zip(one.parents, other.parents, strict=True)):
+        changed |= these ^ those | (these != those) << child
+    for cause in set(one.causes) ^ set(other.causes):
+        changed |= cause
+    return changed

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
 
-from admg2pymc.graph.edits import additions, link_changes
+from admg2pymc.graph.edits import additions, link_changes, touched
 from admg2pymc.graph.masks import MaskGraph, bits, mask_of, maximal
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.posterior.target import Target, confounded_parts
@@ -96,7 +96,7 @@ class ModeSearch:
         while self._budget > 0 and (origin := next(filter(self._is_new, self.modes), None)):
             self._jumped_from[_core(origin)] = self._heights[origin]
             for jump in self._ranked(exchanges(origin, rules)):
-                self._climb(jump, _changed(origin, jump))
+                self._climb(jump, touched(origin, jump))
 
     def _is_new(self, mode: MaskGraph) -> bool:
         return self._heights[mode] > self._jumped_from.get(_core(mode), -math.inf) + CLEAR_RISE
@@ -140,20 +140,10 @@ def _local_steps(graph: MaskGraph, focus: int) -> Iterator[MaskGraph]:
     around = MaskGraph(tuple(mask | 1 << v for v, mask in enumerate(graph.skeleton())), ())
     near = [around.parents_of(mask) for mask in around.parents]
     for step in (*link_changes(graph), *additions(graph)):
-        changed = _changed(graph, step)
+        changed = touched(graph, step)
         if changed & focus and all(changed & ~near[v] == 0 for v in bits(changed)):
             yield step
 
 
 def _core(graph: MaskGraph) -> int:
     return max(graph.causes, key=int.bit_count, default=0)
-
-
-def _changed(one: MaskGraph, other: MaskGraph) -> int:
-    """The variables at either end of an edge, or in a cause, that only one of the graphs has."""
-    changed = 0
-    for child, (these, those) in enumerate(zip(one.parents, other.parents, strict=True)):
-        changed |= these ^ those | (these != those) << child
-    for cause in set(one.causes) ^ set(other.causes):
-        changed |= cause
-    return changed

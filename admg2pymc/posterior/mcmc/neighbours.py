@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Executor
 
-from admg2pymc.graph.edits import link_changes
+from admg2pymc.graph.edits import additions, link_changes, swaps, touched
 from admg2pymc.graph.masks import MaskGraph, Part
-from admg2pymc.posterior.mcmc.modes import exchanges, permitted
+from admg2pymc.posterior.mcmc.modes import MANY_ROWS, exchanges, permitted
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import Target, confounded_parts
 
@@ -53,9 +54,19 @@ def _neighbours(sample: GraphSample, held: set[Part], target: Target) -> dict[Ma
         if times < _PROBABLE * len(draws):
             break
         host = hosts[part]
-        for step in permitted([*link_changes(host), *exchanges(host, target.rules)], target.rules):
+        for step in permitted(_steps(host, part, target), target.rules):
             parts = step.parts()
             if part not in parts and any(own.causes and own not in held for own in parts):
                 # A step that changes two components needs both, so the rarer one, which is later, counts.
                 offsets[step] = math.log(times / len(draws)) - heights[host]
     return offsets
+
+
+def _steps(host: MaskGraph, part: Part, target: Target) -> Iterator[MaskGraph]:
+    """With many rows the chains also pass over steps that add a link inside a component, or move one."""
+    yield from link_changes(host)
+    yield from exchanges(host, target.rules)
+    if target.estimator and target.estimator.table.n > MANY_ROWS:
+        yield from (
+            step for step in (*swaps(host), *additions(host)) if not touched(host, step) & ~part.members
+        )
