@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 from admg2pymc.data.table import CountTable
@@ -23,10 +24,10 @@ def find_starts(estimator: Estimator, knowledge: Knowledge) -> list[MaskGraph]:
     if len(table.variables) < _LEAST_VARIABLES:
         return []
     own = replace(prior, max_states=estimator.max_states, table_concentration=prior.table_concentrations)
-    try:
-        starts = [_best_graph(table, knowledge, each, estimator.seed) for each in (own, prior)]
-    except SizeError:  # its tables are dense, where the chains' are not
-        return []
+    starts = []
+    for each in (own,) if own == prior else (own, prior):
+        with suppress(SizeError):  # its tables are dense, where the chains' are not
+            starts.append(_best_graph(table, knowledge, each, estimator.seed))
     # The search may have more states, and so more causes, than a component is allowed here.
     return [start for start in dict.fromkeys(starts) if all(map(estimator.state_choices, start.parts()))]
 
