@@ -53,6 +53,11 @@ class Options:
         error = sample.chain_error(edges).max(initial=0) / (_CHAINS_SHARE * self.target_mcse)
         return max(error**2, min((_worst_rhat(sample, edges) ** 2 - 1) / (MAX_RHAT**2 - 1), _NEAR))
 
+    def nearly_passes(self, sample: GraphSample) -> bool:
+        """Whether a sample fails, but by so little that more draws and more annealing are the quickest cure."""
+        mcse = sample.estimate(sample.edges())[1].max(initial=0)
+        return bool(self.faults(sample)) and not self.too_short and mcse <= _NEAR * self.target_mcse
+
     def is_spoiled_by_one_chain(self, sample: GraphSample) -> bool:
         """Whether the chains' error is too large, and would be near the target if one of them were like the others."""
         assert sample.trace is not None

@@ -1,6 +1,7 @@
 """Guesses from atoms, the weights that correct them, and the nomination of new atoms."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
@@ -19,7 +20,7 @@ from admg2pymc.posterior.mcmc.ensemble import Ensemble
 from admg2pymc.posterior.mcmc.importance import Draw, Guessed, log_weights, truncated, way_back
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.refinement import Refiner
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import Target, confounded_parts
 from admg2pymc.runtime.clock import OutOfTime
 from tests.oracles import posterior_exact
 
@@ -175,3 +176,44 @@ def test_a_sample_that_is_stopped_while_it_grows_is_kept(monkeypatch):
     assert sampling.Sampling(chains, 1, 40, 1).run().sample.trace.shape == (2, 100)
     with pytest.raises(OutOfTime):
         sampling.Sampling(chains, 2, 40, 1).run()
+
+
+def test_a_sample_that_goes_on_follows_the_evidences_as_they_are_by_then(monkeypatch):
+    monkeypatch.setattr(Options, "lengthening", lambda *_: 1)
+    target, part = target_of(FEW_ROWS[["A", "B"]]), part_of("A <-> B")
+    graphs = [
+        MaskGraph.of(ap.ADMG.parse(edge + cause))
+        for edge in ("A; B", "A -> B", "B -> A")
+        for cause in ("", "; A <-> B")
+    ]
+    target.estimate_all(confounded_parts(graphs), True, None, "")
+    drawing = sampling.Sampling(Ensemble(target, Options("mcmc", 4, 1000, 0, 4, 0.025, 1), None), 1, 40, 1)
+    known = target.estimates[part]
+    for gain, length in ((0.0, 1000), (2.0, 1250), (-1.0, 1563)):
+        target.estimates[part] = known._replace(log_evidence=known.log_evidence + gain)
+        sample, parts, _ = drawing.run()
+        exact = softmax([target.log_posterior(graph, target.log_evidence) for graph in graphs])[1]
+        holds = (sample.components == parts.index(part)).any(axis=1, keepdims=True)
+        assert sample.trace.shape == (4, length)
+        assert sample.probabilities @ holds == pytest.approx(exact, abs=4 * sample.chain_error(holds)[0])
+
+
+@pytest.mark.parametrize(("excess", "samplings"), [(1.2, 1), (2.0, 2)])
+def test_only_a_sample_that_misses_the_target_by_much_is_drawn_afresh(excess, samplings, monkeypatch):
+    def imprecise_at_first(refiner, sample, *_):
+        checked.append(sample)
+        errors = np.ones(len(sample.evidence_errors))
+        scale = 0.025 / replace(sample, evidence_errors=errors).evidence_error(sample.edges()).max()
+        return replace(sample, evidence_errors=errors * scale * excess * (len(checked) == 1)), []
+
+    def counted(*arguments):
+        begun.append(arguments)
+        return sampling.Sampling(*arguments)
+
+    checked, begun = [], []
+    monkeypatch.setattr(Refiner, "check", imprecise_at_first)
+    monkeypatch.setattr(rounds, "Sampling", counted)
+    assert ap.graph_posterior(
+        ap.simulate("A <-> B", 50, random_seed=1), method="mcmc", random_seed=1
+    ).converged
+    assert (len(checked), len(begun)) == (2, samplings)

@@ -5,6 +5,7 @@ import pytest
 
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
+from admg2pymc.errors import SizeError
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.posterior.evidences import SECOND, Estimator
@@ -83,6 +84,21 @@ def test_a_probable_neighbour_that_the_draws_lack_is_found():
     assert target.log_posterior(lean, target.log_evidence) > target.log_posterior(full, target.log_evidence)
 
 
+@pytest.mark.parametrize(
+    ("drawn", "truth"),
+    [("A <-> B <-> C", "A <-> C <-> B"), ("A <-> B <-> C", "A <-> B <-> C; A -> C")],
+    ids=["moved", "added"],
+)
+def test_with_many_rows_a_link_that_is_moved_or_added_inside_a_component_is_tried(drawn, truth):
+    drawn, truth = map(ap.ADMG.parse, (drawn, truth))
+    for n, tried in ((2000, False), (2001, True)):
+        table = tabulate(ap.simulate(truth, n, random_seed=1))
+        target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 2, 1))
+        target.estimate_all(MaskGraph.of(drawn).parts(), True, None, "")
+        overlooked_mass(*only(MaskGraph.of(drawn), target), target, None)
+        assert (MaskGraph.of(truth).parts()[0] in target.estimates) == tried
+
+
 def test_the_overlooked_probability_is_the_exact_odds_of_the_best_neighbour():
     table = tabulate(ap.simulate("A -> B", 200, random_seed=1))
     target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 4, 1))
@@ -123,3 +139,26 @@ def test_the_chains_start_from_the_best_graph_under_their_own_prior_and_under_th
     monkeypatch.setattr(starts, "discover", noted)
     assert starts.find_starts(Estimator(table, ap.LatentClass(), 3, 1), ap.Knowledge())
     assert priors == [ap.LatentClass(max_states=3, table_concentration=0.5), ap.LatentClass()]
+
+
+def test_a_search_that_is_too_large_leaves_the_start_that_the_other_found(monkeypatch):
+    def narrow_only(table, *, prior, **options):
+        if prior == ap.LatentClass():
+            raise SizeError("too large")
+        return ap.discover(table, prior=prior, **options)
+
+    table = tabulate(ap.simulate("A -> B -> C -> D", 100, random_seed=1))
+    monkeypatch.setattr(starts, "discover", narrow_only)
+    assert len(starts.find_starts(Estimator(table, ap.LatentClass(), 3, 1), ap.Knowledge())) == 1
+
+
+def test_one_prior_is_searched_under_once(monkeypatch):
+    def noted(table, *, prior, **options):
+        priors.append(prior)
+        return ap.discover(table, prior=prior, **options)
+
+    priors, table = [], tabulate(ap.simulate("A -> B -> C -> D", 100, random_seed=1))
+    prior = ap.LatentClass(max_states=3, table_concentration=0.5)
+    monkeypatch.setattr(starts, "discover", noted)
+    starts.find_starts(Estimator(table, prior, 3, 1), ap.Knowledge())
+    assert priors == [prior]

@@ -44,7 +44,7 @@ def log_weights(
     draws: list[Draw], effort: int, rng: np.random.Generator, target: Target, executor: Executor | None
 ) -> np.ndarray:
     """The costlier a draw is to weigh, the less often it is kept."""
-    guessed = np.array([bool(draw.guessed) for draw in draws])
+    guessed = np.array([bool(draw.guessed) for draw in draws], bool)
     chances = np.array([max((own.cost for own in draw.guessed), default=1.0) for draw in draws]) ** -0.5
     scale = effort * min(1.0, _MOST_KEPT * len(draws) / (chances[guessed].sum() + 1))
     chances = np.where(guessed, np.minimum(scale * chances, 1), 1)

@@ -27,6 +27,7 @@ _CHAIN_AIM = 0.7  # of the target error
 _NEW_EVIDENCES, _TRIALS = 200, 3 * SECOND  # the first sample may try so many, or more that take less work
 _HASTY_DRAWS = 200
 _CHECK_BUDGETS = 4
+_SITTINGS = 4  # times that a sample is checked, if it only lacks a little precision
 _MOST_THINNING = 8
 
 
@@ -66,16 +67,19 @@ def _rounds(chains: Ensemble, starts: list[MaskGraph]) -> Iterator[tuple[GraphSa
             tune(chains, refiner, thin, effort)
         target.widen_bounds()
         sampling = Sampling(chains, number, thin, chain_effort)
-        sample, parts, rare = sampling.run()
-        sample, faults = refiner.check(sample, parts, rare, _CHECK_BUDGETS * stage_budget(chains, effort))
-        sample = sample.resampled(options.draws)
-        if refiner.stopped:
-            faults.append(f"{option('max_time')} stopped the check of the evidences")
-        if not levelled:
-            faults.append("the search was still finding better modes")
-        if target.estimator and not (faults or options.faults(sample)):
-            faults = _overlooked(chains, sampling, sample, parts)
-        yield sample, faults
+        for _ in range(_SITTINGS):
+            sample, parts, rare = sampling.run()
+            sample, faults = refiner.check(sample, parts, rare, _CHECK_BUDGETS * stage_budget(chains, effort))
+            sample = sample.resampled(options.draws)
+            if refiner.stopped:
+                faults.append(f"{option('max_time')} stopped the check of the evidences")
+            if not levelled:
+                faults.append("the search was still finding better modes")
+            if target.estimator and not (faults or options.faults(sample)):
+                faults = _overlooked(chains, sampling, sample, parts)
+            yield sample, faults
+            if faults or not options.nearly_passes(sample):
+                break
         if not (faults or options.faults(sample)) or options.too_short:
             break
         searching = not levelled

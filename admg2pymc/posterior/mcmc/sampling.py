@@ -22,6 +22,7 @@ from admg2pymc.runtime.seeds import stream
 _STRETCHES, _STEPS_PER_TASK = 40, 100_000
 _BURN_IN_STRETCHES, _BURN_IN_SHARE = 4, 24  # the sample is so many times as long as each
 _LONGEST = 6  # times the draws asked for, to which a longer sample is thinned
+_FURTHER = 1.25  # times as long, at least, when a sample goes on
 _MOST_HELD_BACK = 0.1  # of the draws, in stays that were cut short; and of the weight
 _FEW_TRIED = 0.08  # of the draws
 _HASTY_THIN = 50
@@ -35,43 +36,79 @@ class Sampling:
         self._activity = f"Sampling, round {number}"
         self._rng = stream(chains.options.random_seed, "roulette", number)
         self._draws = [[Draw(chain.state, 0)] for chain in chains.chains]
+        self._burnt, self._pace = 0, 0.0
+        self._logs = np.zeros((len(self._draws), 0))  # the weights of the draws after the burn-in
+        self._evidences: dict[Part, float] = {}  # under which those weights hold
         self._cut, self._lost = 0, 0.0  # draws, and the share of the weight
         self._heavy: dict[Part, None] = {}  # the components that were held to a limit, in order
 
     def run(self) -> Drawn:
-        """If the clock stops a sample that is being lengthened, what it had before is returned."""
+        """Another call goes on from the last, under the evidences as they are by then.
+
+        If the clock stops a sample that is being lengthened, what it had before is returned.
+        """
         samples: list[Drawn] = []
         try:
             samples.extend(self._lengthened())
         except OutOfTime:
             if not samples:
                 raise
+        self._evidences = {part: own.log_evidence for part, own in self._chains.target.estimates.items()}
         return samples[-1]
 
     def _lengthened(self) -> Iterator[Drawn]:
         """A sample that nearly reaches its aim goes on, which costs less than another round."""
-        chains, options = self._chains, self._chains.options
+        options, longest = self._chains.options, _LONGEST * self._chains.options.draws
+        if done := self._logs.shape[1]:
+            self._follow_evidences()
+            self._grow(max(done, min(math.ceil(done * _FURTHER), longest)))
+        else:
+            self._burn_in()
+            self._grow(options.draws)
+        while True:
+            yield (drawn := self._resampled())
+            done = self._logs.shape[1]
+            needed = done * options.lengthening(drawn.sample)
+            if options.too_short or not done < needed <= longest:
+                return
+            self._grow(min(math.ceil(needed + options.draws / 4), longest))
+
+    def _burn_in(self) -> None:
+        chains = self._chains
         chains.begin(self._activity, frozen=True)
         chains.pacer = Pacer(chains.target)  # a search's trials cost far more than these
         for _ in range(_BURN_IN_STRETCHES):
-            self._extend(options.draws // _BURN_IN_SHARE + 1, chains.pacer.pace(chains.allowance))
-        burnt, pace = len(self._draws[0]), chains.pacer.pace(chains.allowance)
-        per_task = max(1, min(_STEPS_PER_TASK // self._thin, options.draws // _STRETCHES))
-        logs, wanted, longest = np.zeros((options.chains, 0)), options.draws, _LONGEST * options.draws
-        while True:
-            done = logs.shape[1]
-            for first in range(done, wanted, per_task):
-                chains.activity = f"{self._activity}: {first / wanted:.0%}"
-                self._extend(min(per_task, wanted - first), pace)
-            new = [draw for own in self._draws for draw in own[burnt + done :]]
-            weighed = log_weights(new, self._effort, self._rng, chains.target, chains.executor)
-            logs = np.hstack([logs, weighed.reshape(options.chains, -1)])
-            drawn = self._resampled([own[burnt:] for own in self._draws], logs)
-            yield drawn
-            needed = wanted * options.lengthening(drawn.sample)
-            if options.too_short or not wanted < needed <= longest:
-                return
-            wanted = min(math.ceil(needed + options.draws / 4), longest)
+            self._extend(chains.options.draws // _BURN_IN_SHARE + 1, chains.pacer.pace(chains.allowance))
+        self._burnt, self._pace = len(self._draws[0]), chains.pacer.pace(chains.allowance)
+
+    def _grow(self, wanted: int) -> None:
+        """To so many weighed draws in each chain."""
+        chains, done = self._chains, self._logs.shape[1]
+        per_task = max(1, min(_STEPS_PER_TASK // self._thin, chains.options.draws // _STRETCHES))
+        for first in range(done, wanted, per_task):
+            chains.activity = f"{self._activity}: {first / wanted:.0%}"
+            self._extend(min(per_task, wanted - first), self._pace)
+        new = [draw for own in self._draws for draw in own[self._burnt + done :]]
+        weighed = log_weights(new, self._effort, self._rng, chains.target, chains.executor)
+        self._logs = np.hstack([self._logs, weighed.reshape(len(self._draws), -1)])
+
+    def _follow_evidences(self) -> None:
+        """Weigh the draws so far as if they had been made under the present evidences."""
+        estimates = self._chains.target.estimates
+        changes = {
+            p: estimates[p].log_evidence - was for p, was in self._evidences.items() if estimates[p].terms
+        }
+        gains = np.array(
+            [
+                [sum(changes.get(part, 0) for part in draw.graph.parts()) for draw in own]
+                for own in self._weighed
+            ]
+        )
+        self._logs += gains - logsumexp(gains, b=1 / gains.size)
+
+    @property
+    def _weighed(self) -> list[list[Draw]]:
+        return [own[self._burnt :][: self._logs.shape[1]] for own in self._draws]
 
     def faults(self) -> list[str]:
         """Whether the limits on weights and stays held back much. A run with their components fitted tells."""
@@ -104,7 +141,8 @@ class Sampling:
         tried = np.median([np.mean([draw.uncached > 0 for draw in own]) for own in self._draws])
         return round(math.sqrt(options.draws * options.chains) * max(1.0, float(tried) / _FEW_TRIED))
 
-    def _resampled(self, draws: list[list[Draw]], logs: np.ndarray) -> Drawn:
+    def _resampled(self) -> Drawn:
+        draws, logs = self._weighed, self._logs
         weights, heavy = truncated([draw for own in draws for draw in own], logs.ravel())
         self._heavy |= dict.fromkeys(heavy)
         self._lost = -math.expm1(min(math.log(weights.sum()) - logsumexp(logs), 0))
