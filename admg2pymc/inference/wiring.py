@@ -58,7 +58,9 @@ class Wiring:
             start, offsets = first[own.firsts, None], steps @ _joint_states(scope, states)
             places.append(np.where(start == NO_FACTOR, unit, start + offsets))
         places += [np.array([[unit]])] * (len(groups) - len(places))
-        left, right, sums = [], [], [np.zeros(1, np.int64)]
+        left: list[np.ndarray] = []
+        right: list[np.ndarray] = []
+        sums = [np.zeros(1, np.int64)]
         for factors, product in self._tree(states):
             one, other = groups[product.left], groups[product.right]
             if factors not in self._merged:
