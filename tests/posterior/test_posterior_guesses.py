@@ -16,6 +16,7 @@ from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.posterior.evidences import Estimator
 from admg2pymc.posterior.mcmc import rounds, sampling, tuning
+from admg2pymc.posterior.mcmc.corrections import Interactions
 from admg2pymc.posterior.mcmc.ensemble import Ensemble
 from admg2pymc.posterior.mcmc.importance import Draw, Guessed, log_weights, truncated, way_back
 from admg2pymc.posterior.options import Options
@@ -49,10 +50,24 @@ def test_the_weights_average_to_the_exact_evidence_over_the_guess(error):
     target.estimate_all(part.atoms(), True, None, "")
     exact = logsumexp([posterior_exact.log_evidence(FEW_ROWS, OVERLAPPING, k) for k in (2, 3, 4)], b=1 / 3)
     draws = [Draw(graph, 0, (Guessed(part, exact + error, 4.0),))] * 3000 + [Draw(graph, 0)]
-    weights = np.exp(log_weights(draws, 1, np.random.default_rng(1), target, None))
+    weights = np.exp(log_weights(draws, 1, np.random.default_rng(1), Interactions(), target, None))
     assert weights[-1] == 1
     assert 200 < np.count_nonzero(weights) < 400
     assert weights[:-1].mean() == pytest.approx(math.exp(-error), abs=4 * weights[:-1].std() / 3000**0.5)
+
+
+def test_draws_whose_guesses_prove_too_low_are_weighed_more_often_and_without_bias():
+    target, errors, draws = target_of(FEW_ROWS), {"A -> C; A <-> B <-> C": -2.0, "B <-> A <-> C": 4.0}, []
+    for text, error in errors.items():
+        graph, part = ap.ADMG.parse(text), part_of(text)
+        target.estimate_all(part.atoms(), True, None, "")
+        exact = logsumexp([posterior_exact.log_evidence(FEW_ROWS, graph, k) for k in (2, 3, 4)], b=1 / 3)
+        draws += [Draw(MaskGraph.of(graph), 0, (Guessed(part, exact + error, 100.0),))] * 4000
+    logs = log_weights(draws, 1, np.random.default_rng(1), Interactions(), target, None)
+    low, high = np.exp(logs).reshape(2, -1)
+    assert np.count_nonzero(low) > 10 * np.count_nonzero(high)
+    for weights, error in zip((low, high), errors.values(), strict=True):
+        assert weights.mean() == pytest.approx(math.exp(-error), abs=4 * weights.std() / 4000**0.5)
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.floats(-5, 60)), min_size=1, max_size=40))

@@ -14,7 +14,7 @@ import numpy as np
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.evidences import is_quickly_annealed
 from admg2pymc.posterior.mcmc.chain import Chain
-from admg2pymc.posterior.mcmc.corrections import Corrections
+from admg2pymc.posterior.mcmc.corrections import Corrections, Interactions
 from admg2pymc.posterior.mcmc.importance import Draw
 from admg2pymc.posterior.mcmc.pacing import Allowance, Pacer
 from admg2pymc.posterior.mcmc.surrogate import no_families
@@ -62,6 +62,7 @@ class Ensemble:
         self.cached: set[Part] | None = None  # whose moves skip the first stage; None is all, as they are met
         families = target.estimator.families() if target.estimator else no_families()
         self._corrections = Corrections(partial(describe, families))
+        self.interactions = Interactions()
         self._inflows: Counter[int] = Counter()
 
     @property
@@ -123,7 +124,7 @@ class Ensemble:
             (keys_of(part)[1], is_quickly_annealed(estimate), False, max(estimate.likeliest, _IMPOSSIBLE))
             for part, estimate in self.target.estimates.items()
         ]
-        features = zip(self._corrections.keys.tolist(), self._corrections.weights.tolist(), strict=True)
+        features = self._corrections.weights.items()
         return Catalogue.of(fitted + [(key, False, False, weight) for key, weight in features])
 
 

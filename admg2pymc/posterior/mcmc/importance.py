@@ -16,11 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.graph.masks import MaskGraph, Part
+from admg2pymc.posterior.mcmc.corrections import Interactions
 from admg2pymc.posterior.target import Target
-from admg2pymc.runtime.tasks import run_tasks
+from admg2pymc.runtime.tasks import Task, run_tasks
 
 _ACTIVITY = "Weighing the draws"
 _MOST_KEPT = 0.1  # of all draws, at an effort of 1
+_BATCH = 1000  # draws that are weighed before the forecasts learn from them
 _MOST_LOG_WEIGHT = 50.0
 
 
@@ -41,26 +43,47 @@ class Draw(NamedTuple):
 
 
 def log_weights(
-    draws: list[Draw], effort: int, rng: np.random.Generator, target: Target, executor: Executor | None
+    draws: list[Draw],
+    effort: int,
+    rng: np.random.Generator,
+    interactions: Interactions,
+    target: Target,
+    executor: Executor | None,
 ) -> np.ndarray:
-    """The costlier a draw is to weigh, the less often it is kept."""
-    guessed = np.array([bool(draw.guessed) for draw in draws], bool)
-    chances = np.array([max((own.cost for own in draw.guessed), default=1.0) for draw in draws]) ** -0.5
-    scale = effort * min(1.0, _MOST_KEPT * len(draws) / (chances[guessed].sum() + 1))
-    chances = np.where(guessed, np.minimum(scale * chances, 1), 1)
-    logs = np.where(rng.random(len(draws)) < chances, -np.log(chances), -np.inf)
-    wanted = [(number, own) for number in np.flatnonzero(np.isfinite(logs)) for own in draws[number].guessed]
-    if not wanted:
-        return logs
-    assert target.estimator is not None
-    glimpse = partial(target.estimator.glimpse, inflation=target.inflation)
-    tasks = (
-        partial(glimpse, own.part, [target.estimates[atom] for atom in own.part.atoms()], seed)
-        for (_, own), seed in zip(wanted, rng.integers(2**62, size=len(wanted)).tolist(), strict=True)
-    )
-    for (number, own), value in zip(wanted, run_tasks(tasks, executor, _ACTIVITY, len(wanted)), strict=True):
-        logs[number] += value - own.log_evidence
+    """A draw's chance to be kept depends on earlier batches alone, so its weight stays unbiased."""
+    logs, batches = np.zeros(len(draws)), math.ceil(len(draws) / _BATCH)
+    for first in range(batches):
+        batch, weighed = draws[first::batches], logs[first::batches]
+        chances = _chances(batch, effort, interactions)
+        weighed += np.where(rng.random(len(batch)) < chances, -np.log(chances), -np.inf)
+        wanted = [
+            (place, own) for place in np.flatnonzero(np.isfinite(weighed)) for own in batch[place].guessed
+        ]
+        tasks = [_glimpse(own.part, target, int(rng.integers(2**62))) for _, own in wanted]
+        values = run_tasks(tasks, executor, f"{_ACTIVITY}: {first / batches:.0%}")
+        misses = [
+            (own.part, value - own.log_evidence) for (_, own), value in zip(wanted, values, strict=True)
+        ]
+        for (place, _), (_, miss) in zip(wanted, misses, strict=True):
+            weighed[place] += miss
+        interactions.learn(misses)
     return logs
+
+
+def _chances(draws: list[Draw], effort: int, interactions: Interactions) -> np.ndarray:
+    """In proportion to the weight that is forecast, over the root of the cost of learning it."""
+    guessed = np.array([bool(draw.guessed) for draw in draws], bool)
+    costs = np.array([max((own.cost for own in draw.guessed), default=1.0) for draw in draws])
+    forecasts = np.array([sum(interactions.forecast(own.part) for own in draw.guessed) for draw in draws])
+    chances = np.exp(np.minimum(forecasts, _MOST_LOG_WEIGHT)) / np.sqrt(costs)
+    scale = effort * min(1.0, _MOST_KEPT * len(draws) / (np.minimum(chances[guessed], 1).sum() + 1))
+    return np.where(guessed, np.minimum(scale * chances, 1), 1)
+
+
+def _glimpse(part: Part, target: Target, seed: int) -> Task[float]:
+    assert target.estimator is not None
+    atoms = [target.estimates[atom] for atom in part.atoms()]
+    return partial(target.estimator.glimpse, part, atoms, seed, target.inflation)
 
 
 def way_back(draws: list[Draw], patience: int) -> int | None:

@@ -89,7 +89,9 @@ class Sampling:
             chains.activity = f"{self._activity}: {first / wanted:.0%}"
             self._extend(min(per_task, wanted - first), self._pace)
         new = [draw for own in self._draws for draw in own[self._burnt + done :]]
-        weighed = log_weights(new, self._effort, self._rng, chains.target, chains.executor)
+        weighed = log_weights(
+            new, self._effort, self._rng, chains.interactions, chains.target, chains.executor
+        )
         self._logs = np.hstack([self._logs, weighed.reshape(len(self._draws), -1)])
 
     def _follow_evidences(self) -> None:
