@@ -1,8 +1,8 @@
 """Guesses from atoms, the weights that correct them, and the nomination of new atoms."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -143,16 +143,25 @@ def test_tuning_fits_the_probable_atoms_that_no_chain_has_met():
     assert sample.probabilities @ missed < 0.01
 
 
-def test_weights_that_held_back_a_probable_component_fail_the_checks(monkeypatch):
-    def all_heavy(draws, logs):
-        return truncated(draws, logs)[0], [part_of("A <-> B")]
+@pytest.mark.parametrize(
+    ("share", "belief", "held_back"), [(0.01, 0.5, True), (0.01, 1e-4, False), (1, 0.5, False)]
+)
+def test_only_weights_that_held_back_a_probable_component_fail_the_checks(
+    share, belief, held_back, monkeypatch
+):
+    def limited(draws, logs):
+        weights = truncated(draws, logs)[0]
+        kept = weights * [share if heavy in draw.graph.parts() else 1 for draw in draws]
+        return kept * weights.sum() / kept.sum(), [heavy]
 
-    monkeypatch.setattr(sampling, "truncated", all_heavy)
+    heavy, data = part_of("A <-> B"), ap.simulate("A <-> B", 50, random_seed=1)
+    monkeypatch.setattr(sampling, "truncated", limited)
     monkeypatch.setattr(rounds, "_MOST_EFFORT", 1)
-    run = partial(ap.graph_posterior, ap.simulate("A <-> B", 50, random_seed=1), method="mcmc", random_seed=1)
-    with pytest.warns(ap.ConvergenceWarning, match="prove to be probable"):
-        assert not run().converged
-    assert run(knowledge=ap.Knowledge(beliefs={"A <-> B": 1e-4})).converged
+    with pytest.warns(ap.ConvergenceWarning, match="prove to be probable") if held_back else nullcontext():
+        posterior = ap.graph_posterior(
+            data, knowledge=ap.Knowledge(beliefs={"A <-> B": belief}), method="mcmc", random_seed=1
+        )
+    assert posterior.converged != held_back
 
 
 def test_a_limit_that_takes_much_of_the_weight_fails_the_checks(monkeypatch):

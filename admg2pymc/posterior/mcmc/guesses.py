@@ -72,17 +72,24 @@ def guess(graph: Graph, variables: int, families: Families, library: Library) ->
 
 
 @step
-def counted_twice(graph: Graph, added: int, families: Families) -> float:
-    """What to take off the sum of these components' atoms, where the surrogate sees them do the same work."""
+def counted_twice(graph: Graph, added: int, families: Families, library: Library) -> float:
+    """What to take off the sum of these components' atoms, where the surrogate sees them do the same work.
+
+    That is no more than all but the best of them gain.
+    """
     total = 0.0
     while added:
         members, _, added = next_component(graph, added)
         overlap = without_causes(families, graph, members) - surrogate(families, graph, members)
+        gains, best = 0.0, 0.0
         for place in range(count_causes(graph.causes)):
             if is_within(graph.causes, place, members):
                 cause = graph.causes[place]
-                overlap += surrogate(families, graph, cause) - without_causes(families, graph, cause)
-        total += max(overlap - _REDUNDANCY, 0.0)
+                idle = without_causes(families, graph, cause)
+                overlap += surrogate(families, graph, cause) - idle
+                gain = max(_atom(graph, cause, families, library) - idle, 0.0)
+                gains, best = gains + gain, max(best, gain)
+        total += min(max(overlap - _REDUNDANCY, 0.0), gains - best)
     return total
 
 

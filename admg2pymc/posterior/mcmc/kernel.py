@@ -106,7 +106,7 @@ def survey(graphs: Graph, prior: GraphPrior, families: Families, library: Librar
             if variable == lowest(members):
                 found.keys[row, variable] = key_of(graph, members, members != 0)
                 own = _assess(graph, members, families, library, members != 0)
-                value = own.log_evidence - counted_twice(graph, own.guessed, families)
+                value = own.log_evidence - counted_twice(graph, own.guessed, families, library)
                 found.scores[row, variable] += value
                 found.uncached[row, variable] = 0 if own.cached else members
                 if own.guessed:
@@ -180,11 +180,11 @@ def _step(
             return True
     log_ratio += pace.beta * (after.log_evidence - before.log_evidence)
     if before.guessed:
-        log_ratio += pace.beta * counted_twice(old, before.guessed, families)
+        log_ratio += pace.beta * counted_twice(old, before.guessed, families, library)
     # A proposal that fails with an upper bound would fail with the value, which is then never computed.
     bar = tried + math.log(uniform(walk.counter))
     if after.guessed and log_ratio > bar:
-        log_ratio -= pace.beta * counted_twice(new, after.guessed, families)
+        log_ratio -= pace.beta * counted_twice(new, after.guessed, families, library)
     accepted = after.grade == ABSENT or log_ratio > bar
     if accepted and after.grade < SETTLED:
         _want(walk, touched, families, library, pace.trusting, after.grade)

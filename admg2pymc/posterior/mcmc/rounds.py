@@ -100,6 +100,6 @@ def _overlooked(chains: Ensemble, sampling: Sampling, sample: GraphSample, parts
         mass = overlooked_mass(sample, parts, chains.target, chains.executor)
         if mass > OVERLOOKED * chains.options.target_mcse:
             return ["the chains never reached a probable graph that is one step from their draws"]
-        return sampling.faults()
+        return sampling.faults(sample, parts)
     except OutOfTime:
         return [f"{option('max_time')} stopped the check of the graphs next to the draws"]

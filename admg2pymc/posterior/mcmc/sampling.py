@@ -112,7 +112,7 @@ class Sampling:
     def _weighed(self) -> list[list[Draw]]:
         return [own[self._burnt :][: self._logs.shape[1]] for own in self._draws]
 
-    def faults(self) -> list[str]:
+    def faults(self, sample: GraphSample, parts: list[Part]) -> list[str]:
         """Whether the limits on weights and stays held back much. A run with their components fitted tells."""
         if not self._heavy:
             return []
@@ -122,10 +122,13 @@ class Sampling:
         if max(self._cut / sum(map(len, self._draws)), self._lost) > _MOST_HELD_BACK:
             return ["the draws were kept from many hidden causes that may together be probable"]
         chains.begin(activity, frozen=False)
-        sample, parts, _ = chains.collected(chains.draw(pilot_draws(chains), self._thin, 0.0), self._thin)
-        mass = sample.component_masses()[[part in self._heavy for part in parts]].sum()
+        free = chains.collected(chains.draw(pilot_draws(chains), self._thin, 0.0), self._thin)
+        shortfall = self._heavy_mass(free.sample, free.parts) - self._heavy_mass(sample, parts)
         fault = "the draws were kept from hidden causes that prove to be probable"
-        return [fault] if mass > OVERLOOKED * chains.options.target_mcse else []
+        return [fault] if shortfall > OVERLOOKED * chains.options.target_mcse else []
+
+    def _heavy_mass(self, sample: GraphSample, parts: list[Part]) -> float:
+        return float(sample.component_masses()[[part in self._heavy for part in parts]].sum())
 
     def _extend(self, count: int, pace: float) -> None:
         for own, new in zip(self._draws, self._chains.draw(count, self._thin, pace), strict=True):

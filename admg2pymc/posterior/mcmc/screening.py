@@ -74,8 +74,8 @@ def first_stage(move: Move, families: Families, library: Library, pace: Pace, co
         return np.nan
     before, old_novel, old_added = guess(move.old, move.touched, families, library)
     after, new_novel, new_added = guess(move.new, move.touched, families, library)
-    before -= counted_twice(move.old, old_added, families)
-    after -= counted_twice(move.new, new_added, families)
+    before -= counted_twice(move.old, old_added, families, library)
+    after -= counted_twice(move.new, new_added, families, library)
     log_odds = pace.beta * (after - before) + move.log_ratio
     forward = min(saving * max(chance * _odds(log_odds, new_novel, pace), least), 1.0)
     backward = min(saving * max(chance * _odds(-log_odds, old_novel, pace), least), 1.0)
@@ -92,7 +92,7 @@ def nominate(
     after, _, added = guess(new, variables, families, library)
     log_odds = after - before + move.log_ratio
     if pace.novel_greed * log_odds > math.log(_LEAST_VOTE):
-        log_odds -= counted_twice(new, added, families)
+        log_odds -= counted_twice(new, added, families, library)
     log_odds = min(log_odds, 0.0)
     while variables and pace.novel_greed * log_odds > math.log(_LEAST_VOTE):
         members, key, variables = next_component(new, variables)
