@@ -1,6 +1,7 @@
 """The search for modes that small steps do not reach."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import admg2pymc as ap
@@ -9,9 +10,11 @@ from admg2pymc.errors import SizeError
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.posterior.evidences import SECOND, Estimator
-from admg2pymc.posterior.mcmc import rounds, search, starts
-from admg2pymc.posterior.mcmc.modes import ModeSearch, exchanges
-from admg2pymc.posterior.mcmc.neighbours import overlooked_mass
+from admg2pymc.posterior.mcmc import rounds, search, starts, tuning
+from admg2pymc.posterior.mcmc.ensemble import Ensemble
+from admg2pymc.posterior.mcmc.modes import ModeSearch, exchanges, second_causes
+from admg2pymc.posterior.mcmc.neighbours import overlooked
+from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import collect
 from admg2pymc.posterior.target import Target, confounded_parts
 from examples.benchmarks.posterior import problem
@@ -20,14 +23,18 @@ from examples.studies.posterior_college import COLLEGE_PLANS, MODES, knowledge_o
 THREE, FOUR = "U [latent]; U -> {A B C}", "U [latent]; U -> {A B C D}"
 
 
-def exchanged(text, **knowledge):
+def exchanged(text, jumps=exchanges, **knowledge):
     graph = ap.ADMG.parse(text)
     rules = Rules.of(ap.Knowledge(**knowledge).bind(graph.nodes))
-    return {other.named(graph.nodes) for other in exchanges(MaskGraph.of(graph), rules)}
+    return {other.named(graph.nodes) for other in jumps(MaskGraph.of(graph), rules)}
 
 
 def only(graph, target):
     return collect([graph], np.ones(1), np.zeros((2, 6), int), target)
+
+
+def overlooked_mass(*arguments):
+    return overlooked(*arguments)[0]
 
 
 def test_a_member_leaves_a_cause_as_a_parent_or_a_child_and_comes_back():
@@ -39,6 +46,36 @@ def test_a_member_leaves_a_cause_as_a_parent_or_a_child_and_comes_back():
 def test_a_member_that_leaves_keeps_to_the_knowledge_and_makes_no_cycle():
     assert ap.ADMG.parse(f"{THREE}; A -> D -> {{B C}}") in exchanged(FOUR, forbidden=["D -> A"])
     assert ap.ADMG.parse(f"{THREE}; A -> E -> D -> {{B C}}; A -> D") in exchanged(f"{FOUR}; A -> E -> D")
+
+
+def test_a_second_cause_takes_the_place_of_one_members_edges_unless_they_are_required():
+    drawn, second = f"{FOUR}; A -> B -> C; A -> E -> B", "V [latent]; V -> {A B C E}"
+    assert exchanged(drawn, second_causes) == {
+        ap.ADMG.parse(f"{FOUR}; {second}; A -> E"),
+        ap.ADMG.parse(f"{FOUR}; V [latent]; V -> {{A B E}}; E -> B -> C"),
+    }
+    assert ap.ADMG.parse(f"{FOUR}; {second}; A -> E; B -> C") in exchanged(
+        drawn, second_causes, required=["B -> C"]
+    )
+
+
+def test_the_chains_are_taken_to_a_second_cause_that_their_draws_lack():
+    """Two binary causes make the data, and each may have two states."""
+    rng = np.random.default_rng(1)
+    first, second = rng.integers(2, size=(2, 600))
+    columns = {"A": first, "B": first + 2 * second, "C": first + 2 * second, "D": second}
+    noisy = {
+        name: np.where(rng.random(600) < 0.3, rng.permutation(own), own) for name, own in columns.items()
+    }
+    table = tabulate(pd.DataFrame(noisy))
+    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 2, 1))
+    drawn = MaskGraph.of(ap.ADMG.parse(f"{THREE}; B -> {{C D}}"))
+    target.estimate_all(confounded_parts([drawn]), True, None, "")
+    chains = Ensemble(target, Options("mcmc", 2, 100, 0, 2, 0.025, 1), None)
+    for chain in chains.chains:
+        chain.place(drawn)
+    assert tuning.visit_overlooked(chains, *only(drawn, target)) == 1
+    assert all({0b0111, 0b1110} <= set(state.causes) for state in chains.states)
 
 
 def test_a_search_that_never_levels_off_fails_the_checks(monkeypatch):
@@ -112,7 +149,7 @@ def test_the_overlooked_probability_is_the_exact_odds_of_the_best_neighbour():
 
 
 def test_draws_that_lack_a_probable_neighbour_fail_the_checks(monkeypatch):
-    monkeypatch.setattr(rounds, "overlooked_mass", lambda *_: 0.2)
+    monkeypatch.setattr(rounds, "visit_overlooked", lambda *_: 0.2)
     monkeypatch.setattr(rounds, "_MOST_EFFORT", 1)
     data = ap.simulate("A -> B", 100, random_seed=1)
     with pytest.warns(ap.ConvergenceWarning, match="one step from their draws"):

@@ -43,6 +43,24 @@ def exchanges(graph: MaskGraph, rules: Rules) -> Iterator[MaskGraph]:
                 yield _overlaid(graph, cause | 1 << variable, rules)
 
 
+def second_causes(graph: MaskGraph, rules: Rules) -> Iterator[MaskGraph]:
+    """A new cause in place of a member's edges: to the other members, and to one variable outside.
+
+    Such edges are what is left where one cause has too few states, and no small step leads from them to two causes.
+    """
+    arrows = MaskGraph(graph.parents, ()).skeleton()
+    for cause in graph.causes:
+        for member in bits(cause * (cause.bit_count() > 2)):
+            for outsider in bits(arrows[member] & ~cause if arrows[member] & cause else 0):
+                star = 1 << member | arrows[member] & cause | 1 << outsider
+                parents = tuple(
+                    mask & ~(star if child == member else (star >> child & 1) << member)
+                    | rules.required[child]
+                    for child, mask in enumerate(graph.parents)
+                )
+                yield MaskGraph(parents, maximal((star, *graph.causes)))
+
+
 def permitted(graphs: Iterable[MaskGraph], rules: Rules) -> list[MaskGraph]:
     """The distinct ones that the rules allow, without their causes that lie inside others."""
     tidy = dict.fromkeys(MaskGraph(parents, maximal(causes)) for parents, causes in graphs)

@@ -13,7 +13,7 @@ from concurrent.futures import Executor
 
 from admg2pymc.graph.edits import additions, link_changes, swaps, touched
 from admg2pymc.graph.masks import MaskGraph, Part
-from admg2pymc.posterior.mcmc.modes import MANY_ROWS, exchanges, permitted
+from admg2pymc.posterior.mcmc.modes import MANY_ROWS, exchanges, permitted, second_causes
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import Target, confounded_parts
 
@@ -24,10 +24,12 @@ _PROBABLE = 0.04
 _NEGLIGIBLE = math.log(0.005)
 
 
-def overlooked_mass(
+def overlooked(
     sample: GraphSample, held: list[Part], target: Target, executor: Executor | None, budget: float = math.inf
-) -> float:
-    """The most probability, relative to the sample's, of a neighbour with a component that it never `held`."""
+) -> tuple[float, list[MaskGraph]]:
+    """Of the neighbours with a component that the sample never `held`: the most probability, relative to the
+    sample's, and those that are not negligible, the likeliest first.
+    """
     offsets, estimates = _neighbours(sample, set(held), target), target.estimates
     budget -= target.estimate_all(confounded_parts(offsets), False, executor, _ACTIVITY, budget)
 
@@ -36,10 +38,9 @@ def overlooked_mass(
 
     hopeful = [g for g in offsets if offsets[g] + target.log_posterior(g, bound) > _NEGLIGIBLE]
     target.estimate_all(confounded_parts(hopeful), True, executor, _ACTIVITY, budget)
-    most = max(
-        (offsets[g] + target.log_posterior(g, target.log_evidence) for g in hopeful), default=-math.inf
-    )
-    return math.exp(min(most, 0))
+    logs = {g: offsets[g] + target.log_posterior(g, target.log_evidence) for g in hopeful}
+    ranked = sorted((g for g in logs if logs[g] > _NEGLIGIBLE), key=logs.__getitem__, reverse=True)
+    return math.exp(min(max(logs.values(), default=-math.inf), 0)), ranked
 
 
 def _neighbours(sample: GraphSample, held: set[Part], target: Target) -> dict[MaskGraph, float]:
@@ -66,6 +67,7 @@ def _steps(host: MaskGraph, part: Part, target: Target) -> Iterator[MaskGraph]:
     """With many rows the chains also pass over steps that add a link inside a component, or move one."""
     yield from link_changes(host)
     yield from exchanges(host, target.rules)
+    yield from second_causes(host, target.rules)
     if target.estimator and target.estimator.table.n > MANY_ROWS:
         yield from (
             step for step in (*swaps(host), *additions(host)) if not touched(host, step) & ~part.members

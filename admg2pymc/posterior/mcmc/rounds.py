@@ -10,11 +10,11 @@ from admg2pymc.errors import option
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.mcmc.ensemble import Ensemble, first_thinning
-from admg2pymc.posterior.mcmc.neighbours import OVERLOOKED, overlooked_mass
+from admg2pymc.posterior.mcmc.neighbours import OVERLOOKED
 from admg2pymc.posterior.mcmc.pacing import Allowance
 from admg2pymc.posterior.mcmc.sampling import Sampling, sample_in_haste
 from admg2pymc.posterior.mcmc.search import search
-from admg2pymc.posterior.mcmc.tuning import stage_budget, tune
+from admg2pymc.posterior.mcmc.tuning import stage_budget, tune, visit_overlooked
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import GraphSample
@@ -97,8 +97,7 @@ def _rounds(chains: Ensemble, starts: list[MaskGraph]) -> Iterator[tuple[GraphSa
 
 def _overlooked(chains: Ensemble, sampling: Sampling, sample: GraphSample, parts: list[Part]) -> list[str]:
     try:
-        mass = overlooked_mass(sample, parts, chains.target, chains.executor)
-        if mass > OVERLOOKED * chains.options.target_mcse:
+        if visit_overlooked(chains, sample, parts) > OVERLOOKED * chains.options.target_mcse:
             return ["the chains never reached a probable graph that is one step from their draws"]
         return sampling.faults(sample, parts)
     except OutOfTime:

@@ -9,8 +9,9 @@ from admg2pymc.graph.masks import Part
 from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.mcmc.chain import Chain
 from admg2pymc.posterior.mcmc.ensemble import FEW_VARIABLES, Drawn, Ensemble
-from admg2pymc.posterior.mcmc.neighbours import OVERLOOKED, overlooked_mass
+from admg2pymc.posterior.mcmc.neighbours import OVERLOOKED, overlooked
 from admg2pymc.posterior.refinement import SHIFT, Refiner
+from admg2pymc.posterior.sample import GraphSample
 
 _ACTIVITY = "Fitting components"
 _PILOTS = 10
@@ -20,7 +21,7 @@ _SMALL_SIZE = 11  # beyond this many variables the budget grows with the pairs
 _FOUND = 2.0  # times the target error: the probability of the last nominees, at which the rest are left
 # A hope is a generous probability, over the root of the cost of a fit. A trusted guess is not generous by itself.
 _LEAST_HOPE, _HOPE_OF_A_GUESS = 0.01, 12.0
-_NOMINEES_AT_ONCE = 32
+_NOMINEES_AT_ONCE, _VISITS = 32, 3
 # With less work than this, annealing costs little more than the bound that might spare it.
 _QUICK = SECOND / 30
 
@@ -46,11 +47,22 @@ def tune(chains: Ensemble, refiner: Refiner, thin: int, effort: int) -> None:
         refined = refiner.refine(pilot, parts, rare, budget, polish, rough=exploring)
         error = refined.evidence_error(refined.edges()).max()
         settled = [part for part, estimate in target.estimates.items() if estimate.settled]
-        overlooked = overlooked_mass(pilot, settled, target, chains.executor, budget)
-        if not exploring and max(pilot.distance_to(refined) / SHIFT, error, overlooked / OVERLOOKED) < aim:
+        missed = visit_overlooked(chains, pilot, settled, budget)
+        if not exploring and max(pilot.distance_to(refined) / SHIFT, error, missed / OVERLOOKED) < aim:
             break
         nominees = [part for part, hope in hopes.items() if hope > _LEAST_HOPE / effort]
         fitted = _fit(chains, sorted(nominees, key=hopes.__getitem__, reverse=True), budget)
+
+
+def visit_overlooked(
+    chains: Ensemble, sample: GraphSample, held: list[Part], budget: float = math.inf
+) -> float:
+    """Returns their greatest probability. The chains can jump only to what one of them has seen."""
+    mass, neighbours = overlooked(sample, held, chains.target, chains.executor, budget)
+    if mass > OVERLOOKED * chains.options.target_mcse:
+        for graph in neighbours[:_VISITS]:
+            chains.each(Chain.explore, graph, chains.stay, 0.0)
+    return mass
 
 
 def _pilot(chains: Ensemble, thin: int) -> tuple[Drawn, dict[Part, float]]:
