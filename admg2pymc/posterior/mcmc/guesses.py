@@ -1,7 +1,8 @@
 """Guesses the evidence of a component that has not been fitted, from those that have.
 
 An atom is one cause with its members' parents. What the atoms of a component gain over their edges alone about adds
-up, unless two strong ones overlap. The guess for a new atom is far rougher, and may be ten nats too low.
+up, unless strong ones overlap. Those make its core, which must be fitted as a whole for the rest to be added to it.
+The guess for a new atom is far rougher, and may be ten nats too low.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from admg2pymc.posterior.mcmc.surrogate import Families, family, list_features, 
 from admg2pymc.runtime.hashing import scrambled, slot_of
 from admg2pymc.runtime.jit import inlined, step
 
+NO_SUM = -1
 _STRONG = 8.0  # nats that an atom gains
 _REDUNDANCY = 0.7  # nats that the surrogate may see counted twice, before any are taken off
 _NOVELTY = 1.5  # nats for a feature that nothing is known of, so that it is tried
@@ -28,25 +30,38 @@ def guess_key(key: int) -> int:
 
 @step
 def is_settled(graph: Graph, cause: int, library: Library) -> bool:
-    """Whether an atom's guess is its evidence."""
+    """Whether the guess of an atom or a core is its evidence."""
     return library.grades[_slot_of_guess(graph, cause, library)] == SETTLED
 
 
 @step
-def added_up(graph: Graph, members: int, families: Families, library: Library) -> float:
-    """The guess for a component of several settled atoms, of which no two strong ones overlap; else NaN."""
-    total, strong = 0.0, 0
+def core_of(graph: Graph, members: int, families: Families, library: Library) -> int:
+    """The members of a component's core, if any. `NO_SUM` unless it has several pieces, which are all settled."""
+    strong, shared = 0, 0
     for place in range(count_causes(graph.causes)):
         if is_within(graph.causes, place, members):
             cause = graph.causes[place]
             slot = _slot_of_guess(graph, cause, library)
             if cause == members or library.grades[slot] != SETTLED:
-                return math.nan
-            gain = library.values[slot] - without_causes(families, graph, cause)
-            if gain > _STRONG and strong & cause:
-                return math.nan
-            total, strong = total + gain, strong | cause * (gain > _STRONG)
-    return total + without_causes(families, graph, members)
+                return NO_SUM
+            if library.values[slot] - without_causes(families, graph, cause) > _STRONG:
+                strong, shared = strong | cause, shared | strong & cause
+    if not shared:
+        return 0
+    return strong if strong != members and is_settled(graph, strong, library) else NO_SUM
+
+
+@step
+def added_up(graph: Graph, members: int, core: int, families: Families, library: Library) -> float:
+    """A component's edges, with the gain of its core and of each atom that reaches out of that."""
+    total = without_causes(families, graph, members)
+    if core:
+        total += library.values[_slot_of_guess(graph, core, library)] - without_causes(families, graph, core)
+    for place in range(count_causes(graph.causes)):
+        cause = graph.causes[place]
+        if cause & ~core and is_within(graph.causes, place, members):
+            total += _atom(graph, cause, families, library) - without_causes(families, graph, cause)
+    return total
 
 
 @step
@@ -63,11 +78,8 @@ def guess(graph: Graph, variables: int, families: Families, library: Library) ->
         elif has_cause(graph.causes, members):
             total, novel = total + _atom(graph, members, families, library), True
         else:
-            total, added = total + without_causes(families, graph, members), added | members
-    for place in range(count_causes(graph.causes)):
-        if is_within(graph.causes, place, added):
-            cause = graph.causes[place]
-            total += _atom(graph, cause, families, library) - without_causes(families, graph, cause)
+            core = max(core_of(graph, members, families, library), 0)
+            total, added = total + added_up(graph, members, core, families, library), added | members
     return total, novel, added
 
 
@@ -75,11 +87,13 @@ def guess(graph: Graph, variables: int, families: Families, library: Library) ->
 def counted_twice(graph: Graph, added: int, families: Families, library: Library) -> float:
     """What to take off the sum of these components' atoms, where the surrogate sees them do the same work.
 
-    That is no more than all but the best of them gain.
+    That is no more than all but the best of them gain, and a core has it taken off already.
     """
     total = 0.0
     while added:
         members, _, added = next_component(graph, added)
+        if core_of(graph, members, families, library) > 0:
+            continue
         overlap = without_causes(families, graph, members) - surrogate(families, graph, members)
         gains, best = 0.0, 0.0
         for place in range(count_causes(graph.causes)):

@@ -39,9 +39,11 @@ def tune(chains: Ensemble, refiner: Refiner, thin: int, effort: int) -> None:
     target, aim, size = chains.target, chains.options.target_mcse, len(chains.target.nodes)
     budget = stage_budget(chains, effort)
     fitted: set[Part] = set()
-    for number in range(_PILOTS):
+    missed = math.inf
+    for _ in range(_PILOTS):
         (pilot, parts, rare), hopes = _pilot(chains, thin)
-        exploring = number == 0 or pilot.component_masses()[[p in fitted for p in parts]].sum() > _FOUND * aim
+        found = pilot.component_masses()[[part in fitted for part in parts]].sum()
+        exploring = max(found / _FOUND, missed / OVERLOOKED) > aim
         # Precision is wasted on components that better ones are about to replace.
         polish = 0 if exploring or size > FEW_VARIABLES else _POLISH
         refined = refiner.refine(pilot, parts, rare, budget, polish, rough=exploring)
