@@ -36,6 +36,7 @@ MAX_VARIABLES = 40
 TESTED_VARIABLES = 11  # the most that converged in examples/benchmarks/posterior.py
 MAX_CHEAP_COMPONENTS = 1000
 MISSED_MODES = "a run can miss a distant mode, and no error or check shows that; compare two seeds"
+_MANY_VARIABLES = 11  # the most on which runs were not seen to miss a mode, with few rows
 _CELLS_FOR_THREADS = 16
 _USERS_CALL = 3
 
@@ -91,7 +92,9 @@ def infer(
 
 
 def may_miss_modes(table: CountTable | None, sampled: bool) -> bool:
-    return sampled and table is not None and table.n > MANY_ROWS and len(table.variables) > FEW_VARIABLES
+    if table is None or not sampled:
+        return False
+    return len(table.variables) > (FEW_VARIABLES if table.n > MANY_ROWS else _MANY_VARIABLES)
 
 
 def _graphs_to_enumerate(target: Target, method: str) -> list[MaskGraph] | None:
@@ -141,5 +144,6 @@ def _cautions(table: CountTable, sampled: bool) -> list[str]:
             "over graphs has been seen to converge; expect a long run, and check `converged`"
         )
     if may_miss_modes(table, sampled):
-        cautions.append(f"with over {MANY_ROWS:,} rows {MISSED_MODES}")
+        size = f"{MANY_ROWS:,} rows" if table.n > MANY_ROWS else f"{_MANY_VARIABLES} variables"
+        cautions.append(f"with over {size} {MISSED_MODES}")
     return cautions

@@ -85,12 +85,12 @@ def test_a_search_that_never_levels_off_fails_the_checks(monkeypatch):
         assert not ap.graph_posterior(data, method="mcmc", draws=20, tune=10, random_seed=1).converged
 
 
-@pytest.mark.parametrize(("n", "cautioned"), [(2000, False), (2001, True)])
-def test_a_sample_from_many_rows_says_that_it_can_miss_a_mode(n, cautioned, recwarn):
-    data, knowledge = (
-        ap.simulate("A -> B -> C -> D -> E", n, random_seed=1),
-        ap.Knowledge(forbidden="* <-> *"),
-    )
+@pytest.mark.parametrize(
+    ("variables", "n", "cautioned"), [(5, 2000, False), (5, 2001, True), (11, 100, False), (12, 100, True)]
+)
+def test_a_sample_from_a_large_table_says_that_it_can_miss_a_mode(variables, n, cautioned, recwarn):
+    data = ap.simulate(" -> ".join("ABCDEFGHIJKL"[:variables]), n, random_seed=1)
+    knowledge = ap.Knowledge(forbidden="* <-> *")
     found = ap.graph_posterior(data, knowledge=knowledge, method="mcmc", draws=20, tune=10, random_seed=1)
     assert ("compare two seeds" in repr(found)) == cautioned
     assert any("compare two seeds" in str(warning.message) for warning in recwarn) == cautioned
