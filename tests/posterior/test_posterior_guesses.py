@@ -1,5 +1,6 @@
 """Guesses from atoms, the weights that correct them, and the nomination of new atoms."""
 
+import itertools
 import math
 from contextlib import nullcontext
 from dataclasses import replace
@@ -67,23 +68,42 @@ def test_the_weights_of_a_guess_with_a_core_average_to_the_exact_evidence_over_i
     assert weights.mean() == pytest.approx(1, abs=4 * weights.std() / 3000**0.5)
 
 
-def test_strong_causes_that_overlap_are_added_up_as_one_once_they_are_fitted():
-    def guessed():
-        chains.begin("", frozen=True)
-        return chains.each(lambda chain: chain._walker.draws(chain._here(), True))[0][0].guessed
-
-    data = ap.simulate("A <-> B <-> C; D", 500, random_seed=1).assign(A=lambda d: d.B, C=lambda d: d.B)
-    target, graph = target_of(data), MaskGraph.of(ap.ADMG.parse("A <-> B <-> C <-> D"))
-    (part,), core = graph.parts(), part_of("A <-> B <-> C")
+def guessed_in(graph, target):
     chains = Ensemble(target, Options("mcmc", 4, 100, 0, 1, 0.025, 1), None)
     chains.chains[0].place(graph)
+    chains.begin("", frozen=True)
+    return chains.each(lambda chain: chain._walker.draws(chain._here(), True))[0][0].guessed
+
+
+def noisy_copies():
+    """A and C each differ from B in a quarter of the rows, and D is noise."""
+    rows = np.array(list(itertools.product(range(2), repeat=4)))
+    counts = 3 ** ((rows[:, 0] == rows[:, 1]).astype(int) + (rows[:, 2] == rows[:, 1])) * 4
+    return pd.DataFrame(rows.repeat(counts, axis=0), columns=list("ABCD"))
+
+
+def test_strong_causes_that_overlap_are_added_up_as_one_once_they_are_fitted():
+    target, graph = target_of(noisy_copies()), MaskGraph.of(ap.ADMG.parse("A <-> B <-> C <-> D"))
+    (part,), core = graph.parts(), part_of("A <-> B <-> C")
     target.estimate_all(part.atoms(), True, None, "")
-    assert not guessed()
+    assert not guessed_in(graph, target)
     target.estimate_all([core], True, None, "")
-    (found,) = guessed()
+    (found,) = guessed_in(graph, target)
     pieces = target.log_evidence(core) + target.log_evidence(part.atoms()[-1])
     assert found.core == core.members
     assert found.log_evidence == pytest.approx(pieces - target.estimator.family(2, 0))
+
+
+def test_a_weak_cause_gains_nothing_by_what_the_core_explains():
+    target = target_of(noisy_copies())
+    graph = MaskGraph.of(ap.ADMG.parse("A <-> B <-> C; U [latent]; U -> {A C D}"))
+    (part,), core = graph.parts(), part_of("A <-> B <-> C")
+    target.estimate_all([*part.atoms(), core], True, None, "")
+    alone = sum(target.estimator.family(variable, 0) for variable in (0, 2, 3))
+    gain = target.log_evidence(part.within(0b1101)) - alone
+    without = target.log_evidence(core) + target.estimator.family(3, 0)
+    assert 2 < gain < 8
+    assert guessed_in(graph, target)[0].log_evidence - without < gain / 2
 
 
 def test_draws_whose_guesses_prove_too_low_are_weighed_more_often_and_without_bias():

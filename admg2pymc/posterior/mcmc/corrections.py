@@ -24,6 +24,7 @@ _REWEIGHTINGS = 3
 _RIDGE = 0.7
 # Too low a forecast makes a heavy weight, so a loss counts in part, and up to so many nats.
 _TRUST_IN_LOSS, _MOST_LOSS = 0.6, 3.0
+_SKEW = 1.0  # nats by which the log of a mean weight exceeds the mean of its log
 
 Feature = TypeVar("Feature", bound=Hashable)
 
@@ -68,7 +69,7 @@ class Interactions:
     def forecast(self, part: Part) -> float:
         """Of the log evidence less the guess, on the high side."""
         miss = sum(self._weights.get(feature, 0.0) for feature in _overlaps(part))
-        return max(miss, _TRUST_IN_LOSS * miss, -_MOST_LOSS)
+        return _SKEW + max(miss, _TRUST_IN_LOSS * miss, -_MOST_LOSS)
 
 
 def _overlaps(part: Part) -> list[tuple[int, ...]]:

@@ -55,12 +55,10 @@ def core_of(graph: Graph, members: int, families: Families, library: Library) ->
 def added_up(graph: Graph, members: int, core: int, families: Families, library: Library) -> float:
     """A component's edges, with the gain of its core and of each atom that reaches out of that."""
     total = without_causes(families, graph, members)
-    if core:
-        total += library.values[_slot_of_guess(graph, core, library)] - without_causes(families, graph, core)
-    for place in range(count_causes(graph.causes)):
-        cause = graph.causes[place]
-        if cause & ~core and is_within(graph.causes, place, members):
-            total += _atom(graph, cause, families, library) - without_causes(families, graph, cause)
+    for place in range(count_causes(graph.causes) + 1):
+        piece = _piece(graph, members, core, place)
+        if piece:
+            total += _guess_of_piece(graph, piece, families, library) - without_causes(families, graph, piece)
     return total
 
 
@@ -76,7 +74,7 @@ def guess(graph: Graph, variables: int, families: Families, library: Library) ->
         elif library.keys[slot]:
             total += library.values[slot]
         elif has_cause(graph.causes, members):
-            total, novel = total + _atom(graph, members, families, library), True
+            total, novel = total + _guess_of_piece(graph, members, families, library), True
         else:
             core = max(core_of(graph, members, families, library), 0)
             total, added = total + added_up(graph, members, core, families, library), added | members
@@ -85,26 +83,34 @@ def guess(graph: Graph, variables: int, families: Families, library: Library) ->
 
 @step
 def counted_twice(graph: Graph, added: int, families: Families, library: Library) -> float:
-    """What to take off the sum of these components' atoms, where the surrogate sees them do the same work.
+    """What to take off the sum of these components' pieces, where the surrogate sees them do the same work.
 
-    That is no more than all but the best of them gain, and a core has it taken off already.
+    That is no more than all but the best of them gain.
     """
     total = 0.0
     while added:
         members, _, added = next_component(graph, added)
-        if core_of(graph, members, families, library) > 0:
-            continue
+        core = max(core_of(graph, members, families, library), 0)
         overlap = without_causes(families, graph, members) - surrogate(families, graph, members)
         gains, best = 0.0, 0.0
-        for place in range(count_causes(graph.causes)):
-            if is_within(graph.causes, place, members):
-                cause = graph.causes[place]
-                idle = without_causes(families, graph, cause)
-                overlap += surrogate(families, graph, cause) - idle
-                gain = max(_atom(graph, cause, families, library) - idle, 0.0)
+        for place in range(count_causes(graph.causes) + 1):
+            piece = _piece(graph, members, core, place)
+            if piece:
+                idle = without_causes(families, graph, piece)
+                overlap += surrogate(families, graph, piece) - idle
+                gain = max(_guess_of_piece(graph, piece, families, library) - idle, 0.0)
                 gains, best = gains + gain, max(best, gain)
         total += min(max(overlap - _REDUNDANCY, 0.0), gains - best)
     return total
+
+
+@step
+def _piece(graph: Graph, members: int, core: int, place: int) -> int:
+    """The cause at a place, if it is the component's and reaches out of the core; and after the last, the core."""
+    cause = graph.causes[place]
+    if not cause:
+        return core
+    return cause if cause & ~core and is_within(graph.causes, place, members) else 0
 
 
 @inlined
@@ -113,8 +119,8 @@ def _slot_of_guess(graph: Graph, cause: int, library: Library) -> int:
 
 
 @step
-def _atom(graph: Graph, cause: int, families: Families, library: Library) -> float:
-    """For a new one it errs on the high side: too low a guess holds a chain, and too high costs one trial."""
+def _guess_of_piece(graph: Graph, cause: int, families: Families, library: Library) -> float:
+    """For a new atom it errs on the high side: too low a guess holds a chain, and too high costs one trial."""
     slot = _slot_of_guess(graph, cause, library)
     if library.keys[slot]:
         return float(library.values[slot])
