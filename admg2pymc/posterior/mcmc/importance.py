@@ -14,6 +14,7 @@ from operator import and_
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.mcmc.corrections import Interactions
@@ -23,7 +24,7 @@ from admg2pymc.runtime.tasks import Task, run_tasks
 _ACTIVITY = "Weighing the draws"
 _MOST_KEPT = 0.1  # of all draws, at an effort of 1
 _BATCH = 1000  # draws that are weighed before the forecasts learn from them
-_MOST_LOG_WEIGHT = 50.0
+_MOST_LOG_WEIGHT, _MOST_FORECAST = 50.0, 10.0
 
 
 class Guessed(NamedTuple):
@@ -82,9 +83,13 @@ def _chances(draws: list[Draw], effort: int, interactions: Interactions) -> np.n
     guessed = np.array([bool(draw.guessed) for draw in draws], bool)
     costs = np.array([max((own.cost for own in draw.guessed), default=1.0) for draw in draws])
     forecasts = np.array([sum(interactions.forecast(own.part) for own in draw.guessed) for draw in draws])
-    chances = np.exp(np.minimum(forecasts, _MOST_LOG_WEIGHT)) / np.sqrt(costs)
-    scale = effort * min(1.0, _MOST_KEPT * len(draws) / (np.minimum(chances[guessed], 1).sum() + 1))
-    return np.where(guessed, np.minimum(scale * chances, 1), 1)
+    chances = np.exp(np.minimum(forecasts, _MOST_FORECAST)) / np.sqrt(costs)
+
+    def excess(scale: float) -> float:
+        return float(np.minimum(scale * chances[guessed], 1).sum() - _MOST_KEPT * len(draws))
+
+    scale = brentq(excess, 0, 1, rtol=1e-3) if excess(1) > 0 else 1
+    return np.where(guessed, np.minimum(effort * scale * chances, 1), 1)
 
 
 def _glimpse(guessed: Guessed, target: Target, seed: int) -> Task[float]:
