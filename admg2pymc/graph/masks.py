@@ -76,13 +76,8 @@ class Part(NamedTuple):
 
     def atoms(self) -> list[Part]:
         """Each cause alone, with its members' parents."""
-        return [self.within(cause) for cause in self.causes]
-
-    def within(self, members: int) -> Part:
-        """Some members, with their parents and the causes that they hold whole."""
         parents = dict(zip(bits(self.members), self.parents, strict=True))
-        causes = tuple(cause for cause in self.causes if not cause & ~members)
-        return Part(members, tuple(parents[v] for v in positions(members)), causes)
+        return [Part(cause, tuple(parents[v] for v in positions(cause)), (cause,)) for cause in self.causes]
 
     def named(self, nodes: Names) -> Component:
         parents = tuple(names_in(own, nodes) for own in self.parents)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
+from operator import contains, getitem
 
 from scipy.special import softmax
 
@@ -32,7 +33,7 @@ _FIRST_RUN, _QUICK_RUN, _TRIFLE = SECOND / 8, SECOND / 30, SECOND / 200
 _NEGLIGIBLE = 15.0  # once more states cost this many nats, still more are not tried
 _FALLING = 2.0  # and once they cost this many, still more are judged without a fit
 _MINOR = 2.0  # a term whose promise is this far below another's value can wait for its first run
-_FLATTENING = 0.7  # so that a glimpse also tries the states that the pieces underrate
+_FLATTENING = 0.7  # so that a glimpse also tries the states that the atoms underrate
 _LONGEST_GLIMPSE = 8
 
 
@@ -119,19 +120,15 @@ class Estimator:
         rng = stream(self.seed, "anneal", part, term.states, len(term.runs))
         return Run(length, *_prepared(self, part)[1](term.states).anneal(length, rng))
 
-    def glimpse(self, part: Part, pieces: Mapping[Part, Estimate], seed: int, inflation: float) -> float:
-        """The log of an unbiased estimate from one run, at states drawn by what they give the component's pieces."""
-        choices, terms = self.state_choices(part), {}
-        for states in choices:
-            sizes = dict(zip(part.causes, states, strict=True))
-            own = [
-                term
-                for piece, estimate in pieces.items()
-                for term in estimate.terms
-                if term.states == tuple(map(sizes.get, piece.causes))
-            ]
-            if len(own) == len(pieces):
-                terms[states] = own
+    def glimpse(self, part: Part, atoms: list[Estimate], seed: int, inflation: float) -> float:
+        """The log of an unbiased estimate from one run, at states drawn by what they give the component's atoms."""
+        by_states = [{term.states[0]: term for term in atom.terms} for atom in atoms]
+        choices = self.state_choices(part)
+        terms = {
+            states: list(map(getitem, by_states, states))
+            for states in choices
+            if all(map(contains, by_states, states))
+        }
         if not terms:
             return -math.inf
         chances = softmax([_FLATTENING * sum(term.log_evidence for term in own) for own in terms.values()])

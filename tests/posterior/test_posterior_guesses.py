@@ -1,6 +1,5 @@
 """Guesses from atoms, the weights that correct them, and the nomination of new atoms."""
 
-import itertools
 import math
 from contextlib import nullcontext
 from dataclasses import replace
@@ -30,9 +29,9 @@ FEW_ROWS = pd.DataFrame({"A": [0, 0, 1, 1], "B": [0, 0, 1, 1], "C": [1, 1, 0, 1]
 OVERLAPPING = ap.ADMG.parse("A -> C; A <-> B <-> C")
 
 
-def target_of(data, max_states=4):
+def target_of(data):
     table = tabulate(data)
-    return Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), max_states, 1))
+    return Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 4, 1))
 
 
 def part_of(text):
@@ -55,55 +54,6 @@ def test_the_weights_average_to_the_exact_evidence_over_the_guess(error):
     assert weights[-1] == 1
     assert 200 < np.count_nonzero(weights) < 400
     assert weights[:-1].mean() == pytest.approx(math.exp(-error), abs=4 * weights[:-1].std() / 3000**0.5)
-
-
-def test_the_weights_of_a_guess_with_a_core_average_to_the_exact_evidence_over_it():
-    data, named = FEW_ROWS.assign(D=FEW_ROWS.C), ap.ADMG.parse("A <-> B <-> C <-> D")
-    target, graph = target_of(data, 2), MaskGraph.of(named)
-    guessed = Guessed(graph.parts()[0], posterior_exact.log_evidence(data, named, 2), 1.0, 0b0111)
-    assert guessed.pieces == [part_of("A <-> B <-> C"), guessed.part.atoms()[-1]]
-    target.estimate_all(guessed.pieces, True, None, "")
-    draws = [Draw(graph, 0, (guessed,))] * 3000
-    weights = np.exp(log_weights(draws, 1, np.random.default_rng(1), Interactions(), target, None))
-    assert weights.mean() == pytest.approx(1, abs=4 * weights.std() / 3000**0.5)
-
-
-def guessed_in(graph, target):
-    chains = Ensemble(target, Options("mcmc", 4, 100, 0, 1, 0.025, 1), None)
-    chains.chains[0].place(graph)
-    chains.begin("", frozen=True)
-    return chains.each(lambda chain: chain._walker.draws(chain._here(), True))[0][0].guessed
-
-
-def noisy_copies():
-    """A and C each differ from B in a quarter of the rows, and D is noise."""
-    rows = np.array(list(itertools.product(range(2), repeat=4)))
-    counts = 3 ** ((rows[:, 0] == rows[:, 1]).astype(int) + (rows[:, 2] == rows[:, 1])) * 4
-    return pd.DataFrame(rows.repeat(counts, axis=0), columns=list("ABCD"))
-
-
-def test_strong_causes_that_overlap_are_added_up_as_one_once_they_are_fitted():
-    target, graph = target_of(noisy_copies()), MaskGraph.of(ap.ADMG.parse("A <-> B <-> C <-> D"))
-    (part,), core = graph.parts(), part_of("A <-> B <-> C")
-    target.estimate_all(part.atoms(), True, None, "")
-    assert not guessed_in(graph, target)
-    target.estimate_all([core], True, None, "")
-    (found,) = guessed_in(graph, target)
-    pieces = target.log_evidence(core) + target.log_evidence(part.atoms()[-1])
-    assert found.core == core.members
-    assert found.log_evidence == pytest.approx(pieces - target.estimator.family(2, 0))
-
-
-def test_a_weak_cause_gains_nothing_by_what_the_core_explains():
-    target = target_of(noisy_copies())
-    graph = MaskGraph.of(ap.ADMG.parse("A <-> B <-> C; U [latent]; U -> {A C D}"))
-    (part,), core = graph.parts(), part_of("A <-> B <-> C")
-    target.estimate_all([*part.atoms(), core], True, None, "")
-    alone = sum(target.estimator.family(variable, 0) for variable in (0, 2, 3))
-    gain = target.log_evidence(part.within(0b1101)) - alone
-    without = target.log_evidence(core) + target.estimator.family(3, 0)
-    assert 2 < gain < 8
-    assert guessed_in(graph, target)[0].log_evidence - without < gain / 2
 
 
 def test_draws_whose_guesses_prove_too_low_are_weighed_more_often_and_without_bias():

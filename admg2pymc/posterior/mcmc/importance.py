@@ -31,13 +31,6 @@ class Guessed(NamedTuple):
     part: Part
     log_evidence: float
     cost: float  # of fitting it, from 1 up
-    core: int = 0
-
-    @property
-    def pieces(self) -> list[Part]:
-        """What the guess adds up."""
-        atoms = [atom for atom in self.part.atoms() if atom.members & ~self.core]
-        return [self.part.within(self.core), *atoms] if self.core else atoms
 
 
 class Draw(NamedTuple):
@@ -67,7 +60,7 @@ def log_weights(
         wanted = [
             (place, own) for place in np.flatnonzero(np.isfinite(weighed)) for own in batch[place].guessed
         ]
-        tasks = [_glimpse(own, target, int(rng.integers(2**62))) for _, own in wanted]
+        tasks = [_glimpse(own.part, target, int(rng.integers(2**62))) for _, own in wanted]
         values = run_tasks(tasks, executor, f"{_ACTIVITY}: {first / batches:.0%}")
         misses = [
             (own.part, value - own.log_evidence) for (_, own), value in zip(wanted, values, strict=True)
@@ -92,10 +85,10 @@ def _chances(draws: list[Draw], effort: int, interactions: Interactions) -> np.n
     return np.where(guessed, np.minimum(effort * scale * chances, 1), 1)
 
 
-def _glimpse(guessed: Guessed, target: Target, seed: int) -> Task[float]:
+def _glimpse(part: Part, target: Target, seed: int) -> Task[float]:
     assert target.estimator is not None
-    pieces = {piece: target.estimates[piece] for piece in guessed.pieces}
-    return partial(target.estimator.glimpse, guessed.part, pieces, seed, target.inflation)
+    atoms = [target.estimates[atom] for atom in part.atoms()]
+    return partial(target.estimator.glimpse, part, atoms, seed, target.inflation)
 
 
 def way_back(draws: list[Draw], patience: int) -> int | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.posterior.mcmc.guesses import NO_SUM, added_up, core_of, counted_twice, guess_key
+from admg2pymc.posterior.mcmc.guesses import added_up, counted_twice, guess_key
 from admg2pymc.posterior.mcmc.library import (
     ABSENT,
     SETTLED,
@@ -49,7 +49,6 @@ class Survey(NamedTuple):
     components: np.ndarray
     keys: np.ndarray
     uncached: np.ndarray  # the members of a component that is reached by trials alone, and else 0
-    cores: np.ndarray  # of the components that were guessed
     scores: np.ndarray  # shares of the log posterior
     guesses: np.ndarray  # that stand in for log evidences
     costs: np.ndarray  # of fitting the components that were guessed, and 0 for others
@@ -112,7 +111,6 @@ def survey(graphs: Graph, prior: GraphPrior, families: Families, library: Librar
                 found.uncached[row, variable] = 0 if own.cached else members
                 if own.guessed:
                     found.guesses[row, variable] = value
-                    found.cores[row, variable] = core_of(graph, members, families, library)
                     found.costs[row, variable] = cost_of(graph, members, families)
         for place in range(count_causes(graph.causes)):
             odds = cause_log_odds(prior, graph.causes[place])
@@ -214,9 +212,9 @@ def _assess(
             continue
         slot = slot_of(library.keys, key)
         trusted = trusting and not library.cached[slot]
-        core = core_of(graph, members, families, library) if trusted else NO_SUM
-        if core != NO_SUM:
-            total, guessed = total + added_up(graph, members, core, families, library), guessed | members
+        guess = added_up(graph, members, families, library) if trusted else math.nan
+        if not math.isnan(guess):
+            total, guessed = total + guess, guessed | members
         else:
             total, grade = total + library.values[slot], min(grade, library.grades[slot])
             cached = cached and library.cached[slot]

@@ -150,7 +150,7 @@ class Walker:
 
     def survey(self, graphs: Graph) -> Survey:
         shape = graphs.parents.shape
-        found = Survey(*np.zeros((4, *shape), np.int64), *np.zeros((3, *shape)))
+        found = Survey(*np.zeros((3, *shape), np.int64), *np.zeros((3, *shape)))
         kernel.survey(graphs, self._prior, self._families, self._library, found)
         return found
 
@@ -161,7 +161,7 @@ class Walker:
         for place in zip(*np.nonzero(found.costs * trusting), strict=True):
             draw = draws[place[0]]
             part = next(own for own in draw.graph.parts() if own.members == found.components[place])
-            guessed = Guessed(part, found.guesses[place], found.costs[place], int(found.cores[place]))
+            guessed = Guessed(part, found.guesses[place], found.costs[place])
             draws[place[0]] = draw._replace(guessed=(*draw.guessed, guessed))
         return draws
 
