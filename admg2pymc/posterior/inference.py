@@ -33,10 +33,10 @@ from admg2pymc.runtime.clock import seconds_left
 from admg2pymc.runtime.tasks import check_executor, own_threads
 
 MAX_VARIABLES = 40
-TESTED_VARIABLES = 11  # the most that converged in examples/benchmarks/posterior.py
+TESTED_VARIABLES = 19  # the most that converged in examples/benchmarks/posterior.py
 MAX_CHEAP_COMPONENTS = 1000
 MISSED_MODES = "a run can miss a distant mode, and no error or check shows that; compare two seeds"
-_MANY_VARIABLES = 11  # the most on which runs were not seen to miss a mode, with few rows
+_MANY_VARIABLES = 11  # up to which seeds have agreed on every benchmark of few rows
 _CELLS_FOR_THREADS = 16
 _USERS_CALL = 3
 
