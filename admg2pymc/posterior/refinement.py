@@ -65,8 +65,8 @@ class Refiner:
         if max(shift / SHIFT, gain) > self._mcse:
             faults = [f"better evidences move an edge by about {min(max(shift, gain), 1):.2f}"]
         # The components that were met stand in for those that a bound wrongly kept out.
-        excesses, masses = self._target.excesses(), sample.component_masses()
-        if masses[[part in excesses for part in parts]].sum() > self._mcse / 2:
+        excesses = self._target.excesses()
+        if sample.mass_of(parts, excesses) > self._mcse / 2:
             faults.append(
                 f"{len(excesses)} evidences exceeded the upper bound on which the chains reject moves"
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -103,6 +103,10 @@ class GraphSample:
         """(components,): the probability of the graphs that have each."""
         weights = np.repeat(self.probabilities, self.components.shape[1])
         return np.bincount(self.components.ravel() + 1, weights, minlength=1)[1:]
+
+    def mass_of(self, parts: Sequence[Part], chosen: Container[Part]) -> float:
+        """The sum of the chosen components' masses. `parts` are those that the sample numbers."""
+        return float(self.component_masses()[[part in chosen for part in parts]].sum())
 
     def laplace_mass(self) -> float:
         """The probability of the graphs, with their states, whose evidence rests on Laplace's method."""

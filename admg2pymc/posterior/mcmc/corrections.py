@@ -74,10 +74,11 @@ class Interactions:
 
 def _overlaps(part: Part) -> list[tuple[int, ...]]:
     """Each pair of causes that meet; and the larger one with each shared variable, alone and with its parents."""
-    parents = dict(zip(positions(part.members), part.parents, strict=True))
+    parents = part.graph.parents
     features: list[tuple[int, ...]] = []
     for smaller, larger in combinations(sorted(part.causes, key=int.bit_count), 2):
-        features += [(larger, smaller)] * bool(smaller & larger)
+        if smaller & larger:
+            features.append((larger, smaller))
         for shared in positions(smaller & larger):
             features += [(larger, 1 << shared), (larger, 1 << shared, parents[shared])]
     return features

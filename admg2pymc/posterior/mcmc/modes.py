@@ -49,16 +49,11 @@ def second_causes(graph: MaskGraph, rules: Rules) -> Iterator[MaskGraph]:
     Such edges are what is left where one cause has too few states, and no small step leads from them to two causes.
     """
     arrows = MaskGraph(graph.parents, ()).skeleton()
-    for cause in graph.causes:
-        for member in bits(cause * (cause.bit_count() > 2)):
-            for outsider in bits(arrows[member] & ~cause if arrows[member] & cause else 0):
-                star = 1 << member | arrows[member] & cause | 1 << outsider
-                parents = tuple(
-                    mask & ~(star if child == member else (star >> child & 1) << member)
-                    | rules.required[child]
-                    for child, mask in enumerate(graph.parents)
-                )
-                yield MaskGraph(parents, maximal((star, *graph.causes)))
+    for cause in (own for own in graph.causes if own.bit_count() > 2):
+        for member in bits(cause):
+            if inside := arrows[member] & cause:
+                for outsider in bits(arrows[member] & ~cause):
+                    yield _in_place_of_edges(graph, member, inside | 1 << outsider, rules)
 
 
 def permitted(graphs: Iterable[MaskGraph], rules: Rules) -> list[MaskGraph]:
@@ -73,6 +68,16 @@ def _overlaid(graph: MaskGraph, cause: int, rules: Rules) -> MaskGraph:
         for child, mask in enumerate(graph.parents)
     )
     return MaskGraph(stripped, maximal((cause, *graph.causes)))
+
+
+def _in_place_of_edges(graph: MaskGraph, centre: int, others: int, rules: Rules) -> MaskGraph:
+    """A cause of them all. Edges among the others stay, as do required ones."""
+    parents = list(graph.parents)
+    parents[centre] &= ~others
+    for other in bits(others):
+        parents[other] &= ~(1 << centre)
+    kept = tuple(own | required for own, required in zip(parents, rules.required, strict=True))
+    return MaskGraph(kept, maximal((others | 1 << centre, *graph.causes)))
 
 
 def _released(graph: MaskGraph, cause: int, variable: int, rules: Rules) -> Iterator[MaskGraph]:

@@ -123,12 +123,9 @@ class Sampling:
             return ["the draws were kept from many hidden causes that may together be probable"]
         chains.begin(activity, frozen=False)
         free = chains.collected(chains.draw(pilot_draws(chains), self._thin, 0.0), self._thin)
-        shortfall = self._heavy_mass(free.sample, free.parts) - self._heavy_mass(sample, parts)
+        shortfall = free.sample.mass_of(free.parts, self._heavy) - sample.mass_of(parts, self._heavy)
         fault = "the draws were kept from hidden causes that prove to be probable"
         return [fault] if shortfall > OVERLOOKED * chains.options.target_mcse else []
-
-    def _heavy_mass(self, sample: GraphSample, parts: list[Part]) -> float:
-        return float(sample.component_masses()[[part in self._heavy for part in parts]].sum())
 
     def _extend(self, count: int, pace: float) -> None:
         for own, new in zip(self._draws, self._chains.draw(count, self._thin, pace), strict=True):

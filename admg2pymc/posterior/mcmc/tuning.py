@@ -42,8 +42,7 @@ def tune(chains: Ensemble, refiner: Refiner, thin: int, effort: int) -> None:
     missed = math.inf
     for _ in range(_PILOTS):
         (pilot, parts, rare), hopes = _pilot(chains, thin)
-        found = pilot.component_masses()[[part in fitted for part in parts]].sum()
-        exploring = max(found / _FOUND, missed / OVERLOOKED) > aim
+        exploring = max(pilot.mass_of(parts, fitted) / _FOUND, missed / OVERLOOKED) > aim
         # Precision is wasted on components that better ones are about to replace.
         polish = 0 if exploring or size > FEW_VARIABLES else _POLISH
         refined = refiner.refine(pilot, parts, rare, budget, polish, rough=exploring)
