@@ -55,3 +55,4 @@ nav:
       - glossary.md
       - api.md
       - architecture.md
+      - changelog.md
