@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,12 @@ from admg2pymc.constraints.sample import Sample
 from admg2pymc.data.design import MAX_OBSERVATIONS
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import ConvergenceWarning, InputWarning, option, positive
+from admg2pymc.errors import ConvergenceWarning, InputWarning, SizeError, option, positive
 from admg2pymc.graph.admg import ADMG, as_graph
 from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed, as_seed
+
+LEVEL = 0.05
 
 
 def check(
@@ -30,7 +32,7 @@ def check(
     intervened: Hashable | None = None,
     weights: Hashable | None = None,
     assume: Assume = None,
-    level: float = 0.05,
+    level: float = LEVEL,
     max_time: float | None = None,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
@@ -71,10 +73,11 @@ def check(
             f"{option('max_time')} ran out: the graph may fail tests that were not made; allow more time"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    findings = examination.findings
-    if examination.in_time and findings.is_empty and findings.left_out:
-        message = f"nothing could be tested, so the graph was not refuted; left out: {findings.left_out[0]}"
+    elif examination.tested_nothing:
+        left_out = examination.findings.left_out[0]
+        message = f"nothing could be tested, so the graph was not refuted; left out: {left_out}"
         warnings.warn(message, InputWarning, stacklevel=2)
+    findings = examination.findings
     return Check(
         graph=graph,
         assume=assumptions,
@@ -87,6 +90,17 @@ def check(
         _constraints=findings.constraints(),
         _data=sample.table,
     )
+
+
+def p_value_of(graph: ADMG, sample: Sample, assumptions: Sequence[str], seed: int) -> float | None:
+    """That of `check`, for a caller that gives its own warnings. None if size or time prevented a verdict."""
+    try:
+        examination = Examination(graph, sample, assumptions, seed)
+        examination.run()
+    except SizeError:
+        return None
+    p_value = examination.findings.p_value()
+    return p_value if p_value <= LEVEL or (examination.in_time and not examination.tested_nothing) else None
 
 
 def sample_of(

@@ -34,7 +34,8 @@ def broken_facets(
         if np.abs((aim - fitted) / errors).max() < 1e-2:
             return
         # The table itself decides among the forms of one inequality.
-        whole = _facet(types, support, (point > 0) * (aim + 0.01 * (point - aim)))
+        if (whole := _facet(types, support, (point > 0) * (aim + 0.01 * (point - aim)))) is None:
+            return
         bound, spread = round(types.best(whole)[0]), whole @ whitened
         if min(whole @ point, whole @ aim) <= bound + 1e-11 or np.abs(whole @ span).max() < _ROUNDING:
             return
@@ -54,16 +55,19 @@ def directions(types: Types) -> np.ndarray:
     return orth(centred @ centred.T, 1e-9)
 
 
-def _facet(types: Types, support: np.ndarray, point: np.ndarray) -> np.ndarray:
+def _facet(types: Types, support: np.ndarray, point: np.ndarray) -> np.ndarray | None:
     """The prices under which `point` is worth most while no type is worth over 1, scaled to whole numbers.
 
     The optimum of a linear program is a vertex, and so a facet. Types join it as they are found to matter.
+    None if the solver fails, which leaves the inequality unnamed: the misfit still counts it.
     """
     vertices = types.holds(np.vstack([support, types.witnesses()])).T
     for _ in range(_MOST_ROUNDS):
         tick("naming inequalities")
-        prices = linprog(-1e3 * point, vertices, np.ones(len(vertices)), bounds=(0, 1), method="highs-ds").x
-        most, entering = types.best(prices, len(point))
+        solution = linprog(-1e3 * point, vertices, np.ones(len(vertices)), bounds=(0, 1), method="highs-ds")
+        if not solution.success:
+            return None
+        most, entering = types.best(prices := solution.x, len(point))
         if most <= 1 + _ROUNDING:
             break
         vertices = np.vstack([vertices, types.holds(entering).T])
