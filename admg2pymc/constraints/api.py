@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -104,8 +104,8 @@ def p_value_of(graph: ADMG, sample: Sample, assumptions: Sequence[str], seed: in
 
 
 def sample_of(
-    data: pd.DataFrame | CountTable,
-    variables: tuple[str, ...],
+    data: pd.DataFrame | CountTable | None,
+    variables: Iterable[str],
     counts: Hashable | None,
     missing: str,
     intervened: Hashable | None,
@@ -115,6 +115,7 @@ def sample_of(
     table = tabulate(data, variables, counts, missing, intervened, weights)
     if isinstance(data, CountTable) or table.counts.dtype.kind != "f":
         return Sample(table, table.counts.astype(float))
+    assert data is not None
     names = list(map(str, data.columns))
     weight, count = (
         1 if name is None else pd.to_numeric(data.iloc[:, names.index(str(name))]).to_numpy(float)

@@ -11,7 +11,7 @@ import numpy as np
 
 from admg2pymc.constraints.association import Discrepancy, associations
 from admg2pymc.constraints.findings import Constraint, Findings, Tested
-from admg2pymc.constraints.sample import Sample, groups, is_free, kernel, settings
+from admg2pymc.constraints.sample import NEARLY_EMPTY, Sample, groups, is_free, kernel, settings
 from admg2pymc.constraints.separations import (
     Separation,
     Step,
@@ -86,7 +86,10 @@ class Equalities:
         for district, among in steps:
             found = kernel(sample, self._graph, district, among, fixed, [regime])
             # Where some combination never occurs, the data does not say what setting the variables would do.
-            known = np.isclose(np.bincount(found.context, found.sample.mass), found.size, rtol=1e-9)
+            invented = (sample.mass == NEARLY_EMPTY) & (found.sample.mass > 0.01)
+            known = np.isclose(
+                np.bincount(found.context, found.sample.mass * ~invented), found.size, rtol=1e-9
+            )
             if not known.all():
                 self._findings.leave_out(
                     f"that {name} is independent of {_and(names_in(mask_of(others), self._nodes))} once variables "

@@ -12,6 +12,8 @@ from admg2pymc.constraints.separations import descendants
 from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.graph.masks import MaskGraph, bits, topological_order
 
+NEARLY_EMPTY = 1e-6  # the count of a cell that is there only to say what its rows would weigh
+
 
 class Sample(NamedTuple):
     """Sets of variables are masks over the table's columns."""

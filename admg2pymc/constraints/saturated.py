@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.compiler.gaps import MAX_COMPLETIONS, complete
-from admg2pymc.constraints.sample import Sample, groups, settings, totals
+from admg2pymc.constraints.sample import NEARLY_EMPTY, Sample, groups, settings, totals
 from admg2pymc.data.table import MISSING, CountTable
 from admg2pymc.errors import SizeError, listed, option
 from admg2pymc.runtime.clock import tick
@@ -53,8 +53,13 @@ def saturated(sample: Sample) -> Saturated:
     if rows.sum() < _FEWEST_COMPLETE_ROWS * kept.sum() or filled[mass == 0].sum() > _MOST_GUESSED * table.n:
         return Saturated(loglik, None)
     # Weighting up the complete rows would give this variance, and EM does no worse.
-    spread = filled**2 / np.maximum(rows, np.minimum(filled, 1) / 2 + 1e-300)
-    return Saturated(loglik, Sample(replace(cells.select(first), counts=filled), spread).select(kept))
+    weight = np.divide(filled, rows, out=0 * filled, where=mass > 0)
+    # A cell with no complete row may be empty just because its rows are seldom complete. It stays, with their
+    # weight: the slope is the chance of a gap there, and at worst half a row stands for all that it could hold.
+    held, squares = (np.bincount(cell, each[observation]) for each in (sample.mass, sample.variance))
+    weight[mass == 0] = (1 / np.maximum((1 - slope) * held / squares, 0.5 / held))[mass == 0]
+    filled = np.where(kept, filled, NEARLY_EMPTY)
+    return Saturated(loglik, Sample(replace(cells.select(first), counts=filled), filled * weight))
 
 
 def _completions(table: CountTable) -> tuple[CountTable, np.ndarray]:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import chi2_contingency
 
 import admg2pymc as ap
 from admg2pymc.constraints.association import Discrepancy, associations
@@ -30,6 +31,20 @@ def test_the_moments_are_those_of_all_permutations():
     assert every.df == pytest.approx(every.deviance.mean())
     assert every.mean == pytest.approx(every.pearson.mean())
     assert every.variance == pytest.approx(every.pearson.var())
+
+
+@given(SEEDS)
+@settings(max_examples=20)
+def test_the_statistics_count_the_empty_cells(seed):
+    data = pd.DataFrame(np.random.default_rng(seed).integers([6, 7, 2], size=(40, 3)), columns=list("ABS"))
+    table = tabulate(data)
+    ((found, share),) = associations(Sample(table, table.counts), 0, [table.column("B")], table.groups("S"))
+    dense = [pd.crosstab(rows["A"], rows["B"]).to_numpy() for _, rows in data.groupby("S")]
+    for statistic, power in ((found.pearson, 1), (found.deviance, 0)):
+        assert statistic == pytest.approx(sum(chi2_contingency(t, False, power).statistic for t in dense))
+    assert share == pytest.approx(
+        sum(np.abs(t - chi2_contingency(t).expected_freq).sum() for t in dense) / 80
+    )
 
 
 @given(SEEDS)

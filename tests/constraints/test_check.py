@@ -172,6 +172,15 @@ def test_gaps_that_depend_on_a_collider_refute_no_independence():
         assert check("{A B} -> C", data, missing="drop").refuted
 
 
+def test_a_cell_that_its_gaps_have_emptied_refutes_nothing():
+    """A true chain. Where its ends agree, one row in ten is complete, so that two rare cells expect a row each."""
+    complete = cells("ABC", [32, 40, 0, 40, 40, 0, 40, 32])
+    gaps = pd.DataFrame({"A": [0, 1], "B": None, "C": [0, 1], "count": 298})
+    result = check("A -> B -> C", pd.concat([complete, gaps]), missing="model")
+    assert result.p_value > 0.1 and not result.left_out
+    assert check("A -> B; C", pd.concat([complete, gaps]), missing="model").p_value < 1e-10
+
+
 def test_a_sparse_table_with_gaps_is_tested_around_them():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.integers(2, size=(300, 9)), columns=list("ABCDEFGHY"))
