@@ -6,13 +6,15 @@ import math
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import tabulate
+from admg2pymc.constraints.api import p_value_of, sample_of
+from admg2pymc.constraints.sample import Sample
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import (
     ConvergenceWarning,
@@ -72,10 +74,11 @@ def compare(
         max_time: Seconds for the whole call. What is unfinished by then is "unresolved".
 
     Returns:
-        A frame indexed by name, lowest score first, with `score`, `mcse`, `delta`, `converged`, `verdict`, `n` and
-        the `reason` for the verdict. "best" is the lowest score. "worse" takes a gap of 3 nats plus twice its
-        error, and a second witness that no prior moves: a worse fit, or more parameters than the fit repays.
-        "tied" means "not refuted", never "confirmed". From "unresolved" nothing follows.
+        A frame indexed by name, lowest score first, with `score`, `mcse`, `delta`, `converged`, `verdict`,
+        `refuted`, `n` and the `reason` for the verdict. `refuted` is that of `check`, or NA if it could not be
+        run. "best" is the lowest score, and the data may refute that graph too. "worse" takes a gap of 3 nats
+        plus twice its error, and a second witness that no prior moves: a worse fit, or more parameters than the
+        fit repays. "tied" means "not refuted", never "confirmed". From "unresolved" nothing follows.
 
     Warns:
         ConvergenceWarning: if a check fails, or time runs out.
@@ -100,9 +103,10 @@ def compare(
     with watching(max_time, progressbar):
         reserve = _VERDICTS_SHARE * seconds_left()
         given = data is not None or rivals
-        table = _shared_table(
-            results, tabulate(data, variables, counts, missing, intervened, weights) if given else None
-        )
+        sample = sample_of(data, variables, counts, missing, intervened, weights) if given else None
+        table = _shared_table(results, sample and sample.table)
+        if sample is None and table.counts.dtype.kind != "f":  # a score keeps no variances of weighted counts
+            sample = Sample(table, table.counts.astype(float))
         # The fits take no seed from the call, so finished scores get the same verdicts every time.
         witness = (
             Witness(table, sampling.seed, "thorough") if criterion == "bic" else Witness(table, 0, "usual")
@@ -122,7 +126,13 @@ def compare(
             )
         seconds = max(seconds_left(), reserve, 1e-9)
         with overtime(), watching(seconds):
-            return rank(entries, witness, criterion)
+            return rank(entries, witness, criterion, partial(_p_value, sample))
+
+
+def _p_value(sample: Sample | None, entry: Entry) -> float | None:
+    if entry.graph is None:
+        return None if math.isnan(entry.score) else 1.0  # the saturated rival
+    return sample and p_value_of(entry.graph, sample, entry.assume, 0)
 
 
 def _check_request(graphs: Mapping[Hashable, object], criterion: str, saturated: bool) -> None:

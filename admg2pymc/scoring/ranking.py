@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from admg2pymc.constraints.api import LEVEL
+from admg2pymc.constraints.result import p_in_words
 from admg2pymc.errors import ConvergenceWarning, InputWarning, SizeError, listed, option
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.graph.equivalence import equivalent_under
@@ -19,7 +21,6 @@ from admg2pymc.scoring.results import ComponentEvidence, ComponentScore
 from admg2pymc.scoring.verdicts import Finding, is_behind, parameters, shortfall, sparse_models, weigh
 from admg2pymc.scoring.witness import Model, Witness
 
-COLUMNS = ["score", "mcse", "delta", "converged", "verdict", "n", "reason"]
 _ALIKE = "the data cannot tell them apart"
 _UNCUT = ("display.max_columns", None, "display.max_colwidth", None, "display.expand_frame_repr", False)
 
@@ -59,19 +60,42 @@ class Ranking(pd.DataFrame):
             return super()._repr_html_()
 
 
-def rank(entries: Mapping[Hashable, Entry], witness: Witness, criterion: str) -> pd.DataFrame:
-    """Warns of the verdicts that are unresolved for another cause than a failed check."""
+def rank(
+    entries: Mapping[Hashable, Entry],
+    witness: Witness,
+    criterion: str,
+    p_value: Callable[[Entry], float | None],
+) -> pd.DataFrame:
+    """Warns of the verdicts that are unresolved for another cause than a failed check.
+
+    `p_value` tests an entry's graph against the data, and gives None where it cannot.
+    """
     names = sorted(entries, key=lambda name: (_or_last(entries[name].score), str(name)))
     judge, leader = _Judge({name: entries[name] for name in names}, witness, criterion), entries[names[0]]
     verdicts = [judge.of_follower(name) for name in names[1:]]
-    verdicts.insert(0, _of_leader(leader, verdicts))
+    ranked = [entries[name] for name in names]
+    p_values = list(map(p_value, ranked))
+    verdicts.insert(0, _with_refutation(_of_leader(leader, verdicts), p_values[0]))
     for advice in {str(v.advice): v.advice for v in verdicts if v.advice}.values():
         warnings.warn(advice, stacklevel=3)
-    rows = [
-        (own.score, own.mcse, own.score - leader.score, own.converged, v.verdict, witness.table.n, v.reason)
-        for own, v in zip(map(entries.__getitem__, names), verdicts, strict=True)
-    ]
-    return Ranking(rows, index=pd.Index(names, tupleize_cols=False), columns=COLUMNS)
+    columns = {
+        "score": [entry.score for entry in ranked],
+        "mcse": [entry.mcse for entry in ranked],
+        "delta": [entry.score - leader.score for entry in ranked],
+        "converged": [entry.converged for entry in ranked],
+        "verdict": [v.verdict for v in verdicts],
+        "refuted": pd.array([None if p is None else p <= LEVEL for p in p_values], "boolean"),
+        "n": witness.table.n,
+        "reason": [v.reason for v in verdicts],
+    }
+    return Ranking(columns, index=pd.Index(names, tupleize_cols=False))
+
+
+def _with_refutation(verdict: _Verdict, p_value: float | None) -> _Verdict:
+    """The best of some graphs need not be a good one."""
+    if p_value is None or p_value > LEVEL:
+        return verdict
+    return verdict._replace(reason=f"{verdict.reason}; the data refute it ({p_in_words(p_value)})")
 
 
 def _or_last(score: float) -> float:

@@ -156,3 +156,25 @@ def test_equivalence_does_not_tie_graphs_under_a_custom_exogenous_prior():
     second = replace(second, components=ByMembers({**second.components, ("A",): behind}))
     with pytest.warns(ap.InputWarning, match="edits, functions or few states"):
         assert ap.compare({"first": first, "second": second}).verdict["second"] == "unresolved"
+
+
+FORK = count_table("ABC", [400, 60, 90, 150, 140, 80, 50, 420])  # every pair is dependent, given the third
+
+
+def test_the_best_of_false_graphs_is_said_to_be_refuted():
+    rivals = {"fork": "B <- A -> C", "pair": "A -> B; C"}
+    ranking = ap.compare(rivals, FORK, **COUNTED)
+    assert ranking.refuted.tolist() == [True, True] and ranking.verdict.tolist() == ["best", "worse"]
+    assert ranking.reason.iloc[0] == "lowest score; the data refute it (p < 1e-10)"
+    ranking = ap.compare(rivals | {"full": "A -> B -> C; A -> C"}, FORK, saturated=True, **COUNTED)
+    assert ranking.refuted.to_dict() == {"full": False, "saturated": False, "fork": True, "pair": True}
+    assert "refute" not in ranking.reason.iloc[0]
+
+
+def test_finished_scores_are_checked_unless_their_weights_are_lost():
+    plain = {"fork": ap.score("B <- A -> C", FORK, **COUNTED)}
+    assert ap.compare(plain).refuted.tolist() == [True]
+    survey = FORK.assign(w=[1, 2] * 4)
+    weighted = {"fork": ap.score("B <- A -> C", survey, weights="w", **COUNTED)}
+    assert ap.compare(weighted).refuted.isna().all()
+    assert ap.compare(weighted, survey, weights="w", **COUNTED).refuted.tolist() == [True]
