@@ -10,7 +10,9 @@ from typing import Any
 
 import pandas as pd
 
+from admg2pymc.data.frames import tabulate
 from admg2pymc.data.readers.files import read_data
+from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError, PriorError
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.graph.formats import read_graph
@@ -54,7 +56,6 @@ def one_graph(arguments: Namespace) -> ADMG:
 def data(arguments: Namespace, variables: Collection[str] | None) -> pd.DataFrame:
     options = _given(
         arguments,
-        "counts",
         "intervened",
         "weights",
         "sep",
@@ -64,8 +65,24 @@ def data(arguments: Namespace, variables: Collection[str] | None) -> pd.DataFram
         "na",
         "na_values",
         "letter_case",
+        "ignore",
     )
-    return read_data(arguments.data, variables=variables, **options)
+    order = {name: levels for name, *levels in arguments.order or ()}
+    if len(order) < len(arguments.order or ()):
+        raise InputError("--order names a column twice")
+    return read_data(
+        arguments.data, variables=variables, counts=arguments.counts or None, order=order, **options
+    )
+
+
+def searched(arguments: Namespace) -> pd.DataFrame | CountTable:
+    """The data of a search, which takes every column that it is given. The others are still read for warning signs."""
+    frame = data(arguments, arguments.variables)
+    if arguments.variables is None:
+        return frame
+    return tabulate(
+        frame, arguments.variables, **_given(arguments, "counts", "missing", "intervened", "weights")
+    )
 
 
 def keywords(arguments: Namespace) -> dict[str, Any]:

@@ -58,6 +58,8 @@ def build_parser() -> argparse.ArgumentParser:
     effect.add_argument("--query", metavar="TEXT", help="such as 'P(Y(X=1) = 1) - P(Y(X=0) = 1)'")
     effect.add_argument("--treatment", metavar="COL", help="with --outcome, asks for the average effect")
     effect.add_argument("--outcome", metavar="COL")
+    effect.add_argument("--control", metavar="LEVEL", help="the level of the treatment to compare against")
+    effect.add_argument("--event", metavar="LEVEL", help="the level of the outcome whose chance is compared")
     effect.add_argument("--level", type=float, metavar="P", help="of the interval; default: 0.95")
     effect.add_argument("--draws", type=int, metavar="N", help="draws per chain; 0 gives the bounds alone")
     _add_prior(effect, "canonical")
@@ -88,13 +90,27 @@ def _command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
         name, help=summary, description=summary, usage="%(prog)s DATA [options]", prog=f"admg2pymc {name}"
     )
     parser.allow_abbrev = False
-    parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel, Parquet, Stata or SPSS file")
+    parser.add_argument(
+        "data", metavar="DATA", help="a CSV, TSV, Excel, Parquet, Feather, Stata or SPSS file"
+    )
     parser.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
     parser.add_argument("--max-time", type=float, metavar="SECONDS", help="then give what there is, flagged")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--no-progress", action="store_true", help="show no progress bar")
-    add = parser.add_argument_group("data").add_argument
-    add("--counts", metavar="COL", help="the column of counts, if DATA is a count table")
+    group = parser.add_argument_group("data")
+    add, counts = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    counts("--counts", metavar="COL", help="the column of counts, if DATA is a count table")
+    counts(
+        "--no-counts", dest="counts", action="store_const", const=False, help="each row is one observation"
+    )
+    add(
+        "--order",
+        action="append",
+        nargs="+",
+        metavar=("COL", "LEVEL"),
+        help="a column, then its levels from the lowest to the highest; can be repeated",
+    )
+    add("--ignore", action="extend", nargs="+", metavar="COL", help="columns to leave out altogether")
     add(
         "--missing",
         choices=["raise", "drop", "model"],

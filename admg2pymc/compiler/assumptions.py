@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from admg2pymc.compiler.cells import cell_labels
-from admg2pymc.compiler.language import Event, Levels, Response, parse_assumption
+from admg2pymc.compiler.language import Event, Levels, Response, events_text, parse_assumption
 from admg2pymc.compiler.limits import MAX_TABLE_ENTRIES
 from admg2pymc.compiler.plan import Plan, Restriction
 from admg2pymc.errors import InputError, PriorError, SizeError, listed, option
@@ -20,6 +21,8 @@ from admg2pymc.priors import LatentClass, Prior
 
 Assume = str | Iterable[str] | None
 Restrictions = Mapping[str, Restriction]
+
+_MOST_SHOWN = 12  # statements in a message
 
 
 def as_assumptions(assume: Assume, prior: Prior | None = None) -> tuple[str, ...]:
@@ -45,6 +48,7 @@ def restrictions_of(assumptions: Iterable[str], graph: ADMG, levels: Levels) -> 
     for text in assumptions:
         for event in parse_assumption(text, {name: levels[name] for name in graph.nodes}):
             _check(text, event, graph.parents(event.left.variable))
+            _refuse_mediators(text, event, graph, levels)
             claims[event.left.variable].append((text, event))
     return {name: _restriction(own, graph.parents(name), levels) for name, own in claims.items()}
 
@@ -83,6 +87,36 @@ def _check(text: str, event: Event, parents: Names) -> None:
     else:
         return
     raise InputError(f"the assumption {text!r} {fault}")
+
+
+def _refuse_mediators(text: str, event: Event, graph: ADMG, levels: Levels) -> None:
+    """Y(X=1) >= Y(X=0) lets a mediator respond to X, but a restriction of Y's own table holds it fixed."""
+    left, _, right = event
+    if not isinstance(right, Response):
+        return
+    changed = {name for name, _ in set(left.settings) ^ set(right.settings)}
+    passing = {name for name in graph.nodes if len(levels[name]) > 1}
+    passing -= dict(left.settings).keys() & dict(right.settings).keys()
+    reached = set(changed)
+    while more := {child for parent, child in graph.directed if parent in reached} & passing - reached:
+        reached |= more
+    if not (mediators := sorted(reached.intersection(graph.parents(left.variable)) - changed)):
+        return
+    values = itertools.product(*(range(len(levels[name])) for name in mediators))
+    held = [tuple(zip(mediators, each, strict=True)) for each in itertools.islice(values, _MOST_SHOWN + 1)]
+    fixed = tuple(
+        event._replace(
+            left=left._replace(settings=left.settings + more),
+            right=right._replace(settings=right.settings + more),
+        )
+        for more in held[:_MOST_SHOWN]
+    )
+    raise InputError(
+        f"the assumption {text!r} covers the path through {listed(mediators)} too, and only what holds with every "
+        f"other parent of {left.variable!r} held fixed can be assumed. For that, which says nothing of the path, "
+        f"write {events_text(fixed, levels)!r}{' and so on' if held[_MOST_SHOWN:] else ''}; to assume it of the whole "
+        f"effect, leave {listed(mediators)} out of the graph"
+    )
 
 
 def _restriction(claims: list[tuple[str, Event]], parents: Names, levels: Levels) -> Restriction:

@@ -2,10 +2,12 @@
 
 query      = product (("+" | "-") product)*
 product    = factor (("*" | "/") factor)*
-factor     = number | "-" factor | "(" query ")" | "P(" events ["|" events] ")" | "E(" response ["|" events] ")"
+factor     = number | "-" factor | "(" query ")" | "P(" events ["|" given] ")" | "E(" response ["|" given] ")"
+given      = (event | "do" settings) ("," (event | "do" settings))*
 events     = event ("," event)*
 event      = response ("=" | "!=" | "<" | "<=" | ">" | ">=") (response | level)
-response   = name ["(" name "=" (response | level) ("," name "=" (response | level))* ")"]
+response   = name [settings]
+settings   = "(" name "=" (response | level) ("," name "=" (response | level))* ")"
 """
 
 from __future__ import annotations
@@ -13,10 +15,11 @@ from __future__ import annotations
 import math
 import operator
 import re
-from collections.abc import Callable, Hashable, Mapping
-from numbers import Real
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+from admg2pymc.data.order import Unordered, how_to_order
+from admg2pymc.data.spellings import find
 from admg2pymc.errors import InputError, listed, with_near_matches
 
 Levels = Mapping[str, tuple[Hashable, ...]]
@@ -33,7 +36,11 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">=": operator.ge,
 }
 _NUMBER = r"(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_BARE = rf"{_NUMBER}(?![\w.])|[\w.]+"
+_WORD = (
+    r"[\w.\u0300-\u036f\u3099\u309a\uff0e]"  # with the accents of decomposed letters, and a full-width point
+)
+_BARE = rf"{_NUMBER}(?!{_WORD})|{_WORD}+"
+_DECIMAL_COMMA = re.compile(r"\d+,\d+(?=\s*(?:[,|)]|$))")  # no name can follow the comma, since no sign does
 _TOKEN = re.compile(rf"""(?P<quoted>"(?:[^"]|"")*+"|'(?:[^']|'')*+')|(?P<bare>{_BARE})|[<>!=]=|\S""")
 
 
@@ -42,6 +49,9 @@ class Response(NamedTuple):
 
     variable: str
     settings: tuple[tuple[str, int | Response], ...] = ()  # sorted by name
+
+
+Setting = tuple[str, int | Response]
 
 
 class Event(NamedTuple):
@@ -83,6 +93,29 @@ def quoted(label: Hashable) -> str:
     """A name or a level as a query would hold it."""
     text = str(label)
     return text if re.fullmatch(_BARE, text) else '"' + text.replace('"', '""') + '"'
+
+
+def term_text(term: Probability | Expectation, levels: Levels) -> str:
+    given = f" | {events_text(term.given, levels)}" if term.given else ""
+    if isinstance(term, Probability):
+        return f"P({events_text(term.events, levels)}{given})"
+    return f"E({_response_text(term.response, levels)}{given})"
+
+
+def events_text(events: tuple[Event, ...], levels: Levels) -> str:
+    return ", ".join(
+        f"{_response_text(left, levels)} {comparison} {_value_text(left.variable, right, levels)}"
+        for left, comparison, right in events
+    )
+
+
+def _response_text(response: Response, levels: Levels) -> str:
+    settings = ", ".join(f"{quoted(name)}={_value_text(name, to, levels)}" for name, to in response.settings)
+    return quoted(response.variable) + (f"({settings})" if settings else "")
+
+
+def _value_text(variable: str, value: int | Response, levels: Levels) -> str:
+    return _response_text(value, levels) if isinstance(value, Response) else quoted(levels[variable][value])
 
 
 class _Token(NamedTuple):
@@ -136,10 +169,7 @@ class _Parser:
         elif token.kind == "bare" and token.text in ("P", "E"):
             self._tokens.pop()
             self._require("(")
-            parsed = (
-                Probability(self.events(), ()) if token.text == "P" else Expectation(self._response(), ())
-            )
-            parsed = parsed._replace(given=self.events() if self._take("|") else ())
+            parsed = self._term(token.text)
             self._require(")")
         elif token.kind == "bare" and re.fullmatch(_NUMBER, token.text) and math.isfinite(float(token.text)):
             parsed = float(self._tokens.pop().text)
@@ -148,24 +178,74 @@ class _Parser:
         self._depth -= 1
         return parsed
 
+    def _term(self, kind: str) -> Probability | Expectation:
+        """What do() sets is set for the whole term: P(Y = 1 | do(X=1), Z = 0) is P(Y(X=1) = 1 | Z(X=1) = 0)."""
+        start = self._tokens[-1]
+        term = Probability(self.events(), ()) if kind == "P" else Expectation(self._response(), ())
+        given: list[Event] = []
+        done: list[Setting] = []
+
+        def condition() -> None:
+            if self._at_do():
+                self._tokens.pop()
+                done.extend(self._settings())
+            else:
+                given.append(self._event())
+
+        def under(response: Response) -> Response:
+            if done and response.settings:
+                self._refuse(
+                    "a term sets variables with do(X=1) or as in Y(X=1), and not in both ways", start
+                )
+            return Response(response.variable, self._once(done, start)) if done else response
+
+        def all_under(events: Iterable[Event]) -> tuple[Event, ...]:
+            return tuple(
+                Event(under(left), comparison, under(right) if isinstance(right, Response) else right)
+                for left, comparison, right in events
+            )
+
+        if self._take("|"):
+            self._several(condition)
+        if isinstance(term, Probability):
+            return Probability(all_under(term.events), all_under(given))
+        return Expectation(under(term.response), all_under(given))
+
+    def _at_do(self) -> bool:
+        return "do" not in self._levels and [token.text for token in self._tokens[-2:]] == ["(", "do"]
+
     def _event(self) -> Event:
-        left = self._response()
+        start, left = self._tokens[-1], self._response()
         comparison = self._take(*COMPARISONS) or self._expected(f"one of {' '.join(COMPARISONS)}")
-        return Event(left, comparison, self._value(left.variable))
+        right = self._value(left.variable)
+        for name in (left.variable, right.variable) if isinstance(right, Response) else (left.variable,):
+            if comparison not in ("=", "!=") and isinstance(labels := self._levels[name], Unordered):
+                advice = how_to_order(name, labels)
+                self._refuse(
+                    f"{comparison} needs an order, and the levels of {name!r} have none; {advice}", start
+                )
+        return Event(left, comparison, right)
 
     def _response(self) -> Response:
         self._descend()
-        variable, start = self._name(), self._tokens[-1]
-        settings: tuple[tuple[str, int | Response], ...] = ()
-        if self._take("("):
-            settings = tuple(sorted(self._several(self._setting), key=operator.itemgetter(0)))
-            self._require(")")
-            if len(dict(settings)) < len(settings):
-                self._refuse("a variable is set twice", start)
+        variable = self._name()
+        settings = self._settings() if self._tokens[-1][:2] == ("sign", "(") else ()
         self._depth -= 1
         return Response(variable, settings)
 
-    def _setting(self) -> tuple[str, int | Response]:
+    def _settings(self) -> tuple[Setting, ...]:
+        start = self._tokens[-1]
+        self._require("(")
+        settings = self._several(self._setting)
+        self._require(")")
+        return self._once(settings, start)
+
+    def _once(self, settings: Sequence[Setting], start: _Token) -> tuple[Setting, ...]:
+        if len(dict(settings)) < len(settings):
+            self._refuse("a variable is set twice", start)
+        return tuple(sorted(settings, key=operator.itemgetter(0)))
+
+    def _setting(self) -> Setting:
         variable = self._name()
         self._require("=")
         return variable, self._value(variable)
@@ -174,9 +254,12 @@ class _Parser:
         token = self._tokens[-1]
         if token.kind == "sign":
             self._expected("a variable")
-        if token.text not in self._levels:
+        if self._at_do():
+            self._refuse("do() goes after the bar, as in P(Y = 1 | do(X=1)); elsewhere write Y(X=1)", token)
+        if (place := find(token.text, list(self._levels))) is None:
             self._refuse(f"the graph has no variable {with_near_matches(token.text, self._levels)}", token)
-        return self._tokens.pop().text
+        self._tokens.pop()
+        return list(self._levels)[place]
 
     def _value(self, variable: str) -> int | Response:
         """A level of the variable or, if the text is none, another response."""
@@ -184,11 +267,15 @@ class _Parser:
         token = self._tokens[-1]
         if token.kind == "sign":
             self._expected(f"a level of {variable!r}")
+        comma = _DECIMAL_COMMA.match(self._text, token.position)
+        if comma and (position := find(minus + comma[0], labels)) is not None:
+            del self._tokens[-3:]
+            return position
         called = self._tokens[-2][:2] == ("sign", "(")
-        if not called and (position := _position(minus + token.text, labels)) is not None:
+        if not called and (position := find(minus + token.text, labels)) is not None:
             self._tokens.pop()
             return position
-        if minus or not (called or token.text in self._levels):
+        if minus or not (called or find(token.text, list(self._levels)) is not None):
             unknown = with_near_matches(minus + token.text, map(str, labels))
             self._refuse(f"{variable!r} has no level {unknown}; its levels are {listed(labels[:20])}", token)
         response = self._response()
@@ -225,14 +312,3 @@ class _Parser:
         raise InputError(
             f"in the {self._what} {self._text[:200]!r}, at position {token.position + 1}: {reason}"
         )
-
-
-def _position(text: str, labels: tuple[Hashable, ...]) -> int | None:
-    """Of the level that prints so or, failing that, that equals it as a number."""
-    printed = [str(label) for label in labels]
-    if text in printed:
-        return printed.index(text)
-    number = float(text) if re.fullmatch(f"-?{_NUMBER}", text) else math.nan
-    return next(
-        (place for place, label in enumerate(labels) if isinstance(label, Real) and label == number), None
-    )

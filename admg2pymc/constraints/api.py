@@ -5,15 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
 
-import numpy as np
 import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.constraints.examination import Examination
 from admg2pymc.constraints.result import Check
 from admg2pymc.constraints.sample import Sample
-from admg2pymc.data.design import MAX_OBSERVATIONS
-from admg2pymc.data.frames import tabulate
+from admg2pymc.data.frames import tabulate_with_variances
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import ConvergenceWarning, InputWarning, SizeError, option, positive
 from admg2pymc.graph.admg import ADMG, as_graph
@@ -112,18 +110,4 @@ def sample_of(
     weights: Hashable | None,
 ) -> Sample:
     """What `tabulate` gives, with the variance of each count."""
-    table = tabulate(data, variables, counts, missing, intervened, weights)
-    if isinstance(data, CountTable) or table.counts.dtype.kind != "f":
-        return Sample(table, table.counts.astype(float))
-    assert data is not None
-    names = list(map(str, data.columns))
-    weight, count = (
-        1 if name is None else pd.to_numeric(data.iloc[:, names.index(str(name))]).to_numpy(float)
-        for name in (weights, counts)
-    )
-    # The squared weights are counted as whole numbers, on a scale so fine that rounding does not show.
-    squares, squared = count * np.square(weight / np.max(weight)), data.copy(deep=False)
-    squared.isetitem(names.index(str(weights)), np.ceil(squares * (MAX_OBSERVATIONS / 2 / squares.sum())))
-    with warnings.catch_warnings(action="ignore", category=InputWarning):  # they were given once
-        sums = tabulate(squared, variables, weights, missing, intervened)
-    return Sample(table, sums.counts * (table.n / sums.n))  # Kish's scaling makes the two totals equal
+    return Sample(*tabulate_with_variances(data, variables, counts, missing, intervened, weights))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from admg2pymc.data.order import arranged
 from admg2pymc.data.spellings import NUMBER, number
 from admg2pymc.data.table import CHUNK_ROWS
 from admg2pymc.errors import AT_SHELL, DataError
@@ -25,6 +26,7 @@ class Column(NamedTuple):
     labels: tuple[Hashable, ...]
     codes: np.ndarray  # -1 where missing
     declared: bool
+    ordered: bool = False  # by declaration
 
     def keep(self, rows: np.ndarray) -> Column:
         """Some rows, without the undeclared levels that only the others had."""
@@ -33,11 +35,16 @@ class Column(NamedTuple):
             return column
         return column.relabel([self.labels[code] for code in np.unique(column.codes) if code >= 0])
 
-    def relabel(self, labels: list[Hashable]) -> Column:
+    def in_order(self) -> Column:
+        """With its levels from the lowest to the highest, or else `Unordered`."""
+        labels = self.labels if self.ordered else arranged(self.labels)
+        return (self if labels == self.labels else self.relabel(labels))._replace(labels=labels)
+
+    def relabel(self, labels: Sequence[Hashable]) -> Column:
         """With these levels in this order. Rows of any other become missing."""
         place = {label: position for position, label in enumerate(labels)}
         places = np.array([*(place.get(label, -1) for label in self.labels), -1], self.codes.dtype)
-        return Column(tuple(labels), places[self.codes], self.declared)
+        return self._replace(labels=tuple(labels), codes=places[self.codes])
 
 
 def is_missing(label: Hashable) -> bool:
@@ -47,10 +54,13 @@ def is_missing(label: Hashable) -> bool:
 
 def encode(column: pd.Series, name: str) -> Column | str:
     """A column's levels and codes or, if it has too many levels, words that say so."""
+    if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
+        column = column.array.__arrow_array__().to_pandas()  # an Arrow dictionary, as a categorical
     if isinstance(column.dtype, pd.CategoricalDtype):
         if len(column.cat.categories) > MAX_LEVELS:
             return f"declares more than {MAX_LEVELS} levels"
-        declared = Column(tuple(column.cat.categories.tolist()), column.cat.codes.to_numpy(), True)
+        categories = tuple(column.cat.categories.tolist())
+        declared = Column(categories, column.cat.codes.to_numpy(), True, bool(column.cat.ordered))
         levels = [label for label in declared.labels if not is_missing(label)]
         return declared if len(levels) == len(declared.labels) else declared.relabel(levels)
 
@@ -69,6 +79,30 @@ def encode(column: pd.Series, name: str) -> Column | str:
             return f"has more than {MAX_UNDECLARED_LEVELS} distinct values"
         codes[start : start + CHUNK_ROWS] = np.array([*places, -1], np.int8)[chunk]
     return Column(tuple(position), codes, False).relabel(sorted(position, key=level_order))
+
+
+def loose_codes(column: pd.Series) -> np.ndarray:
+    """Numbers the values of a column that need not be a variable, with -1 where it is missing or blank."""
+    try:
+        codes, labels = pd.factorize(column)
+    except (TypeError, NotImplementedError):  # lists, arrays and their like
+        return pd.factorize(np.array(list(map(repr, column)), object))[0]
+    if column.dtype.kind in "biufmM":
+        return codes
+    blank = [
+        place for place, label in enumerate(labels.tolist()) if isinstance(label, str) and not label.strip()
+    ]
+    return np.where(np.isin(codes, blank), -1, codes)
+
+
+def loose_numbers(column: pd.Series) -> np.ndarray:
+    """What a column seems to hold, for a check and never for a result: numbers, with NaN for all else."""
+    if column.dtype.kind in "mM":
+        return -column.rank().to_numpy(float, na_value=np.nan)  # below 0, so that no date passes for a count
+    if column.dtype.kind not in "biuf":
+        texts = pd.Series(list(map(str, column)), dtype=object).str.replace(",", ".").str.removesuffix("%")
+        column = pd.to_numeric(texts, errors="coerce")
+    return column.to_numpy(float, na_value=np.nan)
 
 
 def level_order(label: Hashable) -> tuple[bool, object, str]:

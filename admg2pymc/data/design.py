@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-import re
-import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from admg2pymc.data.columns import is_missing
-from admg2pymc.data.table import number_rows
-from admg2pymc.errors import DataError, InputWarning, option, with_near_matches
+from admg2pymc.errors import DataError, with_near_matches
 
 MAX_OBSERVATIONS = 10**12  # past this, rounding in the log-likelihood nears its Monte Carlo error
-_SAMPLE_ROWS = 10_000  # enough to tell a table of counts from rows
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.I)
-_COUNT_NAME = re.compile(
-    r"n|(n|num|number)[\W_]?(obs|cases|rows)|(cell[\W_]?)?counts?|freq(uency|uencies)?", re.I
-)
 
 
 def read_counts(column: pd.Series, name: str) -> np.ndarray:
@@ -84,48 +76,3 @@ def read_regimes(column: pd.Series, name: str, variables: Sequence[str]) -> dict
                 )
             regimes[variable] = regimes.get(variable, False) | rows
     return regimes
-
-
-def warn_of_unused_counts(data: pd.DataFrame, variables: Collection[str], stated: bool) -> None:
-    """A count table that is read as rows gives a wrong answer and no error.
-
-    Unless the variables were `stated`, they include the column in doubt.
-    """
-    sample, names = data.iloc[:_SAMPLE_ROWS], list(map(str, data.columns))
-    for place, name in enumerate(names):
-        if not _COUNT_NAME.fullmatch(name.strip()) or (stated and name in variables):
-            continue
-        values = as_floats(sample.iloc[:, place])
-        if (
-            not (np.isfinite(values) & (values >= 0) & (values == np.floor(values))).all()
-            or not (values > 1).any()
-        ):
-            continue
-        others = {other: _codes(sample.iloc[:, other]) for other in range(len(names)) if other != place}
-        # An unused column that never repeats, such as an ID, would make any rows look distinct.
-        keys = [
-            codes
-            for other, codes in others.items()
-            if names[other] in variables or codes.max() + 1 < len(codes)
-        ]
-        if keys and number_rows(keys, len(sample)).max() + 1 == len(sample):
-            warnings.warn(
-                f"no row repeats and {name!r} holds whole numbers, so this looks like a table of counts; "
-                f"if it is, add {option('counts', name)}",
-                InputWarning,
-                stacklevel=4,
-            )
-
-
-def _codes(column: pd.Series) -> np.ndarray:
-    try:
-        return pd.factorize(column)[0]
-    except (TypeError, NotImplementedError):  # lists, arrays and their like
-        return pd.factorize(np.array(list(map(repr, column)), object))[0]
-
-
-def check_total(data: pd.DataFrame, counts: np.ndarray) -> None:
-    """A last row of totals would count every observation twice."""
-    is_sum = len(data) > 2 and counts[-1] == counts[:-1].sum()
-    if is_sum and any(_TOTAL.fullmatch(str(cell).strip()) for cell in data.iloc[-1]):
-        raise DataError(f"row {data.index[-1]} is the total of the rows above it; delete it")

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from admg2pymc.data import design
+from admg2pymc.data.aggregates import refuse_totals, refuse_unused_counts
 from admg2pymc.data.columns import Column, check_discrete, encode, level_order
-from admg2pymc.data.spellings import warn_of_doubtful_levels
+from admg2pymc.data.dropout import refuse_explained_gaps
+from admg2pymc.data.spellings import respelt, warn_of_doubtful_levels
 from admg2pymc.data.table import CountTable, count_rows
 from admg2pymc.errors import AT_SHELL, DataError, InputWarning, listed, option, with_near_matches
 from admg2pymc.graph.formats.dagitty import quote
@@ -29,6 +31,13 @@ class _Rows(NamedTuple):
 
     def observations(self, rows: np.ndarray) -> int:
         return int(rows.sum() if self.counts is None else self.counts[rows].sum())
+
+    def effective_counts(self) -> np.ndarray | None:
+        return self.counts if self.weights is None else design.effective_counts(self.counts, self.weights)
+
+    def table(self, amounts: np.ndarray | None) -> CountTable:
+        levels = {name: column.labels for name, column in self.columns.items()}
+        return count_rows(levels, [column.codes for column in self.columns.values()], amounts, self.regimes)
 
     def keep(self, rows: np.ndarray) -> _Rows:
         return _Rows(
@@ -47,20 +56,117 @@ def tabulate(
     intervened: Hashable | None = None,
     weights: Hashable | None = None,
 ) -> CountTable:
-    """Count `variables`, or every column that has no other role. The DataFrame is only read."""
+    """Count `variables`, or every column that has no other role. The DataFrame is only read.
+
+    `counts=False` says that each row is one observation, even if a column looks like counts.
+    """
     if missing not in MISSING_POLICIES:
         raise DataError(f"{option('missing')} must be one of {listed(MISSING_POLICIES)}, not {missing!r}")
     if isinstance(data, CountTable):
         return data if variables is None else data.margin(_known(variables, data.variables))
+    rows = _checked_rows(as_frame(data), variables, counts, missing, intervened, weights)
+    return rows.table(rows.effective_counts())
 
-    frame = as_frame(data)
-    names = [str(name) for name in frame.columns]
-    given = {"counts": counts, "regimes": intervened, "weights": weights}
-    roles = {
-        role: _known([str(name)], names, in_graph=False)[0]
-        for role, name in given.items()
-        if name is not None
-    }
+
+def tabulate_with_variances(
+    data: pd.DataFrame | CountTable | None,
+    variables: Iterable[str] | None = None,
+    counts: Hashable | None = None,
+    missing: str = "raise",
+    intervened: Hashable | None = None,
+    weights: Hashable | None = None,
+) -> tuple[CountTable, np.ndarray]:
+    """The table, and the variance of each count: the sum of its rows' squared weights."""
+    if weights is None or isinstance(data, CountTable) or missing not in MISSING_POLICIES:
+        table = tabulate(data, variables, counts, missing, intervened)
+        return table, table.counts.astype(float)
+    rows = _checked_rows(as_frame(data), variables, counts, missing, intervened, weights)
+    effective = rows.effective_counts()
+    assert effective is not None
+    squares = effective.astype(float) ** 2 / (1 if rows.counts is None else np.maximum(rows.counts, 1))
+    return rows.table(effective), rows.table(squares).counts
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A `data` argument: a pandas DataFrame, or any table that Arrow can read, such as polars's."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if not (hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")):
+        raise DataError(
+            "data must be a pandas DataFrame, a polars DataFrame or a pyarrow Table, "
+            f"not {type(data).__module__}.{type(data).__qualname__}"
+        )
+    import pyarrow
+
+    table = pyarrow.table(data)
+    frame = table.to_pandas()
+    if table.schema.pandas_metadata is None:
+        # A dictionary with no order is only a way to store text: it lists what its writer met, as it met it.
+        for place, (_, column) in enumerate(frame.items()):
+            if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
+                levels = column.cat.remove_unused_categories().cat.categories
+                frame.isetitem(place, column.cat.set_categories(sorted(levels, key=level_order)))
+    return frame
+
+
+def with_names(frame: pd.DataFrame, typed: Collection[Hashable]) -> pd.DataFrame:
+    """The frame with text for its columns' names, spelt as they were typed."""
+    frame = frame.copy(deep=False)
+    frame.columns = respelt(frame.columns, typed)
+    return frame
+
+
+def _checked_rows(
+    frame: pd.DataFrame,
+    variables: Iterable[str] | None,
+    counts: Hashable | None,
+    missing: str,
+    intervened: Hashable | None,
+    weights: Hashable | None,
+) -> _Rows:
+    given = {"counts": None if counts is False else counts, "regimes": intervened, "weights": weights}
+    roles = {role: str(name) for role, name in given.items() if name is not None}
+    variables = None if variables is None else list(variables)
+    frame = with_names(frame, [*(variables or ()), *roles.values()])
+    wanted = _variables(list(frame.columns), variables, roles)
+
+    def without(*names: str) -> pd.DataFrame:
+        return frame.drop(columns=list(names))
+
+    def column_of(role: str) -> tuple[pd.Series, str]:
+        return frame[roles[role]], roles[role]
+
+    if counts is None:
+        refuse_unused_counts(without(*roles.values()), wanted, variables is not None)
+    if weights is not None and not (sampled := design.read_weights(*column_of("weights")) > 0).all():
+        frame = frame[sampled]  # a row that counts for nothing declares no level
+    encoded = {name: encode(frame[name], name) for name in wanted}
+    rows = _Rows(
+        {name: column for name, column in encoded.items() if isinstance(column, Column)},
+        design.read_counts(*column_of("counts")) if "counts" in roles else None,
+        None if weights is None else design.read_weights(*column_of("weights")),
+        {} if intervened is None else design.read_regimes(*column_of("regimes"), wanted),
+    )
+    if len(rows.columns) < len(encoded):
+        check_discrete(encoded, rows.observations(np.broadcast_to(True, len(frame))))
+    if rows.counts is not None:
+        refuse_totals(without(*roles.values()), wanted, rows.counts)
+    _check_values_exist(rows, frame.index)
+    if not AT_SHELL.get():  # where the file's reader has already asked
+        for name, column in rows.columns.items():
+            warn_of_doubtful_levels(name, column.labels)
+    if missing == "model":
+        codes = {name: column.codes for name, column in rows.columns.items()}
+        refuse_explained_gaps(without(*wanted, *roles.values()), codes, rows.counts, rows.regimes)
+    rows = _usable_rows(rows, missing)
+    _check_size(rows)
+    return rows._replace(columns={name: column.in_order() for name, column in rows.columns.items()})
+
+
+def _variables(names: list[str], variables: list[str] | None, roles: dict[str, str]) -> list[str]:
+    """The variables, sorted, once it is sure that each of them and each role has one column to itself."""
+    for name in roles.values():
+        _known([name], names, in_graph=False)
     wanted = _known(
         [name for name in names if name not in roles.values()] if variables is None else variables, names
     )
@@ -72,61 +178,17 @@ def tabulate(
     used = (*wanted, *roles.values())
     if repeated := [name for name, times in Counter(names).items() if times > 1 and name in used]:
         raise DataError(f"the data has more than one column named {listed(repeated)}")
-
-    def column_of(role: str) -> tuple[pd.Series, str]:
-        return frame.iloc[:, names.index(roles[role])], roles[role]
-
-    if counts is None and weights is None:
-        design.warn_of_unused_counts(frame, wanted, variables is not None)
-    encoded = {name: encode(frame.iloc[:, names.index(name)], name) for name in wanted}
-    rows = _Rows(
-        {name: column for name, column in encoded.items() if isinstance(column, Column)},
-        None if counts is None else design.read_counts(*column_of("counts")),
-        None if weights is None else design.read_weights(*column_of("weights")),
-        {} if intervened is None else design.read_regimes(*column_of("regimes"), wanted),
-    )
-    if len(rows.columns) < len(encoded):
-        check_discrete(encoded, rows.observations(np.broadcast_to(True, len(frame))))
-    if rows.counts is not None:
-        design.check_total(frame, rows.counts)
-    _check_values_exist(rows, frame.index)
-    if not AT_SHELL.get():  # where the file's reader has already asked
-        for name, column in rows.columns.items():
-            warn_of_doubtful_levels(name, column.labels)
-    return _count(_usable_rows(rows, missing))
+    return wanted
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """A `data` argument: a pandas or polars DataFrame, or an Arrow table."""
-    if isinstance(data, pd.DataFrame):
-        return data
-    library, kind = type(data).__module__.partition(".")[0], type(data).__qualname__
-    if (library, kind) not in (("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")):
-        raise DataError(
-            "data must be a pandas DataFrame, a polars DataFrame or a pyarrow Table, "
-            f"not {type(data).__module__}.{kind}"
-        )
-    frame = data.to_pandas()
-    if library == "polars":
-        import polars
-
-        # Only its Enum declares levels. Those of its Categorical come in the order in which they were met.
-        for name in data.select(polars.col(polars.Categorical)).columns:
-            levels = frame[name].cat.remove_unused_categories().cat.categories
-            frame[name] = frame[name].cat.set_categories(sorted(levels, key=level_order))
-    return frame
-
-
-def _count(rows: _Rows) -> CountTable:
-    counts = rows.counts if rows.weights is None else design.effective_counts(rows.counts, rows.weights)
+def _check_size(rows: _Rows) -> None:
+    counts = rows.effective_counts()
     n = rows.observations(np.broadcast_to(True, len(next(iter(rows.columns.values())).codes)))
     if (effective := n if counts is None else counts.sum()) < MIN_OBSERVATIONS:
         raise DataError(
             f"the data has n = {effective:g} observations, and at least {MIN_OBSERVATIONS} are needed"
         )
     check_discrete(rows.columns, n)
-    levels = {name: column.labels for name, column in rows.columns.items()}
-    return count_rows(levels, [column.codes for column in rows.columns.values()], counts, rows.regimes)
 
 
 def _known(variables: Iterable[str], columns: Iterable[str], in_graph: bool = True) -> list[str]:
@@ -170,6 +232,6 @@ def _usable_rows(rows: _Rows, missing: str) -> _Rows:
             )
         why = "in which nothing was observed" if missing == "model" else f"with missing values ({where})"
         warnings.warn(
-            f"dropped {dropped} {'row' if dropped == 1 else 'rows'} {why}", InputWarning, stacklevel=4
+            f"dropped {dropped} {'row' if dropped == 1 else 'rows'} {why}", InputWarning, stacklevel=5
         )
     return rows.keep(~unusable)

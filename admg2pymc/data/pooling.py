@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from admg2pymc.data import design
-from admg2pymc.data.frames import tabulate
+from admg2pymc.data.aggregates import refuse_unused_counts
+from admg2pymc.data.frames import as_frame, tabulate, with_names
+from admg2pymc.data.order import Unordered
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import DataError, listed
 
@@ -22,11 +24,14 @@ class Design(NamedTuple):
     intervened: str | None = None
     weights: str | None = None
     total_weight: float = 0.0
+    rows_meant: bool = False  # what counts=False says
 
     @classmethod
     def of(cls, *columns: Hashable | None) -> Design:
-        counts, intervened, weights = (None if name is None else str(name) for name in columns)
-        return cls(counts, intervened, weights)
+        counts, intervened, weights = (
+            None if name is None or name is False else str(name) for name in columns
+        )
+        return cls(counts, intervened, weights, rows_meant=columns[0] is False)
 
     @property
     def columns(self) -> tuple[str | None, ...]:
@@ -36,24 +41,28 @@ class Design(NamedTuple):
         """With the earlier columns where it names none; only those that are `present`, if that is given."""
         usable = (name if present is None or name in present else None for name in earlier.columns)
         pairs = zip(self.columns, usable, strict=True)
-        return Design.of(*(other if own is None else own for own, other in pairs))
+        counts, intervened, weights = (other if name is None else name for name, other in pairs)
+        return Design.of(False if self.rows_meant else counts, intervened, weights)
 
 
 def counted(
     data: pd.DataFrame | CountTable, nodes: Sequence[str] | None, roles: Design, missing: str
 ) -> tuple[CountTable, Design]:
     """A first table, and what `pooled` needs to add to it."""
-    table = tabulate(data, nodes, roles.counts, missing, roles.intervened, roles.weights)
+    table = tabulate(
+        data, nodes, False if roles.rows_meant else roles.counts, missing, roles.intervened, roles.weights
+    )
     if roles.weights is None or isinstance(data, CountTable):
         return table, roles._replace(weights=None)
-    return table, roles._replace(total_weight=_weight_sums(data.rename(columns=str), table, roles)[0])
+    frame = with_names(as_frame(data), [*table.variables, *roles.columns])
+    return table, roles._replace(total_weight=_weight_sums(frame, table, roles)[0])
 
 
 def check_columns(data: pd.DataFrame, nodes: tuple[str, ...], roles: Design, others: bool) -> None:
     """Refuse new data that lacks a variable or, unless `others`, has one more."""
     if not isinstance(data, pd.DataFrame):
         raise DataError(f"data must be a pandas DataFrame, not {type(data).__name__}")
-    names = [str(name) for name in data.columns]
+    names = list(with_names(data, [*nodes, *roles.columns]).columns)
     if absent := [name for name in roles.columns if name is not None and name not in names]:
         raise DataError(f"the new data has no column {listed(absent)}")
     if repeated := sorted({name for name in names if names.count(name) > 1} & {*nodes, *roles.columns}):
@@ -76,15 +85,21 @@ def pooled(
             f"only the {'new' if earlier.weights is None else 'first'} data has weights, so it is not known "
             "how much its rows count beside the others; give both weights on one scale"
         )
-    data = data.rename(columns=str)
+    data = with_names(data, [*table.variables, *roles.columns])
+    if roles.counts is None and not roles.rows_meant:
+        refuse_unused_counts(
+            data.drop(columns=list(filter(None, roles.columns))), table.variables, stated=True
+        )
     columns: dict[str, object] = {
         name: pd.Categorical.from_codes(
-            np.concatenate([table.column(name), _codes(data[name], name, labels)]), _index(labels)
+            np.concatenate([table.column(name), _codes(data[name], name, labels)]),
+            _index(labels),
+            not isinstance(labels, Unordered),
         )
         for name, labels in table.levels.items()
     }
     spare = max(table.variables, key=len)
-    names = roles.filled_from(Design(f"{spare} count", f"{spare} set"))
+    names = roles._replace(rows_meant=False).filled_from(Design(f"{spare} count", f"{spare} set"))
     # A weighted cell enters as a whole number of rows that share its weight.
     rows = np.ceil(table.counts).astype(np.int64)
     old: list[Iterable[object]] = [

@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 import unicodedata
 import warnings
-from collections.abc import Hashable, Sequence
-from numbers import Number
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from decimal import Decimal
+from numbers import Number, Real
+
+import numpy as np
 
 from admg2pymc.errors import InputWarning
 
@@ -29,6 +32,37 @@ def number(text: str) -> float:
 def plain(text: str) -> str:
     """A text without the differences that a reader cannot see: those of spaces and of Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
+
+
+def find(text: str, labels: Sequence[Hashable]) -> int | None:
+    """The position of the name or level that prints so or, failing that, of the only one that looks so.
+
+    >>> find("1,5", [1, 1.5]), find("\uff11", [0, 1]), find("0.1", [float(np.float32(0.1))])
+    (1, 1, 0)
+    """
+    printed = [str(label) for label in labels]
+    if text in printed:
+        return printed.index(text)
+    text = plain(text)
+    found = [place for place, each in enumerate(printed) if plain(each) == text]
+    if not found and NUMBER.fullmatch(text):
+        with np.errstate(over="ignore"):
+            stored = number(text), float(np.float32(number(text)))
+        numbers = {
+            float(label): place for place, label in enumerate(labels) if isinstance(label, Real | Decimal)
+        }
+        # Single precision holds whole numbers as they are, up to where it would merge them.
+        found = [numbers[value] for value in stored[: 1 + bool(stored[0] % 1)] if value in numbers][:1]
+    return found[0] if len(found) == 1 else None
+
+
+def respelt(columns: Iterable[Hashable], typed: Collection[Hashable]) -> list[str]:
+    """The names of columns as text, each in the Unicode form in which it was typed."""
+    names = [str(column) for column in columns]
+    for name in sorted(set(map(str, typed)).difference(names)):
+        if (place := find(name, names)) is not None and names[place] not in map(str, typed):
+            names[place] = name
+    return names
 
 
 def na_like(texts: Sequence[str], among_numbers: bool = False) -> list[str]:
@@ -67,4 +101,4 @@ def _text(label: Hashable) -> str:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=5)
+    warnings.warn(message, InputWarning, stacklevel=6)

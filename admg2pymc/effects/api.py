@@ -35,6 +35,8 @@ def effect(
     *,
     treatment: Hashable | None = None,
     outcome: Hashable | None = None,
+    control: Hashable | None = None,
+    event: Hashable | None = None,
     counts: Hashable | None = None,
     missing: str = "raise",
     intervened: Hashable | None = None,
@@ -58,10 +60,12 @@ def effect(
         data: One row per observation, or a count table. Columns that the graph does not name are ignored.
         query: Sums, differences, ratios and multiples of `P(...)` and `E(...)`, such as
             `"P(Y(X=1) = 1 | X = 1) - P(Y(X=0) = 1 | X = 1)"`.
-        treatment: With `outcome` and in place of a query, asks for the average effect of its later level
-            against its earlier one.
-        outcome: Its mean is compared, or else the probability of its later level.
-        counts: The column that holds the counts, if there is one.
+        treatment: With `outcome` and in place of a query, asks for the average effect of its higher level
+            against its lower one.
+        outcome: Its mean is compared, or else the probability of its higher level.
+        control: The level of the treatment to compare against. Text such as "drug" and "placebo" needs it.
+        event: The level of the outcome whose probability is compared. Text such as "alive" and "dead" needs it.
+        counts: The column that holds the counts, if there is one. False says that each row is one observation.
         missing: "raise" refuses missing values, "drop" leaves their rows out, and "model" counts incomplete rows
             for what they show.
         intervened: The column that names the variables that an experimenter set in each row, with commas.
@@ -111,7 +115,7 @@ def effect(
 
     with watching(max_time, progressbar):
         sample = sample_of(data, variables_of(source), counts, missing, intervened, weights)
-        text = query_text(query, treatment, outcome, sample.table.levels)
+        text = query_text(query, treatment, outcome, sample.table.levels, control, event)
         analysis = Analysis(source, sample, text, assumptions, prior, None if bounds_alone else level)
         stopped = None
         try:

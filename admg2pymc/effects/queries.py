@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator
+from decimal import Decimal
 from numbers import Real
 
 import numpy as np
@@ -16,44 +17,86 @@ from admg2pymc.compiler.language import (
     Probability,
     Query,
     Response,
-    quoted,
+    term_text,
 )
+from admg2pymc.compiler.language import events_text as events_text
+from admg2pymc.data.order import Unordered
+from admg2pymc.data.spellings import find
 from admg2pymc.effects.expressions import Span, combined
 from admg2pymc.errors import InputError, listed, option, with_near_matches
 
 
-def query_text(query: str | None, treatment: Hashable, outcome: Hashable, levels: Levels) -> str:
+def query_text(
+    query: str | None,
+    treatment: Hashable,
+    outcome: Hashable,
+    levels: Levels,
+    control: Hashable = None,
+    event: Hashable = None,
+) -> str:
     """The query that was given, or else that of the average effect."""
     ways = f"{option('query')}, or else {option('treatment')} and {option('outcome')}"
     if query is not None:
         if treatment is not None or outcome is not None:
             raise InputError(f"give {ways}, but not both")
+        if control is not None or event is not None:
+            raise InputError(
+                f"a query names its own levels; leave out {option('control')} and {option('event')}"
+            )
         return query
     if treatment is None or outcome is None:
         raise InputError(f"say what to estimate: give {ways}")
-    cause, result = str(treatment), str(outcome)
-    for name in (cause, result):
-        if name not in levels:
-            raise InputError(f"the graph has no variable {with_near_matches(name, levels)}")
+    cause, result = _variable(treatment, levels), _variable(outcome, levels)
     if cause == result:
         raise InputError(f"{cause!r} cannot be both the treatment and the outcome")
-    if len(levels[cause]) == 1:
+    arms, values = levels[cause], levels[result]
+    if len(arms) == 1:
+        raise InputError(f"the treatment {cause!r} has one level, {arms[0]!r}, so there is no contrast")
+    base = 0 if control is None else _level("control", control, cause, arms)
+    counted = len(values) - 1 if event is None else _level("event", event, result, values)
+    is_mean = event is None and _are_numbers(values)
+    responses = [Response(result, ((cause, arm),)) for arm in (len(arms) - 1 - (base == len(arms) - 1), base)]
+    text = " - ".join(
+        term_text(Expectation(each, ()) if is_mean else Probability((Event(each, "=", counted),), ()), levels)
+        for each in responses
+    )
+    if len(arms) > 2:
         raise InputError(
-            f"the treatment {cause!r} has one level, {levels[cause][0]!r}, so there is no contrast"
+            f"{cause!r} has {len(arms)} levels, so there is no one average effect; "
+            f"give a {option('query')} such as {text!r}"
         )
-    responses = [Response(result, ((cause, level),)) for level in (len(levels[cause]) - 1, 0)]
-    numeric = _are_numbers(levels[result])
-    terms: list[Probability | Expectation] = [
-        Expectation(own, ()) if numeric else _of_last_level(own, (), levels) for own in responses
+    if event is None and not is_mean and len(values) > 2:
+        raise InputError(
+            f"{result!r} has {len(values)} levels that are not all numbers, so there is no one average effect; "
+            f"name one with {option('event', values[-1])}, or give a {option('query')} such as {text!r}"
+        )
+    doubts = [
+        f"which level of {name!r} is the {keyword} ({' or '.join(option(keyword, label) for label in levels[name])})"
+        for keyword, given, name in (("control", control, cause), ("event", event, result))
+        if given is None and isinstance(levels[name], Unordered)
     ]
-    text = " - ".join(term_text(term, levels) for term in terms)
-    for name, fault in ((cause, "levels"), (result, "" if numeric else "levels that are not all numbers")):
-        if fault and len(levels[name]) > 2:
-            raise InputError(
-                f"{name!r} has {len(levels[name])} {fault}, so there is no one average effect; "
-                f"give a {option('query')} such as {text!r}"
-            )
+    if doubts:
+        raise InputError(
+            f"text has no order, so the effect could have either sign; say {', and '.join(doubts)}"
+        )
     return text
+
+
+def _variable(name: Hashable, levels: Levels) -> str:
+    if (place := find(str(name), list(levels))) is None:
+        raise InputError(f"the graph has no variable {with_near_matches(str(name), levels)}")
+    return list(levels)[place]
+
+
+def _level(keyword: str, given: Hashable, name: str, labels: tuple[Hashable, ...]) -> int:
+    place = (
+        labels.index(given) if isinstance(given, Hashable) and given in labels else find(str(given), labels)
+    )
+    if place is None:
+        raise InputError(
+            f"{option(keyword, given)} is no level of {name!r}; its levels are {listed(labels[:20])}"
+        )
+    return place
 
 
 def terms_of(query: Query) -> Iterator[Probability | Expectation]:
@@ -117,32 +160,9 @@ def widest_span(query: Query, levels: Levels) -> Span:
     return (0.0, 1.0) if isinstance(query, Probability) else (query, query)
 
 
-def term_text(term: Probability | Expectation, levels: Levels) -> str:
-    given = f" | {events_text(term.given, levels)}" if term.given else ""
-    if isinstance(term, Probability):
-        return f"P({events_text(term.events, levels)}{given})"
-    return f"E({_response_text(term.response, levels)}{given})"
-
-
-def events_text(events: tuple[Event, ...], levels: Levels) -> str:
-    return ", ".join(
-        f"{_response_text(left, levels)} {comparison} {_value_text(left.variable, right, levels)}"
-        for left, comparison, right in events
-    )
-
-
-def _response_text(response: Response, levels: Levels) -> str:
-    settings = ", ".join(f"{quoted(name)}={_value_text(name, to, levels)}" for name, to in response.settings)
-    return quoted(response.variable) + (f"({settings})" if settings else "")
-
-
-def _value_text(variable: str, value: int | Response, levels: Levels) -> str:
-    return _response_text(value, levels) if isinstance(value, Response) else quoted(levels[variable][value])
-
-
 def _of_last_level(response: Response, given: tuple[Event, ...], levels: Levels) -> Probability:
     return Probability((Event(response, "=", len(levels[response.variable]) - 1),), given)
 
 
 def _are_numbers(labels: tuple[Hashable, ...]) -> bool:
-    return all(isinstance(label, Real) and math.isfinite(label) for label in labels)
+    return all(isinstance(label, Real | Decimal) and math.isfinite(label) for label in labels)

@@ -15,7 +15,7 @@ from pathlib import Path
 from admg2pymc.errors import DataError, InputError
 from admg2pymc.storage.values import Record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PACKAGES = ("admg2pymc", "arviz", "numba", "numpy", "pandas", "pymc", "pytensor", "scipy", "xarray")
 # Every format starts so, whatever follows, and a foreign file is refused without reading the rest.
 _OPENING = b'{"format":"admg2pymc","format_version":'

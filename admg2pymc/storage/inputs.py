@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from admg2pymc.data.order import Unordered
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError
 from admg2pymc.graph.admg import ADMG, sorted_causes
@@ -39,6 +40,7 @@ def encode_data(table: CountTable) -> Record:
         "fingerprint": table.fingerprint(),
         "variables": table.variables,
         "levels": [encode_labels(labels, name) for name, labels in table.levels.items()],
+        "unordered": [name for name, labels in table.levels.items() if isinstance(labels, Unordered)],
         **encode_cells(table),
     }
 
@@ -52,8 +54,14 @@ def encode_cells(table: CountTable) -> Record:
 
 
 def decode_data(record: Record) -> CountTable:
-    levels = [tuple(map(decode_label, labels)) for labels in record["levels"]]
-    return decode_cells(record, dict(zip(record["variables"], levels, strict=True)))
+    unordered = record.get(
+        "unordered", ()
+    )  # before format 3, a result took its levels' positions as their order
+    levels = {
+        name: (Unordered if name in unordered else tuple)(map(decode_label, labels))
+        for name, labels in zip(record["variables"], record["levels"], strict=True)
+    }
+    return decode_cells(record, levels)
 
 
 def decode_cells(record: Record, levels: Mapping[str, tuple[Hashable, ...]]) -> CountTable:

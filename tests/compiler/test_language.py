@@ -77,3 +77,42 @@ def test_rows_that_must_agree_are_one_row():
 def test_a_faulty_assumption_is_refused(texts, message):
     with pytest.raises(ap.InputError, match=message):
         restrictions_of(texts, GRAPH, LEVELS)
+
+
+@pytest.mark.parametrize(
+    ("text", "same"),
+    [
+        ("P(Y = 2 | do(X=1))", "P(Y(X=1) = 2)"),
+        ("E(Y | W = low, do(X=1, Z=0))", "E(Y(X=1, Z=0) | W(X=1, Z=0) = low)"),
+        ("P(Y = 2 | do(Z=0), do(X=1))", "P(Y(X=1, Z=0) = 2)"),
+        ("P(Y = -1,5, X = 1)", "P(Y = -1.5, X = 1)"),
+    ],
+)
+def test_other_ways_to_write_a_query(text, same):
+    assert parse_query(text, LEVELS) == parse_query(same, LEVELS)
+
+
+@pytest.mark.parametrize("text", ["P(Y(do(X=1)) = 2)", "P(do(X=1), Y = 2)", "P(Y(X=0) = 2 | do(X=1))"])
+def test_do_in_any_other_place_gets_the_form_that_works(text):
+    with pytest.raises(ap.InputError, match=r"Y\(X=1\)"):
+        parse_query(text, LEVELS)
+
+
+@pytest.mark.parametrize("function", [ap.check, ap.score, ap.fit, ap.compile])
+def test_an_assumption_on_the_whole_effect_is_refused_beside_a_mediator(function):
+    graph = "X -> A -> B -> Y; X -> Y"
+    with pytest.raises(
+        ap.InputError, match=r"through 'B'.*'Y\(X=1, B=0\) <= Y\(X=0, B=0\), Y\(X=1, B=1\) <="
+    ):
+        function(graph, ap.simulate(graph, 50, random_seed=1), assume="Y(X=1) <= Y(X=0)")
+
+
+def test_the_form_with_the_mediator_held_fixed_means_what_it_says():
+    graph = "X -> M -> Y; X -> Y"
+    data = ap.simulate(graph, 500, random_seed=1)
+    with pytest.raises(ap.InputError, match="held fixed") as refusal:
+        ap.effect(graph, data, "P(Y(X=1) < Y(X=0))", assume="Y(X=1) >= Y(X=0)")
+    offered = str(refusal.value).partition("write '")[2].partition("'")[0]
+    (restriction,) = restrictions_of([offered], ap.ADMG.parse(graph), dict.fromkeys("XMY", (0, 1))).values()
+    assert restriction.ordered.tolist() == [[0, 1], [2, 3]]
+    assert restrictions_of(["Y(M=True) >= Y(M=False)"], GRAPH, LEVELS)  # X is a parent, but no mediator of M

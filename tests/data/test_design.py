@@ -64,24 +64,3 @@ def test_rows_with_nothing_observed_are_left_out_and_counted():
 def test_faulty_columns_are_refused_with_their_row(columns, options, message):
     with pytest.raises(ap.InputError, match=message):
         tabulate(ROWS.assign(**columns), **options)
-
-
-@pytest.mark.parametrize("name", ["count", "Freq", "n"])
-def test_a_table_of_counts_that_is_read_as_rows_is_warned_of(name, recwarn):
-    tabulate(ROWS.assign(**{name: 3}), ["X", "Y"])
-    assert not recwarn
-    with pytest.warns(ap.InputWarning, match=f"counts='{name}'"):
-        tabulate(ROWS.drop_duplicates().assign(**{name: [5, 1, 9, 2]}), ["X", "Y"])
-
-
-def test_unused_columns_of_any_kind_neither_hide_counts_nor_suggest_them(recwarn):
-    def with_odd_columns(frame):
-        places = range(len(frame))
-        return frame.assign(
-            id=places, tags=[[place] for place in places], freq=[{}] * len(frame), count=np.inf
-        )
-
-    tabulate(with_odd_columns(ROWS.assign(n=3)), ["X", "Y"])
-    assert not recwarn
-    with pytest.warns(ap.InputWarning, match="counts='n'"):
-        tabulate(with_odd_columns(ROWS.drop_duplicates().assign(n=[5, 1, 9, 2])), ["X", "Y"])

@@ -120,7 +120,7 @@ def test_na_could_be_either(read, cell):
         read(text)
     assert read(text, na="missing").to_dict("list") == {"X": [0, None, 1], "Y": ["a", "b", None]}
     assert list(read(text, na="level")["X"]) == ["0", cell, "1"]
-    assert list(read(text, variables=["Y"])) == ["Y"]
+    assert list(read(text, variables=["Y"])["X"]) == ["0", cell, "1"]
 
 
 def test_integer_column_names(read):
@@ -147,12 +147,11 @@ def test_counts_past_32_bits(read):
         ("not SPSS", {"name": "data.sav"}, r"data\.sav"),
         (CSV, {"variables": ["Dose"]}, "did you mean 'dose'"),
         (CSV, {"encoding": "klingon"}, "unknown encoding"),
-        (COUNTS + "Total,,1234\n", {"counts": "n"}, "row 5 is the total"),
         (COUNTS.replace("1200", "1.200"), {"counts": "n"}, "'1.200' in row 2"),
         ("not a workbook", {"name": "data.xlsx"}, r"data\.xlsx"),
         ("not Stata", {"name": "data.dta"}, r"data\.dta"),
     ],
-    ids=range(17),
+    ids=range(16),
 )
 def test_refusals(read, content, options, message):
     with pytest.raises(InputError, match=message):
@@ -192,7 +191,7 @@ CODES = pd.DataFrame({"code": ["4.1", "4.10", "07", "7"] * 3, "Y": [0, 1] * 6})
 def test_a_column_stored_as_text_keeps_its_text(read, name, method, options):
     pytest.importorskip("openpyxl")
     pytest.importorskip("pyarrow")
-    levels = tabulate(read(saved(method, CODES, **options), name, variables=list(CODES))).levels
+    levels = tabulate(read(saved(method, CODES, **options), name, variables=list(CODES)), CODES).levels
     assert levels == {"Y": (0, 1), "code": ("4.1", "4.10", "07", "7")}
 
 
@@ -276,10 +275,10 @@ def test_values_that_share_a_label_matter_only_in_a_column_in_use(read, recwarn)
     labels = {"job": {1: "nurse", 2: "rest", 3: "rest"}, "age": {99: "refused"}}
     content = saved("to_stata", frame, value_labels=labels)
     with pytest.raises(InputError, match="'age' has 60 distinct values"):
-        tabulate(read(content, "data.dta", variables=["age", "Y"]))
+        tabulate(read(content, "data.dta", variables=["age", "Y"]), ["age", "Y"])
     assert not recwarn
     with pytest.warns(InputWarning, match="the values 2, 3 share a label"):
-        assert tabulate(read(content, "data.dta", variables=["job"])).levels == {
+        assert tabulate(read(content, "data.dta", variables=["job"]), ["job"]).levels == {
             "job": ("nurse", "rest (2)", "rest (3)")
         }
 

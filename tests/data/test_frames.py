@@ -35,7 +35,7 @@ def test_every_kind_of_column_gives_the_same_counts(dtype):
 
 
 def test_declared_levels_count_in_their_order_even_if_unseen():
-    data = ROWS.assign(X=pd.Categorical(ROWS.X, [2, 1, 0]))
+    data = ROWS.assign(X=pd.Categorical(ROWS.X, [2, 1, 0], ordered=True))
     assert tabulate(data).levels["X"] == (2, 1, 0)
     assert ap.compile("X <-> Y", data).plans["X", "Y"].states == {("X", "Y"): 6}
 

@@ -62,7 +62,7 @@ def test_a_foreign_file_is_refused(content, load_bytes):
 
 
 def test_a_newer_format_is_refused_whatever_follows(load_bytes):
-    with pytest.raises(ap.InputError, match=r"format 12.*up to format 2; upgrade"):
+    with pytest.raises(ap.InputError, match=r"format 12.*up to format 3; upgrade"):
         load_bytes(b'{"format": "admg2pymc", "format_version": 12, \xff')
 
 

@@ -22,7 +22,7 @@ _ATTRIBUTES = ("graph", "objective", "prior", "alternatives", "complete", "n", "
 def run(arguments: Namespace) -> Output:
     keywords, knowledge = inputs.keywords(arguments), knowledge_of(arguments)
     start = None if arguments.start is None else inputs.graph(arguments.start)
-    data = inputs.data(arguments, arguments.variables)
+    data = inputs.searched(arguments)
     with watching(arguments.max_time, keywords["progressbar"]):
         result = saved(arguments, lambda: ap.discover(data, knowledge=knowledge, start=start, **keywords))
         values = attributes(result, *_ATTRIBUTES) | {"edges": result.edges()}

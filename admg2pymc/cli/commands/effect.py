@@ -16,7 +16,7 @@ _RUN = ("refuted", "converged", "complete", "n", "incomplete", "prior", "random_
 
 def run(arguments: Namespace) -> Output:
     graph, keywords = inputs.one_graph(arguments), inputs.keywords(arguments)
-    keywords |= {"treatment": arguments.treatment, "outcome": arguments.outcome}
+    keywords |= attributes(arguments, "treatment", "outcome", "control", "event")
     data = inputs.data(arguments, graph.nodes)
     result = saved(arguments, lambda: ap.effect(graph, data, arguments.query, **keywords))
     return Output(repr(result), attributes(result, "graph", "query", "assume", *_RANGES, *_RUN))

@@ -17,7 +17,10 @@ _LEAST_PROBABILITY_SHOWN = 0.05
 def run(arguments: Namespace) -> Output:
     keywords, knowledge = inputs.keywords(arguments), knowledge_of(arguments)
     data = inputs.data(arguments, arguments.variables)
-    result = saved(arguments, lambda: ap.graph_posterior(data, knowledge=knowledge, **keywords))
+    result = saved(
+        arguments,
+        lambda: ap.graph_posterior(data, nodes=arguments.variables, knowledge=knowledge, **keywords),
+    )
     edges, top, seed = result.edges(), result.top(5), keywords["random_seed"]
     sections = [
         edge_table(edges[edges["probability"] >= _LEAST_PROBABILITY_SHOWN], 3),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from admg2pymc.data import design
-from admg2pymc.data.frames import no_column
-from admg2pymc.data.spellings import NA_LIKE, NUMBER, na_like, number, plain
+from admg2pymc.data.frames import no_column, with_names
+from admg2pymc.data.spellings import NA_LIKE, NUMBER, find, na_like, number, plain
 from admg2pymc.errors import DataError, InputWarning, listed, option
 
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([.,' \u00a0\u202f]\d{3})+")
@@ -44,6 +43,9 @@ class Choices:
     na: str | None
     na_values: Collection[str]
     letter_case: str | None
+    order: Mapping[str, Sequence[str]]
+    ignore: Collection[str]
+    encoding: str | None
 
     def __post_init__(self) -> None:
         for name, allowed in (("na", ("missing", "level")), ("letter_case", ("merge", "keep"))):
@@ -67,7 +69,7 @@ class Choices:
         return [number(text) for text in self.na_values if NUMBER.fullmatch(text)]
 
     def is_variable(self, name: str) -> bool:
-        return name not in self.roles and (self.variables is None or name in self.variables)
+        return name not in {*self.roles, *self.ignore} and (self.variables is None or name in self.variables)
 
     def without_codes(self, column: pd.Series) -> pd.Series:
         if not self.codes or column.dtype.kind not in "iuf" or not (coded := column.isin(self.codes)).any():
@@ -76,26 +78,41 @@ class Choices:
 
 
 def tidy(cells: Cells, choices: Choices) -> pd.DataFrame:
-    """The wanted columns, or all of them, with their text read as levels."""
-    names = [str(name) for name in cells.frame.columns]
-    if absent := sorted((choices.wanted | choices.roles).difference(names)):
-        message = no_column(absent, names, list(filter(choices.is_variable, absent)))
+    """The table with the text of its wanted columns read as levels. The others stay, as they were written."""
+    frame = with_names(cells.frame, [*choices.wanted, *choices.roles, *choices.order, *choices.ignore])
+    names = list(frame.columns)
+    if absent := sorted({*choices.wanted, *choices.roles, *choices.order, *choices.ignore}.difference(names)):
+        message = no_column(absent, names, [name for name in absent if name in (choices.variables or ())])
         raise DataError(f"{message}. The header starts {listed(names[:8])}")
-    whole = cells.frame.set_axis(names, axis="columns")
-    frame = whole.loc[:, [name in choices.wanted or not choices.wanted for name in names]]
-    if frame.empty:
+    if needed := sorted({*choices.wanted, *choices.roles}.intersection(choices.ignore)):
+        raise DataError(f"{listed(needed)} is in use, so {option('ignore')} cannot leave it out")
+    used = [place for place, name in enumerate(names) if name in choices.roles or choices.is_variable(name)]
+    if not used or frame.empty:
         raise DataError("the file holds no table")
-    if choices.counts is not None and names.count(choices.counts) == 1:
-        design.check_total(whole, design.as_floats(whole[choices.counts]))
-    if choices.variables is not None and choices.counts is None and choices.weights is None:
-        design.warn_of_unused_counts(whole, choices.variables, stated=True)
-    _check_repeated_header(frame)
-    columns = [
-        _read(column, cells.storage.get(str(name), ""), choices, names) for name, column in frame.items()
-    ]
-    frame = pd.concat(columns, axis="columns")
-    _warn_of_strays(frame.loc[:, ~frame.columns.isin(choices.roles)])
-    return frame
+    _check_repeated_header(frame.iloc[:, used])
+    for place in used:
+        storage = cells.storage.get(cells.frame.columns[place], "")
+        column = _read(frame.iloc[:, place], storage, choices, names)
+        order = choices.order.get(names[place])
+        frame.isetitem(place, column if order is None else _in_order(column, order))
+    _warn_of_strays(frame.iloc[:, [place for place in used if names[place] not in choices.roles]])
+    return frame.drop(columns=list(choices.ignore))
+
+
+def _in_order(column: pd.Series, order: Sequence[str]) -> pd.Series:
+    """A level that is listed and that no row has is declared, as in a categorical."""
+    labels = column.dropna().drop_duplicates().tolist()
+    numeric = not any(isinstance(label, str) for label in labels)
+    unseen = [number(text) if numeric and NUMBER.fullmatch(text) else text for text in order]
+    places = [find(text, labels) for text in order]
+    levels = [new if place is None else labels[place] for new, place in zip(unseen, places, strict=True)]
+    if len(set(levels)) < len(levels):
+        raise DataError(f"{option('order')} lists a level of {column.name!r} twice")
+    if unlisted := [label for label in labels if label not in levels]:
+        raise DataError(
+            f"{option('order')} must list every level of {column.name!r}, and lacks {listed(unlisted[:20])}"
+        )
+    return column.astype(object).astype(pd.CategoricalDtype(levels, ordered=True))
 
 
 def _read(column: pd.Series, storage: str, choices: Choices, names: list[str]) -> pd.Series:
@@ -150,7 +167,8 @@ class _Text:
         levels = [None if each in missing else each for each in levels]
         values = pd.Series([*levels, None], dtype=object).to_numpy()[self.codes]
         if self.is_categorical:
-            values = pd.Categorical(values, [each for each in dict.fromkeys(levels) if each is not None])
+            categories = [each for each in dict.fromkeys(levels) if each is not None]
+            values = pd.Categorical(values, categories, self.column.cat.ordered)
         return pd.Series(values, self.column.index, values.dtype, self.column.name)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,13 +11,15 @@ import pandas as pd
 
 from admg2pymc.data.readers.cells import Choices, tidy
 from admg2pymc.data.readers.sheets import read_delimited, read_workbook
-from admg2pymc.data.readers.typed import read_parquet, read_spss, read_stata
+from admg2pymc.data.readers.typed import read_feather, read_parquet, read_spss, read_stata
 from admg2pymc.errors import DataError, InputError
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _TYPED = {
     ".parquet": read_parquet,
     ".pq": read_parquet,
+    ".feather": read_feather,
+    ".arrow": read_feather,
     ".dta": read_stata,
     ".sav": read_spss,
     ".zsav": read_spss,
@@ -38,22 +40,28 @@ def read_data(
     na: str | None = None,
     na_values: Collection[str] = (),
     letter_case: str | None = None,
+    order: Mapping[str, Sequence[str]] | None = None,
+    ignore: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Read Excel, Parquet, Stata or SPSS, going by the extension, and any other file as delimited text.
+    """Read Excel, Parquet, Feather, Stata or SPSS, going by the extension, and any other file as delimited text.
 
     Args:
         variables: The columns to read besides `counts`, `intervened` and `weights`; by default all that have a name.
+            The others are returned as they were written.
         counts: The column of counts, if the file is a count table.
         sep: The separator; by default whichever of comma, semicolon, tab, bar and space fits the file.
-        encoding: The encoding of a text file; UTF-8 by default.
+        encoding: The encoding of a text or SPSS file; by default UTF-8, or what the SPSS file says.
         sheet: The sheet of a workbook that has several.
         skip_rows: Rows above the header.
         na: Whether `NA` and its like are `"missing"` or a `"level"`. Undecided, they are refused.
         na_values: Further codes that mean missing in any variable, such as "-9".
         letter_case: Whether to `"merge"` or `"keep"` levels that differ only by it. Undecided, likewise.
+        order: The levels of some columns, from the lowest to the highest.
+        ignore: Columns to leave out.
     """
+    codes = [code.strip() for code in na_values]
     choices = Choices(
-        variables, counts, intervened, weights, na, [code.strip() for code in na_values], letter_case
+        variables, counts, intervened, weights, na, codes, letter_case, order or {}, ignore, encoding
     )
     suffix = Path(path).suffix.lower()
     with _blaming(os.fspath(path)):

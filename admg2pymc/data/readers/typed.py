@@ -1,16 +1,17 @@
-"""Reads the formats whose columns have types: Parquet, Stata and SPSS."""
+"""Reads the formats whose columns have types: Parquet, Feather, Stata and SPSS."""
 
 from __future__ import annotations
 
 import os
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pandas as pd
 
 from admg2pymc.data.columns import MAX_FRACTIONAL_LEVELS
+from admg2pymc.data.frames import as_frame, with_names
 from admg2pymc.data.readers.cells import Cells, Choices
 from admg2pymc.errors import InputWarning, listed
 
@@ -20,8 +21,17 @@ Labels = Mapping[Any, str]  # of a column's values
 def read_parquet(path: str | os.PathLike[str], choices: Choices) -> Cells:
     from pyarrow import parquet
 
-    table = parquet.read_table(path)
-    frame = table.to_pandas()
+    return _from_arrow(parquet.read_table(path), choices)
+
+
+def read_feather(path: str | os.PathLike[str], choices: Choices) -> Cells:
+    from pyarrow import feather
+
+    return _from_arrow(feather.read_table(path), choices)
+
+
+def _from_arrow(table: Any, choices: Choices) -> Cells:
+    frame = as_frame(table)
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True).rename(columns=str)
     for saved in (table.schema.pandas_metadata or {}).get("columns", []):
         name = str(saved["name"])
@@ -43,27 +53,33 @@ def read_stata(path: str | os.PathLike[str], choices: Choices) -> Cells:
     with pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
         frame, labels = reader.read(), reader.value_labels()
         sets = dict(zip(frame, reader._lbllist, strict=True))  # no public name says which set a column uses
-    return _labelled(frame, {name: labels[used] for name, used in sets.items() if used in labels}, choices)
+    return _labelled(
+        frame, {name: labels[used] for name, used in sets.items() if used in labels}, (), choices
+    )
 
 
 def read_spss(path: str | os.PathLike[str], choices: Choices) -> Cells:
     import pyreadstat
 
-    frame, about = pyreadstat.read_sav(os.fspath(path), user_missing=False)
-    return _labelled(frame.convert_dtypes(), about.variable_value_labels, choices)
+    frame, about = pyreadstat.read_sav(os.fspath(path), user_missing=False, encoding=choices.encoding)
+    ordinal = [name for name, measure in about.variable_measure.items() if measure == "ordinal"]
+    return _labelled(frame.convert_dtypes(), about.variable_value_labels, ordinal, choices)
 
 
-def _labelled(frame: pd.DataFrame, labels: Mapping[str, Labels], choices: Choices) -> Cells:
-    for name in labels:
-        if name == choices.intervened:
-            frame[name] = frame[name].astype(object).replace(dict(labels[name]))
-        elif choices.is_variable(name):
-            frame[name] = _with_labels(choices.without_codes(frame[name]), labels[name])
+def _labelled(
+    frame: pd.DataFrame, labels: Mapping[str, Labels], ordinal: Collection[str], choices: Choices
+) -> Cells:
+    stored_names, frame = frame.columns, with_names(frame, choices.wanted | choices.roles)
+    for stored, name in zip(stored_names, frame.columns, strict=True):
+        if stored in labels and name == choices.intervened:
+            frame[name] = frame[name].astype(object).replace(dict(labels[stored]))
+        elif stored in labels and choices.is_variable(name):
+            frame[name] = _with_labels(choices.without_codes(frame[name]), labels[stored], stored in ordinal)
     return Cells(frame, dict.fromkeys(frame, "text"))
 
 
-def _with_labels(column: pd.Series, labels: Labels) -> pd.Series:
-    """The values that occur, under their labels and in the order of their codes."""
+def _with_labels(column: pd.Series, labels: Labels, ordinal: bool) -> pd.Series:
+    """The values that occur, under their labels. Their codes order them only if the file says so."""
     values = column.dropna().drop_duplicates().sort_values().tolist()
     level = {value: labels.get(value) or value for value in values}
     uses = Counter(level.values())
@@ -76,7 +92,7 @@ def _with_labels(column: pd.Series, labels: Labels) -> pd.Series:
     # One label, such as 99 "refused", does not make a continuous column discrete.
     is_discrete = sum(value not in labels for value in values) <= MAX_FRACTIONAL_LEVELS
     named = column.astype(object).map(level)
-    return named.astype(pd.CategoricalDtype(list(level.values()))) if is_discrete else named
+    return named.astype(pd.CategoricalDtype(list(level.values()), ordinal)) if is_discrete else named
 
 
 def _warn(message: str) -> None:

@@ -1,0 +1,142 @@
+"""Refuses counts or shares that would pass for rows, and totals that would pass for cells."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from admg2pymc.data.columns import loose_codes, loose_numbers
+from admg2pymc.data.table import number_rows
+from admg2pymc.errors import AT_SHELL, DataError, option
+
+_SAMPLE_ROWS = 10_000  # enough to tell a table of counts from rows
+_FULL_GRID = (
+    0.75  # the rows of a factorial experiment fill at most half of the cells that include its outcome
+)
+_ROUNDING = 0.02  # of a sum of printed shares
+_COINCIDENCE = 400  # sums match by chance about once in the product of their sizes
+_TOTAL = re.compile(r"(.+ |sub)?totals?:?|sum|all|overall|\(all\)", re.I)
+_COUNT_NAME = re.compile(
+    r"n|(n|num|number)[\W_]?(obs|cases|rows)|(cell[\W_]?)?counts?|freq(uency|uencies)?", re.I
+)
+
+
+def refuse_unused_counts(data: pd.DataFrame, variables: Collection[str], stated: bool) -> None:
+    """Unless the variables were `stated`, they include the column in doubt."""
+    sample, names = data.iloc[:_SAMPLE_ROWS], list(data.columns)
+    if len(sample) < 2 or (stated and set(names) <= set(variables)):
+        return
+    codes = [loose_codes(column) for _, column in sample.items()]
+    sizes = [len(np.unique(column)) for column in codes]
+    used = [place for place, name in enumerate(names) if name in variables]
+    # An unused column that never repeats, such as an ID, would make any rows look distinct.
+    repeating = sorted({*used, *(place for place, size in enumerate(sizes) if size < len(sample))})
+
+    def are_distinct(keys: list[int]) -> bool:
+        return number_rows([codes[key] for key in keys], len(sample)).max() + 1 == len(sample)
+
+    def is_grid(keys: list[int]) -> bool:
+        varying = [sizes[key] for key in keys if sizes[key] > 1]
+        return len(varying) > 1 and math.prod(varying) <= len(sample) / _FULL_GRID and are_distinct(keys)
+
+    if not are_distinct(repeating):
+        return
+    # Of several columns that could be it, one that is named like counts is the one to point out.
+    for place in sorted(range(len(names)), key=lambda place: not _COUNT_NAME.fullmatch(names[place].strip())):
+        if stated and place in used:
+            continue
+        name, values = names[place], loose_numbers(sample.iloc[:, place])
+        if not (np.isfinite(values) & (values >= 0)).all():
+            continue
+        whole = bool((values == np.floor(values)).all())
+        if whole and values.max() <= 1:
+            continue
+        keys, used_keys = ([key for key in among if key != place] for among in (repeating, used))
+        if whole:
+            telling = bool(_COUNT_NAME.fullmatch(name.strip()))
+        else:
+            telling = min(abs(values.sum() / total - 1) for total in (1, 100)) < _ROUNDING / max(
+                1, values.max()
+            )
+        is_index = whole and (np.diff(values) == 1).all()
+        if (telling and are_distinct(keys)) or (not is_index and (is_grid(keys) or is_grid(used_keys))):
+            raise DataError(_looks_counted(name, whole))
+
+
+def _looks_counted(name: str, whole: bool) -> str:
+    remedy = (
+        f"whole numbers, so this looks like a table of counts; if it is, add {option('counts', name)}"
+        if whole
+        else "fractions, so this looks like a table of shares, which do not say how many were observed; if it is, "
+        f"turn them into counts and name those with {option('counts')}"
+    )
+    rows = "--no-counts" if AT_SHELL.get() else "counts=False"
+    return f"no row repeats and {name!r} holds {remedy}. If each row is one observation, say so with {rows}"
+
+
+def refuse_totals(data: pd.DataFrame, variables: Collection[str], counts: np.ndarray) -> None:
+    """The margins of a cross-table would count every observation again. `data` is without its column of counts."""
+    if len(data) < 3:
+        return
+    codes = [loose_codes(column) for _, column in data.items()]
+    used = [place for place, name in enumerate(data.columns) if name in variables]
+    totals = _grand_total([codes[place] for place in used], counts)
+    for place, column in enumerate(codes):
+        first = np.unique(column, return_index=True)[1]
+        labels = data.iloc[first, place].tolist()
+        named = [row for row, label in zip(first, labels, strict=True) if _is_named_total(label)]
+        is_named = np.isin(column, column[named])
+        totals |= is_named & _sums_rows_above(counts)
+        # A margin holds half of all counts, or a third if it lacks the corner that another margin has.
+        mass = np.bincount(column + 1, counts)
+        for level in np.flatnonzero(4 * mass >= max(1, mass.sum())) - 1 if len(first) > 2 else ():
+            rows = np.flatnonzero(column == level)
+            if number_rows([each[rows] for each in codes], len(rows)).max() + 1 < len(rows):
+                continue  # a margin lists no cell twice
+            groups = number_rows([codes[key] for key in used if key != place], len(data))
+            if _is_margin(column, int(level), groups, counts, is_named[rows[0]]):
+                totals[rows] = True
+    if totals.any():
+        raise DataError(
+            f"row {data.index[totals.argmax()]} is the total of other rows, which would be counted twice; "
+            "delete every row of totals"
+        )
+
+
+def _is_named_total(label: object) -> bool:
+    return isinstance(label, str) and bool(_TOTAL.fullmatch(label.strip()))
+
+
+def _sums_rows_above(counts: np.ndarray) -> np.ndarray:
+    """The rows that are the sum of two or more just above them, or of all the others."""
+    above = np.cumsum(counts) - counts
+    start = np.searchsorted(above, above - counts, side="right") - 1
+    is_run = (above[start] == above - counts) & (np.arange(len(counts)) - start > 1)
+    return (counts > 0) & (is_run | (2 * counts == counts.sum()))
+
+
+def _grand_total(codes: list[np.ndarray], counts: np.ndarray) -> np.ndarray:
+    """A row that is the sum of all others, and shares a level with none."""
+    found = (2 * counts == counts.sum()) & (counts > 0) & (len(codes) > 1) & (len(counts) > 4)
+    for column in codes:
+        found &= (column < 0) | (np.bincount(column + 1)[column + 1] == 1)
+    return found
+
+
+def _is_margin(column: np.ndarray, level: int, groups: np.ndarray, counts: np.ndarray, named: bool) -> bool:
+    """Whether a level is the sum of the column's others in every group, too surely for a coincidence."""
+    at_level = column == level
+    total, rest = (np.bincount(groups, counts * rows) for rows in (at_level, ~at_level))
+    both = (np.bincount(groups, at_level) > 0) & (rest > 0)
+    if not both.any() or (total != rest)[both].any():
+        return False
+    # A design that allots half to one level splits the rest alike in every group.
+    parts = ~at_level & both[groups]
+    cells = pd.Series(counts[parts]).groupby([column[parts], groups[parts]]).sum()
+    shares = cells / rest[cells.index.get_level_values(1)]
+    splits_differ = shares.round(9).groupby(level=0).nunique().max() > 1
+    return named or bool(splits_differ and np.log(total[both]).sum() >= math.log(_COINCIDENCE))
