@@ -1,5 +1,6 @@
 import csv
 import io
+import zipfile
 
 import pandas as pd
 import pytest
@@ -304,3 +305,75 @@ def test_a_date_is_one_level_whether_a_workbook_stores_it_as_a_date_or_as_text(r
     pytest.importorskip("openpyxl")
     frame = pd.DataFrame({"visit": [pd.Timestamp(2020, 5, 1), "2020-05-01"]})
     assert list(read(saved("to_excel", frame), "data.xlsx")["visit"]) == ["2020-05-01"] * 2
+
+
+@pytest.mark.parametrize("cell", ["71,5", "Oslo, Norway", "1,200.50"])
+@pytest.mark.parametrize("spared", [0, 2])
+def test_an_extra_cell_in_most_rows_is_not_taken_for_row_names(read, cell, spared):
+    rows = [f"p{row},a,b,{cell if row >= spared else 70}\n" for row in range(12)]
+    with pytest.raises(InputError, match=f"row {spared + 2} has more cells"):
+        read("patient,X,Y,other\n" + "".join(rows), variables=["X", "Y"])
+
+
+@pytest.mark.parametrize(("sep", "quote"), [(",", '"'), (" ", '"'), ("\t", ""), (";", ""), (" ", "")])
+def test_the_row_names_that_r_writes(read, sep, quote):
+    text = "'X','Y'\n'1',0,1\n'2',1,1\n'4',1,0\n".replace(",", sep).replace("'", quote)
+    assert read(text).to_dict("list") == {"X": [0, 1, 1], "Y": [1, 1, 0]}
+
+
+def test_a_file_that_was_cut_off(read):
+    text = "X,Y\n" + "0,better\n1,worse\n" * 8
+    with pytest.raises(InputError, match="row 17 has no line end and stops at 'wor'"):
+        read(text[:-3])
+    assert len(read(text[:-1])) == len(read(text[:-3] + "\n")) == len(read(text[:-3], variables=["X"])) == 16
+
+
+@pytest.mark.parametrize(
+    "name", ["data.csv.gz", "data.csv.zip", "data.tsv.bz2", "data.csv.xz", "data.feather"]
+)
+def test_compressed_text_and_feather(tmp_path, name):
+    pytest.importorskip("pyarrow")
+    (FRAME.to_feather if name.endswith("feather") else FRAME.to_csv)(tmp_path / name)
+    assert is_the_table(read_data(tmp_path / name))
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "x" * 200_000,
+        '"' + "long, long\n" * 20_000 + '"',
+        r'"said \"no, never\""',
+        r'"5\" tall"',
+        r'"C:\data\"',
+    ],
+    ids=range(5),
+)
+def test_an_odd_cell_in_an_unused_column_is_no_reason_to_refuse(read, note):
+    frame = read(f'X,note,Y\n0,"a, b",1\n1,{note},0\n1,"c",1\n', variables=["X", "Y"])
+    assert frame[["X", "Y"]].to_dict("list") == {"X": [0, 1, 1], "Y": [1, 0, 1]}
+
+
+def test_a_formula_without_its_value_is_not_a_missing_value(read):
+    pytest.importorskip("openpyxl")
+    content = saved("to_excel", pd.DataFrame({"X": [0, 1, 1], "Y": [1, "=1-A3", 0]}), index=False)
+    with pytest.raises(InputError, match="cell B3 has a formula but not its value"):
+        read(content, "data.xlsx")
+    assert list(read(content, "data.xlsx", variables=["X"])["X"]) == [0, 1, 1]
+
+    computed = io.BytesIO()  # as a spreadsheet saves a formula that came to ""
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(computed, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'<c r="B3"', b'<c r="B3" t="str"'))
+    assert list(read(computed.getvalue(), "data.xlsx")["Y"]) == [1, None, 0]
+
+
+def test_the_encoding_reaches_spss(tmp_path):
+    pyreadstat, path = pytest.importorskip("pyreadstat"), tmp_path / "data.sav"
+    pyreadstat.write_sav(pd.DataFrame({"X": ["gr_n", "rot"]}), str(path))
+    path.write_bytes(path.read_bytes().replace(b"gr_n", "grün".encode("cp1252")))
+    assert list(read_data(path, encoding="cp1252")["X"]) == ["grün", "rot"]
+
+
+def test_a_name_is_found_in_either_unicode_form(read):
+    frame = read("cafe\u0301,Y,n\n0,1,4\n1,1,5\n", variables=["café", "Y"], counts="n")
+    assert tabulate(frame, ["café", "Y"], "n").levels["café"] == (0, 1)

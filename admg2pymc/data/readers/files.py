@@ -10,8 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from admg2pymc.data.readers.cells import Choices, tidy
-from admg2pymc.data.readers.sheets import read_delimited, read_workbook
+from admg2pymc.data.readers.delimited import read_delimited
 from admg2pymc.data.readers.typed import read_feather, read_parquet, read_spss, read_stata
+from admg2pymc.data.readers.workbooks import read_workbook
 from admg2pymc.errors import DataError, InputError
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
