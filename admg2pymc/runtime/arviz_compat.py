@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.metadata import version
 from types import ModuleType
@@ -62,7 +62,10 @@ def loo_result(
     se = math.sqrt(squares if _is_legacy() else squares * rows / (rows - 1))
     shared["n_data_points"] = rows
     if not _is_legacy():
-        return import_module("arviz_stats.utils").ELPDDataLOO(elpd=elpd, se=se, p=p, **pointwise, **shared)
+        utils = import_module("arviz_stats.utils")
+        # From arviz-stats 1.3.3 on, each kind of estimate has its own class.
+        result = getattr(utils, "ELPDDataLOO", None) or partial(utils.ELPDData, kind="loo")
+        return result(elpd=elpd, se=se, p=p, **pointwise, **shared)
     named = {"loo_i" if name == "elpd_i" else name: values for name, values in pointwise.items()}
     fields = {"elpd_loo": elpd, "se": se, "p_loo": p} | shared | named
     return _legacy().ELPDData(data=list(fields.values()), index=list(fields))
