@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
-from admg2pymc.compiler.assumptions import refuse_impossible_cells, restrictions_of
+from admg2pymc.compiler.assumptions import Restrictions, refuse_impossible_cells, restrictions_of
 from admg2pymc.compiler.language import Query, parse_query
-from admg2pymc.constraints.result import Check, p_in_words
+from admg2pymc.constraints.api import LEVEL, p_value_of
+from admg2pymc.constraints.result import p_in_words
 from admg2pymc.constraints.sample import Sample
 from admg2pymc.data.table import CountTable
 from admg2pymc.effects import queries
 from admg2pymc.effects.expansion import components_read, expand, is_counterfactual
+from admg2pymc.effects.fullest import fullest_graph
 from admg2pymc.effects.graphs import Source, candidates
 from admg2pymc.effects.posterior import effect_draws
 from admg2pymc.effects.ranges import Ranges, Solver
 from admg2pymc.effects.result import GraphEffect
-from admg2pymc.errors import PriorError, SizeError, option
+from admg2pymc.errors import InputError, PriorError, SizeError, option
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.inference.mcmc.parameters import DRAWS, draw_parameters
 from admg2pymc.inference.settings import Sampling
@@ -44,8 +45,8 @@ class Analysis:
     ) -> None:
         """Without a level there are the bounds alone. Refuses what it can before any long work."""
         table = self._table = sample.table
-        self._prior, self._level = prior, level
-        query = parse_query(text, table.levels)
+        self._sample, self._assume, self._prior, self._level = sample, assume, prior, level
+        query = self._query = parse_query(text, table.levels)
         queries.refuse_constants(query, table.levels)
         widest, self._candidates = queries.widest_span(query, table.levels), candidates(source, query, table)
         self._solvers: list[
@@ -63,21 +64,26 @@ class Analysis:
                 for block in shared[read].expansion.blocks:
                     refuse_impossible_cells(block.plan)
             self._solvers.append(shared[read])
+        self._fullest: GraphEffect | None = None
+        if level is not None and not isinstance(source, ADMG):
+            fullest = fullest_graph(source.knowledge, query, table)
+            unknown = Ranges(widest, None, widest, False)
+            self._fullest = GraphEffect(fullest, math.nan, 0.0, unknown, math.nan, found=False)
         self.refuted: bool | None = None
         self.draws: np.ndarray | None = None
         self.cautions: list[str] = []
         self.problems: list[str] = []
         self._medians: dict[Solver, float] = {}
 
-    def run(self, sampling: Sampling, check: Callable[[ADMG], Check]) -> None:
+    def run(self, sampling: Sampling) -> None:
         self.find_ranges()
         if self._level is not None:
-            self._check(check)
+            self._check(sampling.seed)
         for solver in () if isinstance(self._prior, LatentClass) else dict.fromkeys(self._solvers):
             solver.reach(search=True)
         if self._level is not None:
             try:
-                self._sample(sampling)
+                self._draw(sampling)
             except SizeError as error:
                 if any(solver.ranges.bounds is None for solver in self._solvers):
                     raise
@@ -95,6 +101,24 @@ class Analysis:
         for solver in dict.fromkeys(self._solvers):
             if self._level is not None and solver.ranges.bounds is not None:
                 solver.widen(self._level)
+        if self._fullest is not None and self._level is not None:
+            try:
+                self._fullest = self._fullest._replace(
+                    ranges=self._ranges_in(self._fullest.graph, self._level)
+                )
+            except SizeError as error:
+                self.cautions.append(
+                    f"the interval holds every possible value, since it must allow for what the search left out, "
+                    f"and {error}; search among fewer variables, or pass the graph that you are willing to assume"
+                )
+
+    def _ranges_in(self, graph: ADMG, level: float) -> Ranges:
+        restrictions = _restrictions_that_apply(self._assume, graph, self._table)
+        widest = queries.widest_span(self._query, self._table.levels)
+        solver = Solver(expand(self._query, graph, self._sample, restrictions), restrictions, widest, True)
+        solver.bound()
+        solver.widen(level)
+        return solver.ranges
 
     def by_graph(self) -> tuple[GraphEffect, ...]:
         rows = []
@@ -103,27 +127,28 @@ class Analysis:
             if isinstance(self._prior, LatentClass) and not ranges.identified:
                 ranges = ranges._replace(bounds=None, inner=None)
             rows.append(GraphEffect(graph, probability, weight, ranges, self._medians.get(solver, math.nan)))
+        if self._fullest is not None:
+            read = components_read(self._query, self._fullest.graph, self._table)
+            medians = (
+                m
+                for solver, m in self._medians.items()
+                if read == tuple(b.component for b in solver.expansion.blocks)
+            )
+            rows.append(self._fullest._replace(median=next(medians, math.nan)))
         return tuple(rows)
 
-    def _check(self, check: Callable[[ADMG], Check]) -> None:
+    def _check(self, seed: int) -> None:
         graph = self._candidates[0].graph
-        try:
-            with warnings.catch_warnings(
-                action="ignore"
-            ):  # of the data, which were given once, or of the time
-                checked = check(graph)
-        except SizeError:
-            return
-        if checked.refuted:
-            self.refuted = True
-            self.cautions.append(
-                f"check refutes {graph}{' with its assumptions' if checked.assume else ''} "
-                f"({p_in_words(checked.p_value)}), and the effect rests on it; run check to see what fails"
-            )
-        tick()  # a check that ran out of time has cleared nothing
-        self.refuted = checked.refuted
+        if (p_value := p_value_of(graph, self._sample, self._assume, seed)) is not None:
+            self.refuted = p_value <= LEVEL
+            if self.refuted:
+                self.cautions.append(
+                    f"check refutes {graph}{' with its assumptions' if self._assume else ''} "
+                    f"({p_in_words(p_value)}), and the effect rests on it; run check to see what fails"
+                )
+        tick()
 
-    def _sample(self, sampling: Sampling) -> None:
+    def _draw(self, sampling: Sampling) -> None:
         """Each draw is of one graph, by the graphs' weights. Graphs share the draws of the components they share."""
         tick()
         weighted = {
@@ -155,6 +180,16 @@ class Analysis:
         self.problems += dict.fromkeys(text for own in posteriors.values() for text in own.diagnosis.problems)
         if not self.problems and not _has_mixed(self.draws):
             self.problems.append("the chains disagree on the effect itself")
+
+
+def _restrictions_that_apply(assume: tuple[str, ...], graph: ADMG, table: CountTable) -> Restrictions:
+    """Doing without an assumption that a graph cannot state only widens its ranges."""
+    stated = []
+    for text in assume:
+        with suppress(InputError):
+            restrictions_of([text], graph, {name: table.levels[name] for name in graph.nodes})
+            stated.append(text)
+    return restrictions_of(stated, graph, table.levels)
 
 
 def _has_mixed(draws: np.ndarray) -> bool:

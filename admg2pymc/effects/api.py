@@ -10,8 +10,7 @@ import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.constraints.api import check, sample_of
-from admg2pymc.constraints.result import Check
+from admg2pymc.constraints.api import sample_of
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.result import Discovery
 from admg2pymc.effects.analysis import Analysis
@@ -56,7 +55,8 @@ def effect(
 
     Args:
         graph: An `ADMG` or its text; a `Discovery`, for the range across its alternatives; or a
-            `GraphPosterior`, for the mixture of its graphs.
+            `GraphPosterior`, for the mixture of its graphs. After either, the interval also spans the fullest
+            graph that the knowledge allows.
         data: One row per observation, or a count table. Columns that the graph does not name are ignored.
         query: Sums, differences, ratios and multiples of `P(...)` and `E(...)`, such as
             `"P(Y(X=1) = 1 | X = 1) - P(Y(X=0) = 1 | X = 1)"`.
@@ -73,7 +73,7 @@ def effect(
         assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"` or `"X(Z=0) = 0"`; one text or a list.
         level: Of the interval.
         prior: Of the posterior: `Canonical()` by default, and over a `GraphPosterior` its own.
-        draws: Draws per chain, 1,000 by default. 0 gives the bounds alone, with no interval, check or posterior.
+        draws: Draws per chain, 1,000 by default. 0 gives the bounds and the check, with no interval or posterior.
         tune: Sweeps in each phase of the warm-up; by default as many as the chains need.
         chains: Chains, started apart.
         max_time: Seconds after which to return what there is, as Ctrl-C does: ranges that are valid but not sharp.
@@ -101,25 +101,13 @@ def effect(
         "compiled", draws or None, tune, chains, None, TIE_NATS, random_seed, progressbar, executor
     )
 
-    def checked(own: ADMG) -> Check:
-        return check(
-            own,
-            data,
-            counts=counts,
-            missing=missing,
-            intervened=intervened,
-            weights=weights,
-            assume=assumptions,
-            random_seed=sampling.seed,
-        )
-
     with watching(max_time, progressbar):
         sample = sample_of(data, variables_of(source), counts, missing, intervened, weights)
         text = query_text(query, treatment, outcome, sample.table.levels, control, event)
         analysis = Analysis(source, sample, text, assumptions, prior, None if bounds_alone else level)
         stopped = None
         try:
-            analysis.run(sampling, checked)
+            analysis.run(sampling)
         except OutOfTime:
             stopped = option("max_time")
         except KeyboardInterrupt:

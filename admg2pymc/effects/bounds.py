@@ -7,6 +7,7 @@ outside by interval arithmetic on its parts, and from inside by local search.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -23,10 +24,12 @@ from admg2pymc.effects.expressions import (
     gradient,
 )
 from admg2pymc.effects.multilinear import Extreme, Region
-from admg2pymc.errors import InputError
+from admg2pymc.errors import InputError, SizeError
 
 _POINT = 1e-8  # a narrower range, for its size, is one value
 _DINKELBACH_STEPS = 50
+_RARE = 1e-4  # a probability
+_DUST = 1e-13  # under one row of the largest table
 
 
 class _Ratio(NamedTuple):
@@ -93,6 +96,11 @@ class Bounder:
             return _Ratio(expression, expression.constant(1))
         sign, left, right = expression.sign, self._ratio(expression.left), self._ratio(expression.right)
         if sign == "/" and max(map(abs, self.span(expression.right))) < ZERO:
+            if abs(evaluate(expression.right, self._region.start)) > _DUST:
+                raise SizeError(
+                    f"the query divides by a probability that is under {ZERO:g}, too small for the linear programs "
+                    "to tell from 0; ask for a difference, or for a commoner condition"
+                )
             raise InputError(expression.if_zero)
         if left is None or right is None:
             return None
@@ -123,6 +131,21 @@ class Bounder:
         return (
             (low + high) / 2 if high - low <= _POINT * min(abs(low), abs(high)) + 1e-14 < math.inf else None
         )
+
+
+def rescaled(expression: Expression, region: Region) -> Expression:
+    """With both sides of a ratio multiplied up where frequencies make its denominator rare.
+
+    Frequencies are exact however small they are, so what is then under `ZERO` is rounding.
+    """
+    if isinstance(expression, Polynomial):
+        return expression
+    left, right = rescaled(expression.left, region), rescaled(expression.right, region)
+    if expression.sign == "/" and isinstance(left, Polynomial) and isinstance(right, Polynomial):
+        size = np.abs(region.without_fixed(right).coefficients).sum()
+        if 0 < size < _RARE:
+            left, right = left.times(1 / size), right.times(1 / size)
+    return replace(expression, left=left, right=right)
 
 
 def _first_polynomial(expression: Expression) -> Polynomial:

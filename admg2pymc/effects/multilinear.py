@@ -40,10 +40,10 @@ class Region:
         self._vertices: dict[tuple[Program, bytes], list[np.ndarray] | None] = {}
 
     def least(self, polynomial: Polynomial) -> Extreme:
-        polynomial = self._without_fixed(polynomial)
+        polynomial = self.without_fixed(polynomial)
         multiplied = polynomial.factors[np.count_nonzero(polynomial.factors, axis=1) > 1]
         if sum(program.is_fixed for program in self._programs_in(multiplied)):
-            polynomial = self._without_fixed(polynomial)
+            polynomial = self.without_fixed(polynomial)
         owner = self._owner[polynomial.factors]
         term, slot = np.nonzero(owner >= 0)
         leader = owner.max(axis=1, initial=-1)
@@ -150,7 +150,7 @@ class Region:
     def _programs_in(self, factors: np.ndarray) -> list[Program]:
         return [self.programs[number] for number in np.unique(self._owner[factors]) if number >= 0]
 
-    def _without_fixed(self, polynomial: Polynomial) -> Polynomial:
+    def without_fixed(self, polynomial: Polynomial) -> Polynomial:
         fixed = np.array([program.fixed is not None for program in self.programs] + [True])
         return polynomial.given(self.start, fixed[self._owner])
 

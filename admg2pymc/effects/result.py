@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 
 from admg2pymc.data.table import CountTable, OfData
-from admg2pymc.effects.expressions import Span
+from admg2pymc.effects.expressions import UNBOUNDED, Span
 from admg2pymc.effects.ranges import Ranges, united
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.priors import LatentClass, Prior
 from admg2pymc.runtime.arviz_compat import inference_data
 
 _WIDTH = 100
+_IF_COMPLETE = ", if the search missed nothing"
 
 
 class GraphEffect(NamedTuple):
@@ -28,6 +29,9 @@ class GraphEffect(NamedTuple):
     weight: float  # its share of the draws
     ranges: Ranges
     median: float  # of its own posterior; NaN without draws
+    found: bool = (
+        True  # False for the fullest graph that a search's knowledge allows, which only widens the interval
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,7 +45,7 @@ class Effect(OfData):
         prior: The prior of `idata`.
         converged: Whether the draws passed their checks and the work was not cut short.
         complete: False if `max_time` or Ctrl-C cut the work short. The ranges are then valid but may be wide.
-        refuted: Whether `check` refutes `graph`, or None if it was not run.
+        refuted: Whether `check` refutes `graph`, or None if size or time prevented a verdict.
         random_seed: The seed that repeats the draws. The ranges need none.
     """
 
@@ -84,7 +88,10 @@ class Effect(OfData):
 
     @property
     def interval(self) -> Span | None:
-        """The bounds, widened by sampling error to hold the true value with probability `level`. No prior enters."""
+        """The bounds, widened by sampling error to hold the true value with probability `level`. No prior enters.
+
+        After a search it also spans the fullest graph that the knowledge allows.
+        """
         return self._ranges.interval
 
     @cached_property
@@ -101,7 +108,8 @@ class Effect(OfData):
         """A row for each graph, with its own bounds, interval and posterior median.
 
         Over a `GraphPosterior` a row stands for all graphs that agree in what the query reads, and `probability`
-        is theirs together. `weight` is its share of the mixture.
+        is theirs together. `weight` is its share of the mixture. After a search the last row, where `found` is
+        False, is the fullest graph that the knowledge allows.
         """
         rows = [
             {"graph": own.graph, "probability": own.probability, "weight": own.weight}
@@ -110,7 +118,7 @@ class Effect(OfData):
             | dict(
                 zip(("interval_low", "interval_high"), own.ranges.interval or (math.nan,) * 2, strict=True)
             )
-            | {"median": own.median}
+            | {"median": own.median, "found": own.found}
             for own in self._graphs
         ]
         return pd.DataFrame(rows).drop(columns=[] if self._is_mixture else ["probability", "weight"])
@@ -125,7 +133,16 @@ class Effect(OfData):
 
     @cached_property
     def _ranges(self) -> Ranges:
-        return united([own.ranges for own in self._graphs])
+        interval = united([own.ranges for own in self._graphs]).interval
+        return united([own.ranges for own in self._found])._replace(interval=interval)
+
+    @property
+    def _found(self) -> list[GraphEffect]:
+        return [own for own in self._graphs if own.found]
+
+    @property
+    def _fullest(self) -> GraphEffect | None:
+        return None if self._graphs[-1].found else self._graphs[-1]
 
     @property
     def _is_mixture(self) -> bool:
@@ -140,9 +157,9 @@ class Effect(OfData):
         )
 
     def _setting(self) -> str:
-        graphs = f"in {self.graph}" if len(self._graphs) == 1 else f"over {len(self._graphs)} graphs"
+        graphs = f"in {self.graph}" if len(self._found) == 1 else f"over {len(self._found)} graphs"
         if self._is_mixture:
-            held = sum(own.probability for own in self._graphs)
+            held = sum(own.probability for own in self._found)
             graphs += f" ({'a sample, with ' if held < 0.98 else ''}{held:.0%} of the posterior over graphs)"
         assuming = f", assuming {' and '.join(self.assume)}" if self.assume else ""
         return f"{graphs}{assuming}; {self._data.size_in_words()}"
@@ -155,6 +172,7 @@ class Effect(OfData):
                 kind = "identified, but not on this table"
             shown = _number(self.bounds[0]) if self._is_point else _span(self.bounds)
             status = f"{kind}, {'sharp' if self.sharp else 'not proven sharp'}"
+            status += _IF_COMPLETE * (self._fullest is not None)
             figures.append(
                 ("bounds", f"{shown}  {status if self.complete or self.sharp else 'stopped early'}")
             )
@@ -165,6 +183,7 @@ class Effect(OfData):
         if (quantiles := self._quantiles()) is not None:
             low, median, high = quantiles
             summary = f"median {_number(median)}, {share} in {_span((low, high))}"
+            summary += _IF_COMPLETE * (self._fullest is not None and not self._is_mixture)
             figures.append(("posterior", summary + ("" if self.converged else "  NOT CONVERGED")))
         return figures
 
@@ -182,14 +201,18 @@ class Effect(OfData):
             said.append("The bounds are what the graph and this table allow, without sampling error.")
         if self.interval is not None:
             said.append("The interval includes sampling error and needs no prior: it is the one to report.")
+        if self._fullest is not None:
+            said.append(_of_search(self._fullest))
         if self._draws is not None:
             said.append(self._of_posterior())
         if self._draws is not None and (undefined := np.isnan(self._draws).mean()):
             said.append(f"It leaves out the {undefined:.1%} of draws in which a condition cannot happen.")
         if isinstance(self.prior, LatentClass) and not self.identified:
             said.append("LatentClass rests on few states of each hidden cause, so it gives no bounds.")
+        if len(self._found) > 1:
+            said.append("The ranges span all the graphs found.")
         if len(self._graphs) > 1:
-            said.append("The ranges span all the graphs; by_graph() has each one's.")
+            said.append("by_graph() has each graph's own ranges.")
         if self.refuted is None:
             said.append("Whether the graph fits was not checked.")
         return said
@@ -203,6 +226,20 @@ class Effect(OfData):
         if self.identified and self._is_point:
             return f"{whose} adds the prior, which more data would outweigh."
         return f"{whose} adds the prior, which decides where in the range it lies."
+
+
+def _of_search(fullest: GraphEffect) -> str:
+    said = (
+        "An arrow or a hidden cause may have been too weak for the search to find, so the interval also spans "
+        f"the fullest graph that the knowledge allows: {fullest.graph}."
+    )
+    if fullest.ranges.identified:
+        return said
+    low, high = fullest.ranges.bounds or UNBOUNDED
+    return (
+        f"{said} That graph leaves the value open{', and allows 0' * (low <= 0 <= high)}. To narrow the interval, give the search "
+        "knowledge of what was randomized, or of the order of the variables and the hidden causes that are forbidden."
+    )
 
 
 def _number(value: float) -> str:

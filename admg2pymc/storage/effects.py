@@ -40,6 +40,7 @@ def _encode_graph(own: GraphEffect) -> Record:
         "weight": own.weight,
         "identified": own.ranges.identified,
         "median": encode_number(own.median),
+        "found": own.found,
     }
 
 
@@ -47,7 +48,9 @@ def _decode_graph(record: Record) -> GraphEffect:
     spans = {name: record[name] and tuple(map(float, record[name])) for name in _SPANS}
     ranges = Ranges(**spans, identified=record["identified"])
     graph = inputs.decode_graph(record["graph"])
-    return GraphEffect(graph, float(record["probability"]), record["weight"], ranges, float(record["median"]))
+    probability, median = float(record["probability"]), float(record["median"])
+    found = record.get("found", True)  # format 2 holds no other graphs
+    return GraphEffect(graph, probability, record["weight"], ranges, median, found)
 
 
 KINDS = {"effect": Kind(Effect, encode_effect, decode_effect)}
