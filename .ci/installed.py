@@ -79,6 +79,7 @@ for results in ((fit.loo(), apart.loo()), (fit.idata, apart.idata)):
 assert ap.evidence("A -> B", rows, **classes).log_evidence > ap.evidence("A; B", rows, **classes).log_evidence
 found = ap.discover(rows, knowledge=ap.Knowledge(forbidden="A -> B"), prior=ap.LatentClass(), random_seed=1)
 assert len(found.causes) == 1 and len(found.edges())
+assert ap.effect(found, rows, treatment="A", outcome="B", random_seed=1).interval[0] < 0
 posterior = ap.graph_posterior(ap.simulate("A -> B", 200, random_seed=1), random_seed=1)
 assert 0 <= posterior.probability("A -> B") <= 1
 

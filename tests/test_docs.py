@@ -107,7 +107,8 @@ def with_other_draws(page, capsys, run):
 
 def test_other_draws_move_a_score_and_leave_the_data(tmp_path, capsys):
     (page := tmp_path / "page.md").write_text(
-        "```python\nimport admg2pymc as ap\ndata = ap.simulate('A -> B', 100, random_seed=1)\nprint(data.to_csv())\n```\n"
+        "```python\nimport admg2pymc as ap\n"
+        "data = ap.simulate('A -> B', 100, random_seed=1)\nprint(data.to_csv())\n```\n"
         "```python\nprint(ap.score('A -> B', data, random_seed=1).wbic)\n```\n"
     )
     first, other = outputs(page, capsys), with_other_draws(page, capsys, 1)

@@ -37,13 +37,12 @@ class _Allowed:
     def __init__(self, knowledge: Knowledge, query: Query, table: CountTable) -> None:
         names, constraints = table.variables, knowledge.bind(table.variables)
         varying = np.array(table.sizes(names)) > 1
-        self._arrows, self._pairs = (
-            nx.from_numpy_array(matrix & varying & varying[:, None], create_using=kind, nodelist=list(names))
-            for matrix, kind in (
-                (constraints.allowed_directed, nx.DiGraph),
-                (constraints.allowed_confounded, nx.Graph),
-            )
+        arrows, pairs = (
+            np.array(names, object)[np.argwhere(matrix & varying & varying[:, None])].tolist()
+            for matrix in (constraints.allowed_directed, constraints.allowed_confounded)
         )
+        self._arrows, self._pairs = nx.empty_graph(names, nx.DiGraph), pairs
+        self._arrows.add_edges_from(arrows)
         responses = [
             inner
             for term in queries.terms_of(query)
@@ -72,9 +71,7 @@ class _Allowed:
             children = set().union(*map(reach.__getitem__, self._arrows[parent])).difference(group_of[parent])
             edges.update((parent, member) for child in children for member in group_of[child])
         confounded = nx.Graph()
-        sources = {(reach[a], reach[b]) for a, b in self._pairs.edges} | {
-            (own, own) for own in reach.values()
-        }
+        sources = {(reach[a], reach[b]) for a, b in self._pairs} | {(own, own) for own in reach.values()}
         for a, b in {pair for one, other in sources for pair in product(one, other) if pair[0] != pair[1]}:
             confounded.add_edges_from(combinations({*group_of[a], *group_of[b]}, 2))
         for group in groups:

@@ -237,8 +237,9 @@ def _of_search(fullest: GraphEffect) -> str:
         return said
     low, high = fullest.ranges.bounds or UNBOUNDED
     return (
-        f"{said} That graph leaves the value open{', and allows 0' * (low <= 0 <= high)}. To narrow the interval, give the search "
-        "knowledge of what was randomized, or of the order of the variables and the hidden causes that are forbidden."
+        f"{said} That graph leaves the value open{', and allows 0' * (low <= 0 <= high)}. To narrow the interval, "
+        "give the search knowledge of what was randomized, or of the order of the variables and the hidden causes "
+        "that are forbidden."
     )
 
 
