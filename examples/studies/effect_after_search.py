@@ -8,6 +8,9 @@ import pandas as pd
 from scipy.special import expit
 
 import admg2pymc as ap
+from admg2pymc.constraints.api import sample_of
+from admg2pymc.effects.analysis import Analysis
+from admg2pymc.effects.ranges import united
 from examples.harness import long_run_parser, run_cases, show
 
 
@@ -55,20 +58,13 @@ def true_effect(design):
     return treated - untreated
 
 
-def effect_of(source, rows):
-    """The draws are not used."""
-    with warnings.catch_warnings(action="ignore"):
-        return ap.effect(
-            source,
-            rows,
-            treatment="X",
-            outcome="Y",
-            draws=4,
-            tune=4,
-            chains=1,
-            random_seed=1,
-            progressbar=False,
-        )
+def intervals(source, rows):
+    """As `effect` finds them, without its draws: the whole interval, and that of the graphs found."""
+    sample = sample_of(rows, list(rows), None, "raise", None, None)
+    analysis = Analysis(source, sample, "E(Y(X=1)) - E(Y(X=0))", (), ap.Canonical(), 0.95)
+    analysis.find_ranges()
+    graphs = analysis.by_graph()
+    return [united([g.ranges for g in some]).interval for some in (graphs, [g for g in graphs if g.found])]
 
 
 def measure(search, name, first, last):
@@ -78,16 +74,14 @@ def measure(search, name, first, last):
         rows = pd.DataFrame(design(np.random.default_rng([seed, *name.encode()]))).astype(int)
         with warnings.catch_warnings(action="ignore", category=ap.ConvergenceWarning):
             source = SEARCHES[search](rows, knowledge=knowledge, random_seed=seed, progressbar=False)
-        effect = effect_of(source, rows)
-        (low, high), found = effect.interval, effect.by_graph().query("found")
+        (low, high), found = intervals(source, rows)
         yield {
             "search": search,
             "design": name,
             "% covered": 100.0 * (low <= truth <= high),
-            "% by the graphs found": 100.0
-            * (found["interval_low"].min() <= truth <= found["interval_high"].max()),
+            "% by the graphs found": 100.0 * (found[0] <= truth <= found[1]),
             "width": high - low,
-            "true graph's width": float(np.ptp(effect_of(graph, rows).interval)),
+            "true graph's width": float(np.ptp(intervals(ap.ADMG.parse(graph), rows)[0])),
         }
 
 
