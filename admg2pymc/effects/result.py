@@ -200,7 +200,8 @@ class Effect(OfData):
         if self.bounds is not None:
             said.append("The bounds are what the graph and this table allow, without sampling error.")
         if self.interval is not None:
-            said.append("The interval includes sampling error and needs no prior: it is the one to report.")
+            advice = "" if self.refuted and self._fullest is None else ": it is the one to report"
+            said.append(f"The interval includes sampling error and needs no prior{advice}.")
         if self._fullest is not None:
             said.append(_of_search(self._fullest))
         if self._draws is not None:
