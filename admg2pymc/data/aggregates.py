@@ -17,7 +17,7 @@ _SAMPLE_ROWS = 10_000  # enough to tell a table of counts from rows
 _FULL_GRID = (
     0.75  # the rows of a factorial experiment fill at most half of the cells that include its outcome
 )
-_ROUNDING = 0.02  # of a sum of printed shares
+_MOST_DECIMALS = 6  # of a printed share
 _COINCIDENCE = 400  # sums match by chance about once in the product of their sizes
 _TOTAL = re.compile(r"(.+ |sub)?totals?:?|sum|all|overall|\(all\)", re.I)
 _COUNT_NAME = re.compile(
@@ -56,15 +56,17 @@ def refuse_unused_counts(data: pd.DataFrame, variables: Collection[str], stated:
         if whole and values.max() <= 1:
             continue
         keys, used_keys = ([key for key in among if key != place] for among in (repeating, used))
-        if whole:
-            telling = bool(_COUNT_NAME.fullmatch(name.strip()))
-        else:
-            telling = min(abs(values.sum() / total - 1) for total in (1, 100)) < _ROUNDING / max(
-                1, values.max()
-            )
+        telling = bool(_COUNT_NAME.fullmatch(name.strip())) if whole else _are_shares(values)
         is_index = whole and (np.diff(values) == 1).all()
         if (telling and are_distinct(keys)) or (not is_index and (is_grid(keys) or is_grid(used_keys))):
             raise DataError(_looks_counted(name, whole))
+
+
+def _are_shares(values: np.ndarray) -> bool:
+    """Whether they add up to 1, or to 100, within the rounding of their last decimal."""
+    exact = (places for places in range(_MOST_DECIMALS) if np.array_equal(values, values.round(places)))
+    rounding = math.sqrt(len(values)) * 10.0 ** -next(exact, _MOST_DECIMALS)
+    return bool(abs(values.sum() - (100 if values.max() > 1 else 1)) <= rounding)
 
 
 def _looks_counted(name: str, whole: bool) -> str:
@@ -85,6 +87,10 @@ def refuse_totals(data: pd.DataFrame, variables: Collection[str], counts: np.nda
     codes = [loose_codes(column) for _, column in data.items()]
     used = [place for place, name in enumerate(data.columns) if name in variables]
     totals = _grand_total([codes[place] for place in used], counts)
+    # Rows are grouped by a sum of random keys, so that leaving a column out of it takes one subtraction.
+    rng = np.random.default_rng(0)
+    keys = {place: rng.integers(1 << 64, size=codes[place].max() + 2, dtype=np.uint64) for place in used}
+    joint = sum(keys[place][codes[place]] for place in used)
     for place, column in enumerate(codes):
         first = np.unique(column, return_index=True)[1]
         labels = data.iloc[first, place].tolist()
@@ -95,11 +101,10 @@ def refuse_totals(data: pd.DataFrame, variables: Collection[str], counts: np.nda
         mass = np.bincount(column + 1, counts)
         for level in np.flatnonzero(4 * mass >= max(1, mass.sum())) - 1 if len(first) > 2 else ():
             rows = np.flatnonzero(column == level)
-            if number_rows([each[rows] for each in codes], len(rows)).max() + 1 < len(rows):
-                continue  # a margin lists no cell twice
-            groups = number_rows([codes[key] for key in used if key != place], len(data))
+            groups = pd.factorize(joint - keys[place][column] if place in used else joint)[0]
             if _is_margin(column, int(level), groups, counts, is_named[rows[0]]):
-                totals[rows] = True
+                # A margin lists no cell twice.
+                totals[rows] |= number_rows([each[rows] for each in codes], len(rows)).max() + 1 == len(rows)
     if totals.any():
         raise DataError(
             f"row {data.index[totals.argmax()]} is the total of other rows, which would be counted twice; "

@@ -37,6 +37,14 @@ def test_a_sparse_table_is_known_by_its_column():
     assert tabulate(sparse.assign(age=[40, 31, 31, 77, 52]), list("ABCDE")).n == 5
 
 
+def test_a_chance_in_each_row_is_no_share_though_they_add_up_to_about_a_hundred():
+    chance = np.linspace(0.01, 0.995, 200).round(3)
+    rows = pd.DataFrame(
+        {"X": np.arange(200) % 2, "Y": np.arange(200) % 3, "age": np.arange(200) // 2, "chance": chance}
+    )
+    assert tabulate(rows, ["X", "Y"]).n == 200
+
+
 def test_unused_columns_of_any_kind_neither_hide_counts_nor_suggest_them():
     def with_odd_columns(frame):
         places = range(len(frame))

@@ -45,7 +45,7 @@ def read_workbook(path: str | os.PathLike[str], wanted: set[str], sheet: str | N
 def _check_formulas(path: str | os.PathLike[str], values: Any, wanted: set[str], skip_rows: int) -> None:
     """A program that writes formulas leaves their values to a spreadsheet, and pandas reads them as empty."""
     with pd.ExcelFile(path, engine_kwargs={"data_only": False}) as book:
-        written, header = book.book[values.title], []
+        written, header = book.book[values.title], list[str]()
         written.reset_dimensions()  # as pandas does, since some writers state them wrongly
         for row, formulas in zip(
             *(sheet.iter_rows(skip_rows + 1) for sheet in (values, written)), strict=True
