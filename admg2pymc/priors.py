@@ -13,7 +13,9 @@ from admg2pymc.graph.admg import Names, sorted_names
 Value = TypeVar("Value", int, float)
 PerCause: TypeAlias = Value | Mapping[Any, Value] | None
 Exogenous = Callable[[str, int], Any]
-Mechanism = Callable[[str, dict[str, tuple[Hashable, ...]], tuple[Hashable, ...], tuple[int, ...]], Any]
+MechanismFunction = Callable[
+    [str, dict[str, tuple[Hashable, ...]], tuple[Hashable, ...], tuple[int, ...]], Any
+]
 
 CAUSE_CONCENTRATION = 1.0
 TABLE_CONCENTRATION = 0.5
@@ -42,7 +44,7 @@ class Canonical:
     concentration: PerCause[float] = None
     states: PerCause[int] = None
     exogenous: Exogenous | None = None
-    mechanism: Mechanism | None = None
+    mechanism: MechanismFunction | None = None
 
     def __post_init__(self) -> None:
         _check_per_cause(self)

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from admg2pymc.compiler.plan import Plan, Table
+from admg2pymc.compiler.mechanisms import Mechanism, ResponseFunction
+from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import check_cause_keys, plan_component
 from admg2pymc.data.columns import MAX_LEVELS
 from admg2pymc.data.table import CountTable
@@ -38,7 +39,7 @@ Values = dict[Hashable, np.ndarray]  # of variables and of noises, in some rows
 Regime = dict[str, int | None]  # the code that each variable is set to; None for one at random
 
 
-class _Model(NamedTuple):
+class _StructuralModel(NamedTuple):
     noises: dict[Hashable, Callable[..., Any]]  # each takes a generator and `size`
     mechanisms: dict[str, Callable[[Values], np.ndarray]]  # a variable of one level needs none
 
@@ -138,7 +139,7 @@ def _regime(given: Any, labels: Levels) -> Regime:
 
 
 def _rows(
-    graph: ADMG, model: _Model, labels: Levels, regimes: list[Regime], n: int, seed: int
+    graph: ADMG, model: _StructuralModel, labels: Levels, regimes: list[Regime], n: int, seed: int
 ) -> pd.DataFrame:
     texts = pd.Categorical([",".join(regime) for regime in regimes])
     columns = labels | ({REGIME_COLUMN: tuple(texts.categories)} if regimes else {})
@@ -168,7 +169,9 @@ def _rows(
     )
 
 
-def _streams(model: _Model, n: int, rng: np.random.Generator) -> dict[Hashable, Callable[..., np.ndarray]]:
+def _streams(
+    model: _StructuralModel, n: int, rng: np.random.Generator
+) -> dict[Hashable, Callable[..., np.ndarray]]:
     """Each noise takes n draws in its turn from one stream. A copy made at each turn can be read in chunks."""
     streams: dict[Hashable, Callable[..., np.ndarray]] = {}
     for key, draw in model.noises.items():
@@ -197,17 +200,17 @@ def _plans(graph: ADMG, labels: Levels, prior: Prior) -> list[Plan]:
     return [plan_component(component, one_row, prior) for component in split(graph)]
 
 
-def _from_prior(graph: ADMG, labels: Levels, prior: Prior, seed: int) -> _Model:
-    rng, model = stream(seed, "model"), _Model({}, {})
+def _from_prior(graph: ADMG, labels: Levels, prior: Prior, seed: int) -> _StructuralModel:
+    rng, model = stream(seed, "model"), _StructuralModel({}, {})
     plans = _plans(graph, labels, prior)
     concentrations = prior.table_concentrations if isinstance(prior, LatentClass) else ()
     for latent in (latent for plan in plans for latent in plan.latents):
-        weights = rng.dirichlet(np.full(latent.states, latent.concentration))
+        weights = rng.dirichlet(latent.alpha)
         model.noises[latent.members] = partial(np.random.Generator.choice, a=latent.states, p=weights)
     tables = {table.name: (plan, table) for plan in plans for table in plan.tables}
     for plan, table in (tables[name] for name in _causal_order(graph) if name in tables):
         entry = partial(_entry, table, [plan.latents[latent].members for latent in table.latents], labels)
-        if plan.deterministic:
+        if isinstance(table, ResponseFunction):
             model.mechanisms[table.name] = partial(
                 _respond, rng.integers(table.levels, size=table.shape), entry
             )
@@ -220,7 +223,7 @@ def _from_prior(graph: ADMG, labels: Levels, prior: Prior, seed: int) -> _Model:
     return model
 
 
-def _entry(table: Table, causes: list[Names], labels: Levels, values: Values) -> tuple[Any, ...]:
+def _entry(table: Mechanism, causes: list[Names], labels: Levels, values: Values) -> tuple[Any, ...]:
     row: Any = np.int64(0)
     for parent in table.parents:
         row = row * len(labels[parent]) + values[parent]
@@ -236,9 +239,9 @@ def _invert(cumulative: np.ndarray, entry: Callable, uniform: Hashable, values: 
     return sum(values[uniform] >= cumulative[..., level][place] for level in range(cumulative.shape[-1] - 1))
 
 
-def _from_equations(graph: ADMG, labels: Levels, seed: int) -> _Model:
+def _from_equations(graph: ADMG, labels: Levels, seed: int) -> _StructuralModel:
     """The paper leaves the steps open. They are at the quantiles of reference rows, so levels are balanced."""
-    rng, model = stream(seed, "model"), _Model({}, {})
+    rng, model = stream(seed, "model"), _StructuralModel({}, {})
     causes: list[Names] = [
         cause for component in split(graph) for cause in component.causes or [component.members]
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from decimal import Decimal
 
 from admg2pymc.compiler.elimination import states_of
+from admg2pymc.compiler.mechanisms import ResponseFunction
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.errors import SizeError, listed, option
 
@@ -33,7 +34,7 @@ def _at_most(plan: Plan, size: int, limit: int, unit: str) -> None:
     remedies = ["merged levels", "fewer parents"]
     if plan.latents:
         remedies.insert(0, f"fewer states ({option('states', 8)}, say)")
-    if plan.deterministic:
+    if plan.is_all(ResponseFunction):
         remedies.insert(0, option("prior", "LatentClass"))
     # Decimal, because the size may be past the range of a float.
     shown = f"{size:,}" if size < 10**15 else f"{Decimal(size):.1e}"

@@ -6,12 +6,13 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from admg2pymc.compiler.elimination import Product, Scope, eliminate, states_of
 from admg2pymc.compiler.gaps import Completions, complete
+from admg2pymc.compiler.mechanisms import ChanceTable, Mechanism, Restriction
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.admg import Names
 
@@ -23,46 +24,12 @@ class Latent(NamedTuple):
 
     members: Names
     states: int
-    concentration: float
-
-
-class Restriction(NamedTuple):
-    """The response functions that a member may have. Parent rows that must agree share one row of its table."""
-
-    row_of: np.ndarray  # (parent rows,)
-    lowest: np.ndarray  # (rows,) the least value of each, given all the rest
-    highest: np.ndarray
-    ordered: np.ndarray  # (pairs, 2) rows of which the first has at most the second's value
-
-
-class Table(NamedTuple):
-    """The mechanism of one member."""
-
-    name: str
-    parents: Names
-    rows: int
-    latents: Scope
-    latent_sizes: tuple[int, ...]
-    levels: int
-    concentration: float  # of each entry of a row of probabilities; 0 in a deterministic table
-    restriction: Restriction | None = None
+    concentration: np.ndarray  # of the Dirichlet on its weights: one value for each state, or one for all
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.rows, *self.latent_sizes)
-
-    @property
-    def responses(self) -> Restriction:
-        """The restriction, or one that allows everything."""
-        rows = np.arange(self.rows)
-        return self.restriction or Restriction(
-            rows, 0 * rows, 0 * rows + self.levels - 1, np.empty((0, 2), np.int64)
-        )
-
-    def row_of(self, cells: CountTable) -> np.ndarray:
-        """The row that each cell reads. A parent is missing only where that does not matter."""
-        index = cells.row_index(self.parents)
-        return index if self.restriction is None else self.restriction.row_of[index]
+    def alpha(self) -> np.ndarray:
+        """(states,)"""
+        return np.broadcast_to(self.concentration, self.states)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,9 +38,8 @@ class Plan:
 
     members: Names
     latents: tuple[Latent, ...]
-    tables: tuple[Table, ...]  # parents before children
-    deterministic: bool  # whether tables hold values, and not probabilities
-    few_states: bool  # deterministic tables with fewer states than the default
+    tables: tuple[Mechanism, ...]  # parents before children
+    few_states: bool  # response functions with fewer states than the default
     data: CountTable  # the observations of the members and their parents
     n: float  # the effective number of observations
 
@@ -86,16 +52,25 @@ class Plan:
     def has_closed_form(self) -> bool:
         return not self.latents and len(self.tables) <= 1
 
+    def is_all(self, kind: type[Mechanism]) -> bool:
+        return all(isinstance(mechanism, kind) for mechanism in self.tables)
+
+    @property
+    def chance_tables(self) -> tuple[ChanceTable, ...]:
+        """The mechanisms, for an engine that takes no other kind."""
+        assert self.is_all(ChanceTable)
+        return cast(tuple[ChanceTable, ...], self.tables)
+
+    @property
+    def first_entries(self) -> np.ndarray:
+        """An entry is a row of a mechanism, numbered on from the earlier ones'. Where each starts, and the total."""
+        return np.cumsum([0, *(mechanism.rows for mechanism in self.tables)])
+
     @property
     def responses(self) -> Restriction:
-        """Of all the tables, with their rows numbered on from each other."""
-        first, own = (
-            np.cumsum([0, *(table.rows for table in self.tables)]),
-            [t.responses for t in self.tables],
-        )
-        moved = (
-            r._replace(row_of=r.row_of + k, ordered=r.ordered + k) for r, k in zip(own, first, strict=False)
-        )
+        """Of all the entries."""
+        each = zip((mechanism.responses for mechanism in self.tables), self.first_entries, strict=False)
+        moved = (r._replace(row_of=r.row_of + first, ordered=r.ordered + first) for r, first in each)
         return Restriction(*map(np.concatenate, zip(*moved, strict=True)))
 
     @cached_property
@@ -106,15 +81,14 @@ class Plan:
         return complete({table.name: table.parents for table in self.tables}, observations)
 
     def with_states(self, states: Mapping[Names, int]) -> Plan:
-        latents = tuple(own._replace(states=states.get(own.members, own.states)) for own in self.latents)
-        sized = (
-            own._replace(latent_sizes=tuple(latents[k].states for k in own.latents)) for own in self.tables
-        )
-        return replace(self, latents=latents, tables=tuple(sized))
+        latents = tuple(u._replace(states=states.get(u.members, u.states)) for u in self.latents)
+        sizes = tuple(latent.states for latent in latents)
+        return replace(self, latents=latents, tables=tuple(each.resized(sizes) for each in self.tables))
 
-    def with_concentrations(self, concentrations: Sequence[float]) -> Plan:
-        pairs = zip(self.tables, concentrations, strict=True)
-        return replace(self, tables=tuple(table._replace(concentration=each) for table, each in pairs))
+    def as_chances(self, concentrations: Sequence[float] | None = None) -> Plan:
+        """With a table of chances for each mechanism, flat unless it is given a concentration."""
+        pairs = zip(self.tables, concentrations or [1.0] * len(self.tables), strict=True)
+        return replace(self, tables=tuple(mechanism.as_chances(each) for mechanism, each in pairs))
 
     @property
     def states(self) -> dict[Names, int]:
@@ -133,13 +107,9 @@ class Plan:
         """The latents of each factor: the tables, then the weights, then the constant 1."""
         return [*(table.latents for table in self.tables), *((k,) for k in range(len(self.latents))), ()]
 
-    def table_shape(self, table: Table) -> tuple[int, ...]:
-        """The shape of a table's parameters."""
-        return table.shape if self.deterministic else (*table.shape, table.levels)
-
     @property
     def table_entries(self) -> int:
-        return sum(math.prod(self.table_shape(table)) for table in self.tables)
+        return sum(math.prod(table.parameter_shape) for table in self.tables)
 
     @cached_property
     def products(self) -> list[Product]:
@@ -164,16 +134,16 @@ class Plan:
         return np.array(columns, np.int64).reshape(len(self.tables), len(cells.counts))
 
     def __repr__(self) -> str:
-        prior = "Canonical" if self.deterministic else "LatentClass"
+        prior = self.tables[0].prior_name if self.tables else "constant"
         lines = [f"{prior}, {len(self.data.counts):,} observed cells, {self.table_entries:,} table entries"]
         lines += [
             f"  latent of {', '.join(latent.members)}: {latent.states:,} states, "
-            f"concentration {latent.concentration:.3g}"
+            f"concentration {latent.alpha.mean():.3g}"
             for latent in self.latents
         ]
         lines += [
             f"  {table.name} | {', '.join(table.parents) or 'no parents'}: {table.levels} levels, "
-            f"table {' x '.join(map(str, self.table_shape(table)))}"
+            f"table {' x '.join(map(str, table.parameter_shape))}"
             for table in self.tables
         ]
         return "\n".join(lines)

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
 
 from admg2pymc.compiler.gaps import districts
 from admg2pymc.compiler.limits import check_size
-from admg2pymc.compiler.plan import Latent, Plan, Restriction, Table
+from admg2pymc.compiler.mechanisms import Mechanism, ResponseFunction, Restriction
+from admg2pymc.compiler.plan import Latent, Plan
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError, listed
 from admg2pymc.graph.admg import Component, Names, causal_order
@@ -38,44 +42,39 @@ def plan_component(
     Raises:
         SizeError: if the plan is past a limit.
     """
-    varying = {member for member in component.members if len(table.levels[member]) > 1}
-    plan = describe(component, table, prior, varying, restrictions)
+    plan = plan_of_any_size(component, table, prior, restrictions)
     check_size(plan)
     return plan
 
 
-def describe(
+def plan_of_any_size(
     component: Component,
     table: CountTable,
     prior: Prior,
-    varying: set[str],
     restrictions: Mapping[str, Restriction] | None = None,
 ) -> Plan:
-    """A plan of any size, with tables for the `varying` members."""
+    varying = {member for member in component.members if len(table.levels[member]) > 1}
     data, few_states = table.margin(component.variables, component.members), False
     if isinstance(prior, Canonical):
         latents: tuple[Latent, ...] = ()
         for district in districts(component):
             default_states = _default_states(district, data)
-            latents += (own := _canonical_latents(district, varying, prior, default_states))
-            few_states |= any(latent.states < default_states for latent in own)
-        concentration = 0.0
+            latents += (added := _canonical_latents(district, varying, prior, default_states))
+            few_states |= any(latent.states < default_states for latent in added)
     else:
         latents = _class_latents(component, varying, prior)
-        concentration = prior.table_concentrations[0]
 
     parents = dict(zip(component.members, component.parents, strict=True))
     order = [name for name in causal_order(parents) if name in varying]
-    tables = (_table(name, parents[name], latents, table, concentration) for name in order)
-    return Plan(
-        members=component.members,
-        latents=latents,
-        tables=tuple(_restricted(own, (restrictions or {}).get(own.name)) for own in tables),
-        deterministic=not concentration,
-        few_states=few_states,
-        data=data,
-        n=table.n,
+    mechanisms = tuple(
+        _mechanism(name, parents[name], latents, table, prior, (restrictions or {}).get(name))
+        for name in order
     )
+    return Plan(component.members, latents, mechanisms, few_states, data, table.n)
+
+
+def describe(component: Component, table: CountTable, prior: Prior, _: set[str], *more: Any) -> Plan:
+    return plan_of_any_size(component, table, prior, *more)
 
 
 def check_cause_keys(prior: Prior, components: Iterable[Component]) -> None:
@@ -98,7 +97,7 @@ def _default_states(component: Component, data: CountTable) -> int:
     """Enough for any model: the cells that each regime shows, added up (Zhang, Tian and Bareinboim 2022)."""
     parents = dict(zip(component.members, component.parents, strict=True))
     free = {frozenset(parents).difference(targets) for targets in data.regimes} - {frozenset()}
-    cells = sum(math.prod(data.sizes(own.union(*map(parents.__getitem__, own)))) for own in free)
+    cells = sum(math.prod(data.sizes(left.union(*map(parents.__getitem__, left)))) for left in free)
     return max(cells, math.prod(data.sizes(component.variables)))
 
 
@@ -115,7 +114,7 @@ def _canonical_latents(
                 causes.remove(cause)
     states = [setting_for(prior.states, cause) or default_states for cause in causes]
     return tuple(
-        Latent(cause, size, setting_for(prior.concentration, cause) or default_concentration(size))
+        Latent(cause, size, np.array(setting_for(prior.concentration, cause) or default_concentration(size)))
         for cause, size in zip(causes, states, strict=True)
     )
 
@@ -125,26 +124,23 @@ def _class_latents(component: Component, varying: set[str], prior: LatentClass) 
         Latent(
             cause,
             setting_for(prior.states, cause) or FEWEST_CLASSES,
-            setting_for(prior.concentration, cause) or CAUSE_CONCENTRATION,
+            np.array(setting_for(prior.concentration, cause) or CAUSE_CONCENTRATION),
         )
         for cause in component.causes
         if varying.intersection(cause)
     )
 
 
-def _table(
-    name: str, parents: Names, latents: tuple[Latent, ...], data: CountTable, concentration: float
-) -> Table:
-    own = tuple(k for k, latent in enumerate(latents) if name in latent.members)
-    sizes = tuple(latents[k].states for k in own)
-    return Table(
-        name, parents, math.prod(data.sizes(parents)), own, sizes, len(data.levels[name]), concentration
-    )
-
-
-def _restricted(table: Table, restriction: Restriction | None) -> Table:
-    return (
-        table
-        if restriction is None
-        else table._replace(rows=len(restriction.lowest), restriction=restriction)
-    )
+def _mechanism(
+    name: str,
+    parents: Names,
+    latents: tuple[Latent, ...],
+    data: CountTable,
+    prior: Prior,
+    restriction: Restriction | None,
+) -> Mechanism:
+    scope = tuple(k for k, latent in enumerate(latents) if name in latent.members)
+    rows = math.prod(data.sizes(parents)) if restriction is None else len(restriction.lowest)
+    sizes = tuple(latents[k].states for k in scope)
+    function = ResponseFunction(name, parents, rows, scope, sizes, len(data.levels[name]), restriction)
+    return function if isinstance(prior, Canonical) else function.as_chances(prior.table_concentrations[0])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from admg2pymc.compiler.assumptions import Restrictions
 from admg2pymc.effects.expansion import Expansion
 from admg2pymc.effects.multilinear import Region
 from admg2pymc.effects.one_cause import Conditionals, Stratum, fitted_strata, strata_of
@@ -18,7 +17,7 @@ class BestFits(NamedTuple):
     convex: list[Conditionals | Stratum]  # the parts whose likelihood is concave in their factors
 
 
-def best_fits(expansion: Expansion, restrictions: Restrictions) -> BestFits:
+def best_fits(expansion: Expansion) -> BestFits:
     programs: list[list[Program]] = [[] for _ in expansion.blocks]
     convex: list[Conditionals | Stratum] = []
     for block, own in zip(expansion.blocks, programs, strict=True):
@@ -28,7 +27,7 @@ def best_fits(expansion: Expansion, restrictions: Restrictions) -> BestFits:
             convex.append(table := Conditionals(block))
             own += table.programs()
         elif len(block.causes) > 1:
-            own.append(merge(block, restrictions))
+            own.append(merge(block))
         else:
             for stratum in fitted_strata(block, list(strata_of(block))):
                 tick("finding the best fit")

@@ -15,7 +15,7 @@ import numpy as np
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import MISSING, CountTable
 from admg2pymc.effects.expansion import Factor
-from admg2pymc.inference.response_types import Types, first_entries
+from admg2pymc.inference.response_types import Types
 
 Members = frozenset[str]
 Known = dict[Factor, tuple[float, float]]  # the least and the most, which cross if a constraint is broken
@@ -33,7 +33,7 @@ def connected(members: Iterable[str], causes: Iterable[Members]) -> list[Members
 
 def owners(plan: Plan) -> np.ndarray:
     """The name of the member that each entry belongs to."""
-    return np.repeat(np.array([table.name for table in plan.tables], object), np.diff(first_entries(plan)))
+    return np.repeat(np.array([table.name for table in plan.tables], object), np.diff(plan.first_entries))
 
 
 def known_factors(

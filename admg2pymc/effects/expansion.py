@@ -24,14 +24,13 @@ from admg2pymc.compiler.language import (
     Response,
 )
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
-from admg2pymc.compiler.planner import describe
+from admg2pymc.compiler.planner import plan_of_any_size
 from admg2pymc.constraints.sample import Sample
 from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.effects import queries
 from admg2pymc.effects.expressions import Expression, Operation, Polynomial
 from admg2pymc.errors import InputError, SizeError, listed
 from admg2pymc.graph.admg import ADMG, Component
-from admg2pymc.inference.response_types import first_entries
 from admg2pymc.priors import Canonical
 
 MAX_TERMS = 200_000
@@ -171,8 +170,7 @@ def expand(query: Query, graph: ADMG, sample: Sample, restrictions: Restrictions
 
 
 def plan_of(component: Component, table: CountTable, restrictions: Restrictions) -> Plan:
-    varying = {name for name in component.members if len(table.levels[name]) > 1}
-    plan = describe(component, table, Canonical(), varying, restrictions)
+    plan = plan_of_any_size(component, table, Canonical(), restrictions)
     if sum(own.rows for own in plan.tables) > MAX_ENTRIES:
         raise SizeError(
             f"the parents of {listed(plan.members)} have more than {MAX_ENTRIES:,} joint values, which is the limit"
@@ -195,7 +193,7 @@ class _Expander:
         self._homes = {
             table.name: (column, table, int(first))
             for column, plan in enumerate(plans)
-            for table, first in zip(plan.tables, first_entries(plan), strict=False)
+            for table, first in zip(plan.tables, plan.first_entries, strict=False)
         }
 
     def expression(self, query: Query) -> Expression:

@@ -21,9 +21,9 @@ from admg2pymc.effects.c_factors import MAX_GRID
 from admg2pymc.effects.expansion import Block, Expansion, as_events
 from admg2pymc.effects.expressions import gradient
 from admg2pymc.effects.one_cause import strata_of
-from admg2pymc.effects.posterior import event_probabilities
 from admg2pymc.effects.several_causes import Merged
 from admg2pymc.errors import SizeError, listed
+from admg2pymc.inference.likelihood import cell_probabilities
 from admg2pymc.inference.response_types import Types
 from admg2pymc.runtime.clock import tick
 
@@ -61,8 +61,8 @@ def _parts(block: Block, rng: np.random.Generator) -> Iterator[_Free]:
     elif (merged := Merged(block, _random_fit(block.plan, rng))).fixed is not None:
         yield _Free(block.positions, merged.fixed, nowhere)
     else:
-        rows, targets, tolerance = merged.constraints
-        exact = tolerance < _FLAT
+        rows, low, high = merged.conditions
+        exact, targets = high - low < 2 * _FLAT, (low + high) / 2
         yield _free(block.positions, merged.types, rows[exact], merged.reads, targets[exact], rng)
 
 
@@ -105,25 +105,19 @@ def _spanning(types: Types, rng: np.random.Generator) -> np.ndarray:
 def _random_table(plan: Plan, place: int, rng: np.random.Generator, states: int = 1) -> np.ndarray:
     """(rows, states, levels)"""
     table = plan.tables[place]
-    levels, own = np.arange(table.levels), table.responses
-    allowed = (own.lowest[:, None] <= levels) & (levels <= own.highest[:, None])
-    shares = rng.uniform(0.1, 1, (table.rows, states, table.levels)) * allowed[:, None]
+    shares = rng.uniform(0.1, 1, (table.rows, states, table.levels)) * table.allowed[:, None]
     return shares / shares.sum(axis=-1, keepdims=True)
 
 
 def _random_fit(plan: Plan, rng: np.random.Generator) -> np.ndarray:
     """The probability of each observation, under causes of two states."""
-    plan = replace(plan.with_states(dict.fromkeys(plan.states, 2)), deterministic=False)
+    plan = plan.with_states(dict.fromkeys(plan.states, 2)).as_chances()
     tables = [
-        _random_table(plan, place, rng, 2 ** len(own.latents)).reshape(1, *plan.table_shape(own))
+        _random_table(plan, place, rng, 2 ** len(own.latents)).reshape(1, *own.parameter_shape)
         for place, own in enumerate(plan.tables)
     ]
     weights = [rng.dirichlet([8, 8], 1) for _ in plan.latents]
-    cells, observation = plan.completions
-    events = Types.of(plan, cells)
-    return np.bincount(
-        observation, event_probabilities(plan, tables, weights, events.entries, events.values)[:, 0]
-    )
+    return cell_probabilities(plan, plan.data, tables, weights)[0]
 
 
 def _observable(data: CountTable) -> CountTable:

@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
 from admg2pymc.compiler.plan import NO_FACTOR
 from admg2pymc.effects.expansion import Block, as_events
-from admg2pymc.effects.programs import Constraints, Mixtures, Program, Solution, check_size, summing
+from admg2pymc.effects.programs import Conditions, Mixtures, Program, Solution, check_size, summing
 from admg2pymc.inference.mixtures import best_mixture
-from admg2pymc.inference.response_types import Types, distinct
+from admg2pymc.inference.response_types import Types
 
 
-class Columns(NamedTuple):
-    """A likelihood and some factors, both linear in weights that add up to 1 in each group."""
+class Likelihood(NamedTuple):
+    """A likelihood and some factors, both linear in the probabilities of some events."""
 
     positions: np.ndarray  # of the factors in a point
-    reads: coo_array  # (factors, columns)
-    observed: coo_array  # (observations, columns)
-    group: np.ndarray  # (columns,) from 0
+    reads: csr_array  # (factors, events)
+    observed: csr_array  # (observations, events)
     counts: np.ndarray  # (observations,) less the degrees of freedom that the fit used
     fitted: np.ndarray  # (observations,)
     inflation: np.ndarray  # (observations,) of each count's variance, by survey weights
 
 
-class Layout(NamedTuple):
+class StratumEvents(NamedTuple):
     """Entries that nothing links to the rest. The events of `types` are their cells, and then their factors."""
 
     positions: np.ndarray
@@ -37,7 +37,7 @@ class Layout(NamedTuple):
     observations: np.ndarray  # their places in the plan's data
 
 
-def strata_of(block: Block) -> Iterator[Layout]:
+def strata_of(block: Block) -> Iterator[StratumEvents]:
     """Those that hold a factor.
 
     Raises:
@@ -53,48 +53,23 @@ def strata_of(block: Block) -> Iterator[Layout]:
             check_size(block.plan, len(own), len(events))
             rows = summing(local, np.arange(len(seen)), (len(own), len(events)))
             reads = summing(np.arange(len(read)), np.arange(len(seen), len(events)), (len(read), len(events)))
-            yield Layout(block.positions[read - len(observation)], types, rows, reads, own)
+            yield StratumEvents(block.positions[read - len(observation)], types, rows, reads, own)
 
 
 class Stratum(Mixtures):
-    def __init__(self, layout: Layout, counts: np.ndarray, variance: np.ndarray, contexts: int) -> None:
+    def __init__(
+        self, layout: StratumEvents, counts: np.ndarray, variance: np.ndarray, contexts: int
+    ) -> None:
         positions, types, rows, reads, _ = layout
         support, weights = types.lowest[None], np.ones(1)
         if cells := rows.nnz:
-            seen = Types(
-                types.lowest, types.highest, types.ordered, types.entries[:cells], types.values[:cells]
-            )
-            support, weights = best_mixture(seen, counts, rows.tocoo().row)[3:]
+            support, weights = best_mixture(types.only(slice(cells)), counts, rows.tocoo().row)[3:]
         probability = types.holds(support) @ weights
-        super().__init__(positions, types, reads, Constraints(rows, rows @ probability, 0 * counts), support)
-        self.start = reads @ probability
-        self._counts, self._offered = _residual(counts, counts.sum(), variance.sum(), contexts), support
-        self._inflation = variance / counts
-
-    def columns(self) -> Columns:
-        """Of the types that have proved useful."""
-        self._offered = distinct(np.vstack([self._offered, self.support]))
-        holds, (rows, fitted, _) = self.types.holds(self._offered).astype(float), self.constraints
-        reads, observed = coo_array(self.reads @ holds), coo_array(rows @ holds)
-        return Columns(
-            self.positions,
-            reads,
-            observed,
-            np.zeros(holds.shape[1], int),
-            self._counts,
-            fitted,
-            self._inflation,
-        )
-
-    def offer_more(self, cost: np.ndarray, duals: np.ndarray) -> float:
-        """Adds the types that these prices of its factors and observations favour, and says by how much."""
-        if self.types.listed is not None and len(self._offered) == len(self.types.listed[0]):
-            return 0.0
-        prices = self.constraints.rows.T @ duals - self.reads.T @ cost
-        worth, entering = self.types.best(prices, 2 * len(duals) + 1)
-        gain = worth - (prices @ self.types.holds(self._offered)).max()
-        self._offered = np.vstack([self._offered, entering])
-        return gain
+        fitted = rows @ probability
+        super().__init__(positions, types, reads, Conditions(rows, fitted, fitted), support)
+        self.start, self.fit_support = reads @ probability, support
+        residual = _residual(counts, counts.sum(), variance.sum(), contexts)
+        self.likelihood = Likelihood(positions, reads, rows, residual, fitted, variance / counts)
 
 
 class Conditionals:
@@ -110,8 +85,7 @@ class Conditionals:
         self._variance, places = self._counts.copy(), (np.searchsorted(read, rows[cells]), values[cells])
         np.add.at(self._counts, places, plan.data.counts[cells])
         np.add.at(self._variance, places, block.variance[cells])
-        levels, allowed = np.arange(table.levels), table.responses
-        self._allowed = (allowed.lowest[read, None] <= levels) & (levels <= allowed.highest[read, None])
+        self._allowed = table.allowed[read]
 
     def programs(self) -> Iterator[Program]:
         totals = self._counts.sum(axis=1)[self._row]
@@ -121,17 +95,21 @@ class Conditionals:
         for own in np.split(unseen, np.unique(self._row[unseen], return_index=True)[1])[1:]:
             yield _Simplex(self._positions[own], len(own) == self._allowed[self._row[own[0]]].sum())
 
-    def columns(self) -> Columns:
+    @cached_property
+    def row_of_event(self) -> np.ndarray:
+        """An event is one value in one row, so those of a row add up to 1."""
+        return np.nonzero(self._allowed)[0]
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
         column = np.cumsum(self._allowed).reshape(self._allowed.shape) - 1
         size, (row, value) = int(column.max()) + 1, np.nonzero(self._counts)
         counts, totals = self._counts[row, value], self._counts.sum(axis=1)[row]
         reads = summing(np.arange(len(self._row)), column[self._row, self._values], (len(self._row), size))
         observed = summing(np.arange(len(row)), column[row, value], (len(row), size))
         residual = _residual(counts, totals, self._variance.sum(axis=1)[row], 1)
-        group, inflation = np.nonzero(self._allowed)[0], self._variance[row, value] / counts
-        return Columns(
-            self._positions, reads.tocoo(), observed.tocoo(), group, residual, counts / totals, inflation
-        )
+        inflation = self._variance[row, value] / counts
+        return Likelihood(self._positions, reads, observed, residual, counts / totals, inflation)
 
 
 class _Simplex(Program):
@@ -152,7 +130,7 @@ def _residual(counts: np.ndarray, total: np.ndarray, variance: np.ndarray, conte
     return counts * np.maximum(1 - contexts * variance / (total**2 + 1e-300), 0).round(12)
 
 
-def fitted_strata(block: Block, layouts: list[Layout]) -> Iterator[Stratum]:
+def fitted_strata(block: Block, layouts: list[StratumEvents]) -> Iterator[Stratum]:
     data = block.plan.data
     context = data.contexts(block.plan.members)
     for layout in layouts:

@@ -12,17 +12,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import block_array, block_diag, coo_array
+from scipy.sparse import coo_array
 from scipy.special import chdtri
 
 from admg2pymc.effects.expressions import Expression, evaluate, gradient
 from admg2pymc.effects.multilinear import lowest_between
-from admg2pymc.effects.one_cause import Columns, Conditionals, Stratum
-from admg2pymc.effects.programs import solved, summing
-from admg2pymc.runtime.clock import tick
+from admg2pymc.effects.one_cause import Conditionals, Likelihood, Stratum
+from admg2pymc.effects.programs import summing
+from admg2pymc.inference.linear_program import Listed, Mixed, minimise
 
 _MOST_STEPS = 30
-_MOST_ROUNDS = 60
 _SETTLED = 0.005  # of the margin
 _FURTHEST = 8.0  # standard errors, past which a cell's loss grows along its tangent
 
@@ -74,53 +73,86 @@ def _linear_limit(
 ) -> _Limit:
     """The log-likelihood lost is linear in the weights, plus a convex function of each cell's probability."""
     edge = chdtri(1, 1 - level) / 2 / unseen_count(level)
-    for _ in range(_MOST_ROUNDS):
-        tick("finding the interval")
-        each = [part.columns() for part in parts]
-        every = _joined(each)
-        counted = np.flatnonzero(every.counts)
-        observed, counts, fitted = (
-            every.observed.tocsr()[counted],
-            every.counts[counted],
-            every.fitted[counted],
-        )
-        # The linear part is the price of leaving the model's edge, as by filling an empty cell. It is lowered
-        # so that such a cell gets its exact limit.
-        score = (counts / fitted) @ observed
-        best = np.zeros(every.group[-1] + 1)
-        np.maximum.at(best, every.group, score)
-        loss, columns = edge * (best[every.group] - score), len(score)
-        steps, slopes, lengths = _tangents(counts, fitted)
-        sums = summing(every.group, np.arange(columns), (len(best), columns))
-        matrix = block_array(
-            [[observed, -steps, None], [sums, None, None], [loss[None], slopes[None], np.ones((1, 1))]],
-            format="csc",
-        )
-        upper = np.concatenate([np.full(columns, np.inf), lengths, [np.inf]])
-        objective = np.append(cost[every.positions] @ every.reads, np.zeros(len(upper) - columns))
-        targets = np.concatenate([fitted, np.ones(len(best)), [nats]])
-        result = solved(objective, matrix, targets, np.column_stack([np.zeros(len(upper)), upper]))
-        duals, price = np.zeros(len(every.counts)), -result.eqlin.marginals[-1]
-        duals[counted] = result.eqlin.marginals[: len(counted)] + price * edge * counts / fitted
-        own_duals = np.split(duals, np.cumsum([len(own.counts) for own in each]))
-        strata = [(k, part) for k, part in enumerate(parts) if isinstance(part, Stratum)]
-        gain = sum(part.offer_more(cost[part.positions], own_duals[k]) for k, part in strata)
-        if gain <= _SETTLED * price * nats + 1e-9:
-            break
+    strata = [part for part in parts if isinstance(part, Stratum)]
+    tables = [part for part in parts if isinstance(part, Conditionals)]
+    each = [_counted(part.likelihood) for part in sorted(parts, key=tables.__contains__)]
+    counts, fitted, inflation = (np.concatenate(field) for field in list(zip(*each, strict=True))[3:])
+    # The rows: one for each observation, one for the loss, and one for each sum of weights.
+    firsts, loss_row = np.cumsum([0, *(len(part.counts) for part in each)]), len(counts)
+    mixed = [
+        _mixed(stratum, each[k], cost, edge, np.r_[firsts[k] : firsts[k + 1], loss_row, loss_row + 1 + k])
+        for k, stratum in enumerate(strata)
+    ]
+    size = loss_row + 1 + len(strata)
+    steps, slopes, lengths = _tangents(counts, fitted)
+    blocks = [(-steps, 0, 0), (coo_array(np.append(slopes, 1)[None]), loss_row, 0)]
+    costs, starts = [np.zeros(len(slopes) + 1)], [len(slopes) + 1]
+    for table, part, first in zip(tables, each[len(strata) :], firsts[len(strata) :], strict=False):
+        row, score = table.row_of_event, (part.counts / part.fitted) @ part.observed
+        loss = edge * (np.maximum.reduceat(score, np.flatnonzero(np.diff(row, prepend=-1)))[row] - score)
+        sums = summing(row, np.arange(len(row)), (row[-1] + 1, len(row)))
+        blocks += [(part.observed.tocoo(), first, starts[-1]), (coo_array(loss[None]), loss_row, starts[-1])]
+        blocks.append((sums.tocoo(), size, starts[-1]))
+        costs.append(cost[part.positions] @ part.reads)
+        starts.append(starts[-1] + len(row))
+        size += row[-1] + 1
+    upper = np.append(lengths, np.full(starts[-1] - len(lengths), np.inf))
+    listed = Listed(_placed(blocks, (size, starts[-1])), np.concatenate(costs), upper)
+    targets = np.concatenate([fitted, [nats], np.ones(size - loss_row - 1)])
+    optimum = minimise(
+        mixed,
+        listed,
+        targets,
+        targets,
+        "finding the interval",
+        lambda optimum: 1e-9 - _SETTLED * optimum.duals[loss_row] * nats,
+    )
+    holds = [stratum.types.holds(types) for stratum, types in zip(strata, optimum.types, strict=True)]
+    events = [*map(np.matmul, holds, optimum.weights), *np.split(optimum.weights[-1], starts)[1:-1]]
     point = point.copy()
-    point[every.positions] = every.reads @ np.maximum(result.x[:columns], 0)
-    splits = np.cumsum([len(own.group) for own in each])
-    at_limit, losses = np.split(result.lower.marginals[:columns] < 1e-8, splits), np.split(loss, splits)
-    squares = counts * (observed @ result.x[:columns] / fitted - 1) ** 2
-    design_effect = squares @ every.inflation[counted] / (squares.sum() or 1)
-    return _Limit(point, sum(_binding(each[k], losses[k], at_limit[k]) for k, _ in strata), design_effect)
+    for part, probability in zip(each, events, strict=True):
+        point[part.positions] = part.reads @ np.maximum(probability, 0)
+    moved = np.concatenate(
+        [part.observed @ probability for part, probability in zip(each, events, strict=True)]
+    )
+    squares = counts * (moved / fitted - 1) ** 2
+    binding = sum(map(_binding, mixed, each, holds, optimum.reduced))
+    return _Limit(point, binding, squares @ inflation / (squares.sum() or 1))
 
 
-def _binding(stratum: Columns, loss: np.ndarray, at_limit: np.ndarray) -> int:
+def _counted(part: Likelihood) -> Likelihood:
+    kept = np.flatnonzero(part.counts)
+    if len(kept) == len(part.counts):
+        return part
+    return Likelihood(part.positions, part.reads, *(field[kept] for field in part[2:]))
+
+
+def _mixed(stratum: Stratum, part: Likelihood, cost: np.ndarray, edge: float, rows: np.ndarray) -> Mixed:
+    """A type's loss is the price of leaving the model's edge, as by filling an empty cell.
+
+    `edge` lowers it so that such a cell gets its exact limit.
+    """
+    stratum.pool.add(stratum.fit_support)
+    observed = part.observed.toarray()
+    score = (part.counts / part.fitted) @ observed
+    offset = np.append(np.zeros(len(observed)), [edge * (score @ stratum.pool.holds).max(), 1])
+    matrix = np.vstack([observed, -edge * score, 0 * score])
+    return Mixed(stratum.pool, rows, matrix, offset, cost[part.positions] @ part.reads)
+
+
+def _placed(blocks: list[tuple[coo_array, int, int]], shape: tuple[int, int]) -> coo_array:
+    """A matrix of blocks, each with its first row and column."""
+    entries = ((block.data, block.row + row, block.col + column) for block, row, column in blocks)
+    values, *places = map(np.concatenate, zip(*entries, strict=True))
+    return coo_array((values, tuple(places)), shape=shape)
+
+
+def _binding(mixed: Mixed, part: Likelihood, holds: np.ndarray, reduced: np.ndarray) -> int:
     """The dimensions that the face of optimal types has lost, against that of the types of the best fit."""
-    cells = np.vstack([stratum.observed.toarray()[stratum.counts > 0], np.ones(len(loss))])
-    at_fit = loss <= 1e-3 * math.sqrt(stratum.counts.sum())
-    return max(0, int(np.linalg.matrix_rank(cells[:, at_fit]) - np.linalg.matrix_rank(cells[:, at_limit])))
+    columns = mixed.matrix @ holds + mixed.offset[:, None]
+    cells, at_fit = np.delete(columns, -2, axis=0), columns[-2] <= 1e-3 * math.sqrt(part.counts.sum())
+    rank = np.linalg.matrix_rank
+    return max(0, int(rank(cells[:, at_fit]) - rank(cells[:, reduced < 1e-8])))
 
 
 def _tangents(counts: np.ndarray, fitted: np.ndarray) -> tuple[coo_array, np.ndarray, np.ndarray]:
@@ -141,16 +173,3 @@ def _tangents(counts: np.ndarray, fitted: np.ndarray) -> tuple[coo_array, np.nda
     cell = np.repeat(np.arange(len(counts)), 2 * len(errors))
     steps = coo_array((moves, (cell, np.arange(len(cell)))), shape=(len(counts), len(cell)))
     return steps, (np.abs(slopes) * root).ravel(), lengths.ravel()
-
-
-def _joined(each: list[Columns]) -> Columns:
-    positions, reads, observed, groups, *of_observations = zip(*each, strict=True)
-    starts = np.cumsum([0, *(own[-1] + 1 for own in groups)])
-    group = np.concatenate([own + start for own, start in zip(groups, starts, strict=False)])
-    return Columns(
-        np.concatenate(positions),
-        block_diag(reads),
-        block_diag(observed),
-        group,
-        *map(np.concatenate, of_observations),
-    )

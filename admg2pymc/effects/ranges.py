@@ -46,7 +46,7 @@ class Solver:
 
     def bound(self) -> None:
         self.ranges = self.ranges._replace(identified=is_identified(self.expansion))
-        self._fits = best_fits(self.expansion, self._restrictions)
+        self._fits = best_fits(self.expansion)
         self._bounder = Bounder(self._fits.region)
         self._bounds = self._clipped(*self._bounder.span(self.expansion.expression))
         self.ranges = self.ranges._replace(bounds=self._bounds)
@@ -73,9 +73,7 @@ class Solver:
             for signed, sign in ((expression, 1), (negated(expression), -1))
         ]
         # The components' likelihoods are independent, so their margins add in squares (Zou and Donner 2008).
-        below, above = np.hypot(
-            profiled, replicate_margins(self.expansion, region, self._restrictions, level)
-        )
+        below, above = np.hypot(profiled, replicate_margins(self.expansion, region, level))
         self.ranges = self.ranges._replace(interval=self._clipped(low - below, high + above))
 
     def _clipped(self, low: float, high: float) -> Span:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import hadamard
 from scipy.special import ndtri, stdtrit
 
-from admg2pymc.compiler.assumptions import Restrictions, impossible_cells
+from admg2pymc.compiler.assumptions import impossible_cells
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.effects.bounds import Bounder
@@ -34,27 +34,21 @@ _SLOW_ROWS, _FEWER = (
 _BIAS_PER_SHIFT = 1 / (math.sqrt(2) - 1)
 
 
-def replicate_margins(
-    expansion: Expansion, region: Region, restrictions: Restrictions, level: float
-) -> np.ndarray:
+def replicate_margins(expansion: Expansion, region: Region, level: float) -> np.ndarray:
     """Below the lower bound and above the upper one."""
     margins = np.zeros(2)
     for place, programs in enumerate(region.components):
         if any(program.is_relaxed for program in programs):
-            margins = np.hypot(margins, _of_block(expansion, region, place, restrictions, level))
+            margins = np.hypot(margins, _of_block(expansion, region, place, level))
     return margins
 
 
-def _of_block(
-    expansion: Expansion, region: Region, place: int, restrictions: Restrictions, level: float
-) -> np.ndarray:
+def _of_block(expansion: Expansion, region: Region, place: int, level: float) -> np.ndarray:
     block: Block = expansion.blocks[place]
     data, rng = block.plan.data, np.random.default_rng(0)
     (program,) = region.components[place]
     is_slow = (
-        isinstance(program, Merged)
-        and program.fixed is None
-        and len(program.constraints.targets) > _SLOW_ROWS
+        isinstance(program, Merged) and program.fixed is None and len(program.conditions.low) > _SLOW_ROWS
     )
     fewer = _FEWER if is_slow else 1
     pairs = min(_MOST_PAIRS // fewer, 1 << (len(data.counts) - 1).bit_length())
@@ -68,7 +62,7 @@ def _of_block(
         """Of the two bounds, outwards. An end that is infinite stays."""
         tick("finding the interval", next(done) / (2 * pairs + len(filled) + 2))
         programs = list(region.components)
-        programs[place] = [merge(block._replace(plan=replace(block.plan, data=table)), restrictions)]
+        programs[place] = [merge(block._replace(plan=replace(block.plan, data=table)))]
         moved = outwards * Bounder(Region(programs, expansion.size)).span(expansion.expression)
         return np.subtract(moved, ends, out=np.zeros(2), where=np.isfinite(ends))
 

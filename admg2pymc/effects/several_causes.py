@@ -13,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from admg2pymc.compiler.assumptions import Restrictions
 from admg2pymc.data.table import number_rows
 from admg2pymc.effects.c_factors import Known, Members, connected, known_factors, owners
 from admg2pymc.effects.expansion import Block, Factor, as_events
 from admg2pymc.effects.local_search import search_models
-from admg2pymc.effects.programs import Constraints, Mixtures, Solution, check_size
-from admg2pymc.inference.best_fit import maximum_likelihood_of
+from admg2pymc.effects.programs import Conditions, Mixtures, Solution, check_size
+from admg2pymc.inference.best_fit import best_fit
 from admg2pymc.inference.fit_bounds import markov_bound
 from admg2pymc.inference.mixtures import fit_one_cause
 from admg2pymc.inference.response_types import Types
@@ -99,7 +98,10 @@ class Merged(Mixtures):
         if any(reduction.open):
             check_size(block.plan, len(probability), len(types.values))
         start = np.unique(types.witnesses(), axis=0) if any(reduction.open) else types.lowest[None]
-        super().__init__(block.positions, types, reads, Constraints(matrix, *np.transpose(targets)), start)
+        centre, room = np.transpose(targets)
+        super().__init__(
+            block.positions, types, reads, Conditions(matrix, centre - room, centre + room), start
+        )
         self.fixed = None if any(reduction.open) else reduction.scales
         self._is_consistent = reduction.is_consistent
         self._solutions: dict[bytes, Solution] = {}
@@ -158,14 +160,14 @@ class Merged(Mixtures):
         return np.abs(np.bincount(joint, weights) - product[first]).sum() < _WITHIN
 
 
-def merge(block: Block, restrictions: Restrictions) -> Merged:
+def merge(block: Block) -> Merged:
     """At the best fit of one merged cause if that breaks no known constraint, since it is exact, and else at EM's."""
     plan = block.plan
     merged = fit_one_cause(plan)
     independent = plan.data.has_gaps or markov_bound(plan) > merged.loglik - _SAME_FIT_NATS
     if independent and (program := Merged(block, merged.probability)).is_feasible:
         return program
-    fit = maximum_likelihood_of(block.component, plan.data, restrictions)
+    fit = best_fit(plan)
     program = Merged(block, fit.probability)
     program.is_settled = fit.converged
     return program

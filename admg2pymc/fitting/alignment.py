@@ -9,7 +9,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from admg2pymc.compiler.plan import NO_FACTOR, Plan, Table
+from admg2pymc.compiler.mechanisms import Mechanism
+from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.runtime.clock import overtime, tick
 
 _MOST_ROUNDS = 20
@@ -64,7 +65,7 @@ def _given_state(
     return found
 
 
-def _along(values: np.ndarray, axis: int, table: Table) -> np.ndarray:
+def _along(values: np.ndarray, axis: int, table: Mechanism) -> np.ndarray:
     """(draws, states) with the states on one axis of a table's draws."""
     return np.expand_dims(values, tuple(other for other in range(1, len(table.latents) + 3) if other != axis))
 

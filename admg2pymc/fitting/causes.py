@@ -20,7 +20,7 @@ from admg2pymc.errors import DataError, InputWarning, SizeError, listed
 from admg2pymc.fitting.alignment import distances, state_points
 from admg2pymc.fitting.model import DrawnModel
 from admg2pymc.graph.admg import Names, cause_name
-from admg2pymc.inference.products import multiply_out
+from admg2pymc.inference.likelihood import multiply_out
 from admg2pymc.runtime.clock import tick
 
 COLUMNS = ["cause", "state", "share", "variable", "level", "probability", "low", "high"]

@@ -113,7 +113,7 @@ def _smoothed(
 def _exact(plan: Plan) -> np.ndarray:
     table, result = Conjugate.of_plan(plan), np.zeros((3, len(plan.data.counts)))
     cells = table.counts + table.concentration
-    rows = (table.row_totals + table.levels * table.concentration)[table.row_of]
+    rows = (table.row_totals + table.row_concentration)[table.row_of]
     left_out = np.minimum(table.counts, 1)
     result[:2, plan.values(plan.data)[0] != NO_FACTOR] = np.log(
         [(cells - left_out) / (rows - left_out), cells / rows]

@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from admg2pymc.compiler.gaps import blocks
-from admg2pymc.compiler.plan import NO_FACTOR, Plan
-from admg2pymc.compiler.planner import describe
+from admg2pymc.compiler.plan import Plan
+from admg2pymc.compiler.planner import plan_of_any_size
 from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.graph.admg import ADMG, Names
-from admg2pymc.inference import factors
+from admg2pymc.inference.likelihood import cell_probabilities
 from admg2pymc.priors import Prior
-from admg2pymc.runtime.clock import tick
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,8 +46,8 @@ class DrawnModel:
         """The plans whose factors make up the cells' probabilities, and the place of each cell in their data."""
         states = {cause: values.shape[-1] for cause, values in self.weights.items()}
         for block in blocks(self.graph, cells):
-            if varying := set(self.tables).intersection(block.members):
-                plan = describe(block, cells, self.prior, varying).with_states(states)
+            if self.tables.keys() & block.members:
+                plan = plan_of_any_size(block, cells, self.prior).with_states(states)
                 columns = [*map(cells.column, plan.data.variables), *map(cells.is_set, sorted(block.members))]
                 yield plan, number_rows(columns, len(cells.counts))
 
@@ -62,23 +61,5 @@ class DrawnModel:
 
     def factor(self, plan: Plan, cells: CountTable) -> np.ndarray:
         """(draws, cells): one plan's part of the probabilities."""
-        if plan.has_closed_form:
-            (rows,), (values,) = plan.locate(cells)
-            return np.where(values == NO_FACTOR, 1.0, self.tables[plan.tables[0].name][:, rows, values])
-        laid_out = factors.lay_out(plan, cells, coefficients=False)
-        scratch, firsts = factors.allocate_blocks(laid_out), np.unique(laid_out.observation, True)[1]
-        tables = self._side_by_side([self.tables[table.name] for table in plan.tables])
-        weights = self._side_by_side([self.weights[latent.members] for latent in plan.latents])
-        result = np.empty((self.draws, len(firsts)))
-        for draw in range(self.draws):
-            tick("cell probabilities", draw / self.draws)
-            total, one = np.zeros(len(laid_out.counts)), slice(draw, draw + 1)
-            factors.add_probabilities(
-                laid_out, scratch, tables[one].astype(float), weights[one].astype(float), total
-            )
-            result[draw] = total[firsts]
-        return result
-
-    def _side_by_side(self, arrays: list[np.ndarray]) -> np.ndarray:
-        none = np.empty((self.draws, 0), np.uint16)
-        return np.hstack([none, *(values.reshape(self.draws, -1) for values in arrays)])
+        tables = [self.tables[table.name] for table in plan.tables]
+        return cell_probabilities(plan, cells, tables, [self.weights[cause] for cause in plan.states])

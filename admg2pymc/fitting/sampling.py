@@ -53,7 +53,7 @@ def fit_plans(
     for plan in plans:
         own = _pooled(drawn[plan], draws)
         fields = stepped_fields(plan, stepped[plan]) if plan in stepped else _fields(drawn[plan])
-        if not plan.deterministic:
+        if isinstance(prior, LatentClass):
             align(plan, own.tables, own.weights, int(own.loglik.argmax()))
             fields["problems"] += _disagreements(own, sampling.chains)
         for table, values in zip(plan.tables, own.tables, strict=True):
@@ -88,8 +88,8 @@ def _stepped_parameters(plan: Plan, model: Any, stepped: Stepped) -> Parameters:
     from admg2pymc.inference.pymc.steppers import drawn_values
 
     values = partial(drawn_values, model, stepped.idata)
-    loglik, role = values(LOGLIK), "xi" if plan.deterministic else "p"
-    tables = [values(name_of("table", table.name), name_of(role, table.name)) for table in plan.tables]
+    loglik = values(LOGLIK)
+    tables = [values(name_of("table", table.name), name_of(table.role, table.name)) for table in plan.tables]
     weights = [
         values(name_of("weights", *cause), name_of("theta", *cause))
         if states > 1

@@ -103,7 +103,7 @@ def _parameters(model: DrawnModel, data: CountTable) -> dict[str, tuple[np.ndarr
                 state_coordinates(latent),
             )
         for table in plan.tables:
-            name = name_of("xi" if plan.deterministic else "p", table.name)
+            name = name_of(table.role, table.name)
             named[name] = model.tables[table.name], table_coordinates(plan, table)
     return named
 

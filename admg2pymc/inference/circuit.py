@@ -1,4 +1,4 @@
-"""The likelihood of a plan with probability tables, as a circuit of sums of products."""
+"""The likelihood as EM holds it: a circuit of sums of products, with its derivatives."""
 
 from __future__ import annotations
 
@@ -32,6 +32,23 @@ class Circuit(NamedTuple):
     right: np.ndarray
     sums: np.ndarray  # (sums + 1,): where each sum's products start
 
+    @staticmethod
+    def of_sums(
+        counts: np.ndarray,
+        lengths: np.ndarray,
+        exposure: np.ndarray,
+        left: np.ndarray,
+        right: np.ndarray,
+        products: np.ndarray,
+    ) -> Circuit:
+        """For the likelihood alone, with no tables: vectors of these `lengths`, and sums of so many `products`."""
+        bounds, sums = (np.append(0, np.cumsum(sizes)).astype(np.uint32) for sizes in (lengths, products))
+        none, flat = np.empty((0, 2), np.int64), np.ones(bounds[-1])
+        left, right = left.astype(np.uint32), right.astype(np.uint32)
+        return Circuit(
+            counts.astype(float), none, none, none, flat, bounds, exposure.astype(float), left, right, sums
+        )
+
     @property
     def size(self) -> int:
         """The number of values in the circuit."""
@@ -58,25 +75,30 @@ class Layouts:
             self._rows[member] = cells.groups(table.parents)
         totals = list(map(np.bincount, self._rows, self._counts * (self._values != NO_FACTOR)))
         self._totals, self._row_counts = np.concatenate(totals), np.array(list(map(len, totals)))
-        self._scopes = [*(own.latents for own in plan.tables), *((k,) for k in range(len(plan.latents)))]
+        self._scopes = [*(table.latents for table in plan.tables), *((k,) for k in range(len(plan.latents)))]
         entries = self._rows * (self._values.max() + 1) + self._values
         self._wiring = Wiring(np.where(self._values == NO_FACTOR, NO_FACTOR, entries), self._scopes)
 
     def at(self, states: Sizes) -> Circuit:
-        tables, rows = self._plan.tables, self._row_counts
+        tables, rows = self._plan.chance_tables, self._row_counts
         levels = tuple(table.levels for table in tables)
         sizes, units = np.array(levels + states), levels + (1,) * len(states)
-        strides = np.array([strides_of(own, states, k) for own, k in zip(self._scopes, units, strict=True)])
-        own_states = np.array([states_of(table.latents, states) for table in tables] + [1] * len(states))
-        widths = own_states * sizes
+        strides = np.array(
+            [strides_of(scope, states, k) for scope, k in zip(self._scopes, units, strict=True)]
+        )
+        table_states = np.array([states_of(table.latents, states) for table in tables] + [1] * len(states))
+        widths = table_states * sizes
         firsts = (rows * widths).cumsum() - rows * widths
         base = np.where(
             self._values.T == NO_FACTOR, NO_FACTOR, firsts + self._rows.T * widths + self._values.T
         )
-        concentrations = np.array(
-            [own.concentration for own in tables] + [own.concentration for own in self._plan.latents]
+        vectors = [table.concentration for table in tables]
+        vectors += [
+            np.full(k, latent.concentration) for latent, k in zip(self._plan.latents, states, strict=True)
+        ]
+        alpha = np.concatenate(
+            [v[None].repeat(k, 0).ravel() for v, k in zip(vectors, rows * table_states, strict=True)]
         )
-        alpha = concentrations.repeat(rows * widths)
         (left, right, sums), counts = self._wiring.wire(states, base, strides, len(alpha)), self._counts
         if len(counts) > len(self._plan.data.counts):
             # One more sum for each observation, of its completions times the constant.
@@ -90,8 +112,8 @@ class Layouts:
             strides,
             np.column_stack([rows, widths]),
             alpha,
-            np.concatenate([[0], sizes.repeat(rows * own_states).cumsum()]).astype(np.uint32),
-            self._totals.repeat(own_states.repeat(rows)),
+            np.concatenate([[0], sizes.repeat(rows * table_states).cumsum()]).astype(np.uint32),
+            self._totals.repeat(table_states.repeat(rows)),
             *(each.astype(np.uint32) for each in (left, right, sums)),
         )
 

@@ -103,6 +103,14 @@ def expect(circuit: Circuit, theta: np.ndarray) -> tuple[float, np.ndarray]:
     return _bound_at(circuit, room), room.once
 
 
+def probabilities(circuit: Circuit, theta: np.ndarray) -> np.ndarray:
+    """Those that go with `circuit.counts`."""
+    room = _room(circuit)
+    room.values[: len(theta)] = theta
+    _bound_at(circuit, room)
+    return room.values[-len(circuit.counts) :].copy()
+
+
 def _lengths(circuit: Circuit) -> np.ndarray:
     return circuit.bounds[1:] - circuit.bounds[:-1]
 

@@ -1,4 +1,4 @@
-"""Variable elimination over many cells at once, for any number of latents and either kind of table.
+"""The likelihood as the compiled sweeps hold it: variable elimination over many cells at once.
 
 Every factor and intermediate result is a block of rows in one array, a row per joint state and a column per
 cell. A program is a list of `row = row * row` and `row += row * row` operations on it.
@@ -16,9 +16,9 @@ import numpy as np
 
 from admg2pymc.compiler.elimination import Product, eliminate, states_of
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
-from admg2pymc.data.table import CountTable, number_rows
+from admg2pymc.data.table import number_rows
 from admg2pymc.inference.contractions import Contraction, contract
-from admg2pymc.runtime.jit import entry_point, step, vectorised, view
+from admg2pymc.runtime.jit import step, vectorised, view
 from admg2pymc.runtime.variates import fill
 
 _SET, _ADD, _CONTRACT = range(3)
@@ -43,7 +43,7 @@ class Factors(NamedTuple):
     group_start: np.ndarray  # (members, most rows x levels + 1) slices of `grouped`
     table_start: np.ndarray  # (members + 1,) slices of a replica's tables
     state_start: np.ndarray  # (latents + 1,) slices of a replica's weights
-    concentration: np.ndarray  # (latents,)
+    concentration: np.ndarray  # (states of all latents,)
     block_start: np.ndarray  # (factors + 1,) rows of each factor
     operations: (
         np.ndarray
@@ -56,12 +56,11 @@ class Factors(NamedTuple):
     block_rows: int
 
 
-def lay_out(plan: Plan, observations: CountTable, coefficients: bool = True) -> Factors:
-    """The programs for some cells; without `coefficients`, only the one for their probabilities."""
-    scopes, (cells, observation) = plan.scopes, plan.complete(observations)
+def lay_out(plan: Plan) -> Factors:
+    scopes, (cells, observation) = plan.scopes, plan.completions
     sizes = np.bincount(observation)
     block_start = np.cumsum([0, *(states_of(scope, plan.sizes) for scope in scopes)])
-    wanted = [eliminate(scopes, plan.sizes, f) if coefficients else [] for f in range(len(scopes) - 1)]
+    wanted = [eliminate(scopes, plan.sizes, f) for f in range(len(scopes) - 1)]
     row_of, value_of = plan.locate(cells)
     builder = _Builder(plan, row_of, value_of, block_start)
     programs = [builder.program(products) for products in [*wanted, plan.products]]
@@ -82,9 +81,9 @@ def lay_out(plan: Plan, observations: CountTable, coefficients: bool = True) -> 
         value_of=value_of,
         grouped=np.argsort(groups, kind="stable").astype(np.uint32),
         group_start=np.array([np.searchsorted(member, bounds) for member in np.sort(groups)], np.uint32),
-        table_start=np.cumsum([0, *(math.prod(plan.table_shape(table)) for table in plan.tables)]),
+        table_start=np.cumsum([0, *(math.prod(table.parameter_shape) for table in plan.tables)]),
         state_start=np.cumsum([0, *plan.sizes]),
-        concentration=np.array([latent.concentration for latent in plan.latents], float),
+        concentration=np.concatenate([[], *(latent.alpha for latent in plan.latents)]),
         block_start=block_start,
         operations=np.concatenate([operations for operations, _ in programs]).astype(np.uint32),
         contractions=np.concatenate([[], *(each.packed() for each in builder.contractions)]).astype(
@@ -243,20 +242,5 @@ def load_table(factors: Factors, blocks: np.ndarray, member: int, tables: np.nda
 def load(factors: Factors, blocks: np.ndarray, tables: np.ndarray, weights: np.ndarray) -> None:
     for member in range(len(factors.rows)):
         load_table(factors, blocks, member, tables)
-    for latent in range(len(factors.concentration)):
+    for latent in range(len(factors.state_start) - 1):
         load_weights(factors, blocks, latent, latent_part(factors, weights, latent))
-
-
-@entry_point
-def add_probabilities(
-    factors: Factors,
-    blocks: np.ndarray,
-    tables: np.ndarray,
-    weights: np.ndarray,
-    total: np.ndarray,
-) -> None:
-    """Add the cell probabilities under each row of `tables` and `weights` to `total`."""
-    for draw in range(len(tables)):
-        load(factors, blocks, tables[draw], weights[draw])
-        for cell, probability in enumerate(probabilities(factors, blocks)):
-            total[cell] += probability

@@ -16,7 +16,7 @@ from scipy.optimize import nnls
 
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.errors import SizeError
-from admg2pymc.inference.response_types import Types
+from admg2pymc.inference.response_types import Pool, Types
 from admg2pymc.runtime.clock import tick
 
 TOLERANCE = 1e-7  # nats, for each thousand observations or fewer
@@ -51,9 +51,9 @@ def fit_one_cause(plan: Plan) -> OneCauseFit:
     (cells, observation), counts = plan.completions, plan.data.counts.astype(float)
     probability, strata = np.ones(len(counts)), []
     for events, entries, types in Types.of(plan, cells).strata(observation) if plan.tables else ():
-        own, local = np.unique(observation[events], return_inverse=True)
-        strata.append((entries, mixture := best_mixture(types, counts[own], local)))
-        probability[own] = mixture.probability
+        seen, local = np.unique(observation[events], return_inverse=True)
+        strata.append((entries, mixture := best_mixture(types, counts[seen], local)))
+        probability[seen] = mixture.probability
     loglik, gap = (math.fsum(mixture[field] for _, mixture in strata) for field in (0, 1))
     return OneCauseFit(loglik, gap, probability, strata)
 
@@ -70,40 +70,38 @@ def best_mixture(types: Types, counts: np.ndarray, observation: np.ndarray | Non
     if len(counts) > MAX_OBSERVATIONS and not few_types:
         raise SizeError(f"one stratum has more than {MAX_OBSERVATIONS:,} observed cells")
 
-    def columns_of(some: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(types.holds(some), starts, dtype=float)
+    def columns_of(pool: Pool) -> np.ndarray:
+        return pool.holds if len(starts) == len(observation) else np.add.reduceat(pool.holds, starts)
 
-    def climb(support: np.ndarray, weights: np.ndarray, improve: Callable, tolerance: float) -> Mixture:
-        columns, polishes = columns_of(support), _MOST_POLISHES
+    def climb(pool: Pool, weights: np.ndarray, improve: Callable, tolerance: float) -> Mixture:
+        polishes = _MOST_POLISHES
         for step in range(_MOST_STEPS + 1):
-            probability = columns @ weights
+            support, probability = pool.support, columns_of(pool) @ weights
             slope, entering = types.best((counts / probability)[observation], len(counts))
             gap = max(n * math.log(slope / n), 0.0)  # by Jensen's inequality (Lindsay 1983)
             if gap <= tolerance or step == _MOST_STEPS or not polishes:
                 break
             tick("finding the best fit")
-            known = set(map(np.ndarray.tobytes, support))
-            entering = entering[[own.tobytes() not in known for own in entering]]
-            widened = np.hstack([columns, columns_of(entering)])
-            if (better := improve(widened, np.append(weights, np.zeros(len(entering))), counts, gap)) is None:
+            widened, columns = np.append(weights, np.zeros(pool.add(entering))), columns_of(pool)
+            if (better := improve(columns, widened, counts, gap)) is None:
                 break
-            polishes -= np.abs(widened @ better / probability - 1).max() < _TINY_CHANGE
-            kept = better > 0
-            support, columns, weights = np.vstack([support, entering])[kept], widened[:, kept], better[kept]
+            polishes -= np.abs(columns @ better / probability - 1).max() < _TINY_CHANGE
+            pool.keep(better > 0)
+            weights = better[better > 0]
         return Mixture(float(counts @ np.log(probability)), gap, probability, support, weights)
 
-    support = np.unique(types.witnesses(), axis=0)
-    columns, weights = columns_of(support), np.full(len(support), 1 / len(support))
+    pool = Pool(types, support := np.unique(types.witnesses(), axis=0))
+    columns, weights = columns_of(pool), np.full(len(support), 1 / len(support))
     if not (columns @ weights).all():
         return Mixture(-math.inf, 0.0, columns @ weights, support, weights)
     for _ in range(3):
         weights *= counts / (columns @ weights) @ columns / n
     if len(counts) > _FEW and not few_types:
-        mixture = climb(support, weights, _from_inside, max(_WIDEST_GAP, 1e-11 * n))
+        mixture = climb(pool, weights, _from_inside, max(_WIDEST_GAP, 1e-11 * n))
         if len(counts) > _MOST_FOR_NEWTON:
             return mixture
-        support, weights = mixture.types, mixture.weights
-    return climb(support, weights, _by_newton, min(TOLERANCE * max(1, n / 1000), _WIDEST_GAP))
+        pool, weights = Pool(types, mixture.types), mixture.weights
+    return climb(pool, weights, _by_newton, min(TOLERANCE * max(1, n / 1000), _WIDEST_GAP))
 
 
 def _by_newton(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray, gap: float) -> np.ndarray | None:
@@ -111,7 +109,10 @@ def _by_newton(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray, gap
     share, ratios = counts / counts.sum(), columns / (columns @ weights)[:, None]
     # To second order, log r is -(r - 2)^2 / 2. The last row holds the weights to the simplex.
     design = np.vstack([np.sqrt(share)[:, None] * (ratios - 2), np.ones(len(weights))])
-    aim = nnls(design, np.append(np.zeros(len(counts)), 1), maxiter=30 * len(weights))[0]
+    try:
+        aim = nnls(design, np.append(np.zeros(len(counts)), 1), maxiter=30 * len(weights))[0]
+    except (RuntimeError, np.linalg.LinAlgError):  # it cycled, or met columns that repeat each other
+        return _from_inside(columns, weights, counts, gap)
     direction = aim / aim.sum() - weights
     change = ratios @ direction
     if np.abs(change).max() < _TINY_CHANGE:

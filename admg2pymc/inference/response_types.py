@@ -47,12 +47,13 @@ class Types:
 
     @classmethod
     def of(cls, plan: Plan, cells: CountTable) -> Types:
-        """With some cells as the events. Table m's entries start at `first_entries(plan)[m]`."""
-        first, own = first_entries(plan)[:-1], [table.responses for table in plan.tables]
-        rows, values = plan.locate(cells)
-        lowest, highest = np.concatenate([r.lowest for r in own]), np.concatenate([r.highest for r in own])
-        ordered = np.concatenate([r.ordered + start for r, start in zip(own, first, strict=True)])
-        return cls(lowest, highest, ordered, rows.T + first, values.T)
+        """With some cells as the events."""
+        (rows, values), (_, lowest, highest, ordered) = plan.locate(cells), plan.responses
+        return cls(lowest, highest, ordered, rows.T + plan.first_entries[:-1], values.T)
+
+    def only(self, events: np.ndarray | slice) -> Types:
+        """With some of the events."""
+        return Types(self.lowest, self.highest, self.ordered, self.entries[events], self.values[events])
 
     def with_events(self, entries: np.ndarray, values: np.ndarray) -> Types:
         """With more events after the present ones."""
@@ -82,9 +83,9 @@ class Types:
         ends = np.vstack([np.column_stack([self.entries[event, slot], hub[event]]), self.ordered]).T
         links = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(size + len(hub),) * 2)
         label = connected_components(links, directed=False)[1]
-        for own in np.unique(label[hub[event]]):
-            events, entries = np.flatnonzero(label[hub] == own), np.flatnonzero(label[:size] == own)
-            ordered = np.searchsorted(entries, self.ordered[label[self.ordered[:, 0]] == own])
+        for stratum in np.unique(label[hub[event]]):
+            events, entries = np.flatnonzero(label[hub] == stratum), np.flatnonzero(label[:size] == stratum)
+            ordered = np.searchsorted(entries, self.ordered[label[self.ordered[:, 0]] == stratum])
             read = np.searchsorted(entries, self.entries[events])
             yield (
                 events,
@@ -132,9 +133,28 @@ class Types:
         return _Elimination(self)
 
 
-def first_entries(plan: Plan) -> np.ndarray:
-    """Where each table's entries start, and then their number."""
-    return np.cumsum([0, *(table.rows for table in plan.tables)])
+class Pool:
+    """The types that column generation has in hand, where all would be too many."""
+
+    def __init__(self, types: Types, support: np.ndarray) -> None:
+        self.types, self.support = types, support
+        self.holds = types.holds(support).astype(float)
+
+    def keep(self, kept: np.ndarray) -> None:
+        self.support, self.holds = self.support[kept], self.holds[:, kept]
+
+    def add(self, entering: np.ndarray) -> int:
+        """After the present ones. Returns how many were new."""
+        known = set(map(np.ndarray.tobytes, self.support))
+        entering = entering[[row.tobytes() not in known for row in entering]]
+        self.support = np.vstack([self.support, entering])
+        self.holds = np.hstack([self.holds, self.types.holds(entering)])
+        return len(entering)
+
+    def renew(self, in_use: np.ndarray, entering: np.ndarray, spare: int) -> int:
+        """Keeps the types in use and the latest `spare`, and adds the others. Returns how many were new."""
+        self.keep(in_use | (np.arange(len(in_use)) >= len(in_use) - spare))
+        return self.add(entering)
 
 
 class _Elimination:

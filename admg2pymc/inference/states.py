@@ -16,7 +16,7 @@ from admg2pymc.errors import SizeError
 from admg2pymc.graph.admg import ADMG, Component
 from admg2pymc.inference import em
 from admg2pymc.inference.circuit import lay_out
-from admg2pymc.inference.conjugate import Conjugate
+from admg2pymc.inference.conjugate import Conjugate, likeliest_concentration
 from admg2pymc.priors import MAX_CHOSEN_STATES, LatentClass, Prior, setting_for
 from admg2pymc.runtime.clock import OutOfTime, tick
 from admg2pymc.runtime.seeds import stream
@@ -47,18 +47,23 @@ def plan_graph(graph: ADMG, table: CountTable, prior: Prior, assumptions: Sequen
 def plan_graphs(graphs: Sequence[ADMG], table: CountTable, prior: Prior) -> list[list[Plan]]:
     """The plans of each graph. Graphs that share a component share its plan."""
     split = [blocks(graph, table) for graph in graphs]
-    components = list(dict.fromkeys(component for own in split for component in own))
+    components = list(dict.fromkeys(component for each in split for component in each))
     plans = dict(zip(components, plan_components(components, table, prior), strict=True))
-    return [[plans[component] for component in own] for own in split]
+    return [[plans[component] for component in each] for each in split]
 
 
 def choose_concentrations(plan: Plan, prior: LatentClass) -> Plan:
     """Give each table the one that its counts, given the observed parents, have the most evidence for."""
     if len(choices := prior.table_concentrations) == 1:
         return plan
-    families = [Conjugate.of_table(plan, table) for table in plan.tables]
-    return plan.with_concentrations(
-        [max(choices, key=lambda each: own._replace(concentration=each).log_evidence()) for own in families]
+    families = zip(
+        (Conjugate.of_table(plan, table) for table in plan.chance_tables), plan.tables, strict=True
+    )
+    return plan.as_chances(
+        [
+            likeliest_concentration(family.counts, family.row_of, table.levels, choices)
+            for family, table in families
+        ]
     )
 
 

@@ -32,8 +32,10 @@ def _exact_fit(plan: Plan) -> CellFit:
     cells = reported_cells(plan)
     if not plan.tables:
         return CellFit(cells, np.ones(len(cells.counts)))
-    (table,), prior = plan.tables, plan.tables[0].concentration
-    rows, read = cells.groups(table.parents), plan.values(cells)[0] != NO_FACTOR
+    (table,), (values,) = plan.chance_tables, plan.values(cells)
+    rows, read = cells.groups(table.parents), values != NO_FACTOR
     tempered = plan.beta * cells.counts * read
-    means = (prior + tempered) / (table.levels * prior + np.bincount(rows, tempered)[rows])
+    means = (table.concentration[values] + tempered) / (
+        table.concentration.sum() + np.bincount(rows, tempered)[rows]
+    )
     return CellFit(cells, np.where(read, means, 1.0))

@@ -12,12 +12,12 @@ import numpy as np
 from admg2pymc.compiler.assumptions import Restrictions, restrictions_of
 from admg2pymc.compiler.gaps import blocks
 from admg2pymc.compiler.plan import Plan
-from admg2pymc.compiler.planner import describe
+from admg2pymc.compiler.planner import plan_component, plan_of_any_size
 from admg2pymc.data.table import MISSING, CountTable, number_rows
 from admg2pymc.graph.admg import ADMG, Component, Names
 from admg2pymc.graph.dimension import dimension
 from admg2pymc.graph.masks import Part, bits, mask_of, masks_of
-from admg2pymc.inference.best_fit import BestFit, best_fit, maximum_likelihood_of, quick_fit, rough_fit
+from admg2pymc.inference.best_fit import QUICK, ROUGH, THOROUGH, BestFit, best_fit
 from admg2pymc.inference.fit_bounds import MarkovBounds, joint_counts
 from admg2pymc.priors import MAX_CHOSEN_STATES, Canonical, LatentClass, Prior, setting_for
 from admg2pymc.runtime.seeds import stream
@@ -29,9 +29,10 @@ _QUICK_RANK = 120  # parameters, up to which the Jacobian's rank takes a moment
 _QUICK_CELLS = 64  # up to which the exact fit of one cause does
 _FEW_THIN_PARAMETERS = 8
 _EXACT_NATS = 0.01
+_QUICK_JOINT_STATES, _FEWEST_STATES = 64, 3
 
 
-class Fit(NamedTuple):
+class FitRange(NamedTuple):
     loglik: float  # that a model reaches
     upper: float  # that none is taken to exceed
     excused: float = 0.0  # nats that chance could have cost, by breaking inequalities that hold
@@ -57,9 +58,7 @@ class Model:
 
     @cached_property
     def plan(self) -> Plan:
-        table = self._data.table
-        varying = {name for name in self.block.members if len(table.levels[name]) > 1}
-        plan = describe(self.block, table, LatentClass() if self._states else Canonical(), varying)
+        plan = plan_of_any_size(self.block, self._data.table, LatentClass() if self._states else Canonical())
         return plan.with_states(self._states or {})
 
     @cached_property
@@ -72,25 +71,30 @@ class Model:
         """What two short runs of EM reach, or `bound` if they come near that."""
         if not self.block.causes:
             return self.bound
-        return quick_fit(self.block, self._data.table, self.bound, stream(self._data.seed, "fit", self.block))
+        table = self._data.table
+        states = max(_FEWEST_STATES, round(_QUICK_JOINT_STATES ** (1 / len(self.block.causes))))
+        values = math.prod(table.sizes(self.block.variables)) * len(table.regimes)
+        if not (plan := plan_component(self.block, table, LatentClass(min(states, values)))).latents:
+            return self.bound
+        loglik = best_fit(plan, stream(self._data.seed, "fit", self.block), QUICK, self.bound).loglik
+        return self.bound if loglik > self.bound - QUICK.near else loglik
 
     @cached_property
-    def fit(self) -> Fit:
+    def fit(self) -> FitRange:
         if not (self.block.causes or self._assumed or self._data.has_gaps):
-            return Fit(self.bound, self.bound)
+            return FitRange(self.bound, self.bound)
         cells = self._data.cells(self._members | self._graph.parents_of(self._members))
         if self._data.effort == "quick" and (len(self.block.causes) != 1 or cells > _QUICK_CELLS):
-            return Fit(self.quick_fit, self.quick_fit)
+            return FitRange(self.quick_fit, self.quick_fit)
         if not self._states:
-            best = maximum_likelihood_of(self.block, self._data.table, self._assumed, self._data.seed)
-            upper = best.loglik if best.converged else best.upper
-            return Fit(best.loglik, upper, self._excused(best), best.converged)
-        rng = stream(self._data.seed, "bic", self.block.members)
-        if self._data.effort == "thorough":
-            loglik, converged = best_fit(self.plan, rng)
-            return Fit(loglik, loglik if converged else self.bound, converged=converged)
-        loglik, upper = rough_fit(self.plan, rng)
-        return Fit(loglik, min(upper, max(self.bound, loglik)))
+            plan = plan_of_any_size(self.block, self._data.table, Canonical(), self._assumed)
+            best = best_fit(plan, stream(self._data.seed, "best fit", plan.members))
+            return FitRange(best.loglik, best.credited, self._excused(best), best.converged)
+        rng, thorough = stream(self._data.seed, "bic", self.block.members), self._data.effort == "thorough"
+        best = best_fit(self.plan, rng, THOROUGH if thorough else ROUGH, self.bound)
+        if thorough:
+            return FitRange(best.loglik, best.credited, converged=best.converged)
+        return FitRange(best.loglik, min(best.loglik + best.scatter, best.upper))
 
     @cached_property
     def generous(self) -> float:
@@ -189,8 +193,8 @@ class Saturated(Model):
         return math.fsum(logliks)
 
     @cached_property
-    def fit(self) -> Fit:
-        return Fit(self.bound, self.bound)
+    def fit(self) -> FitRange:
+        return FitRange(self.bound, self.bound)
 
     def _unrestricted(self, members: int, sizes: Sequence[int]) -> int:
         return sum(math.prod(sizes) - math.prod(sizes[v] for v in bits(own)) for own in self._data.regimes)

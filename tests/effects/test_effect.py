@@ -128,7 +128,7 @@ def test_a_stop_leaves_valid_ranges(stop, monkeypatch):
         raise KeyboardInterrupt
 
     if stop == "Ctrl-C":
-        monkeypatch.setattr("admg2pymc.effects.programs.linprog", interrupted)
+        monkeypatch.setattr("admg2pymc.inference.linear_program.linprog", interrupted)
     with pytest.warns(ap.ConvergenceWarning, match=stop):
         effect = whole(INSTRUMENT, VITAMIN_A, max_time=1e-9 if stop == "max_time" else None)
     assert effect.bounds == effect.interval == (-1, 1) and "stopped early" in repr(effect)

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from scipy.special import gammaln, softmax
 
 import admg2pymc as ap
-from admg2pymc.inference.mcmc.kernel import build_kernel
-from admg2pymc.inference.mcmc.start import start, unflatten_tables
+from admg2pymc.inference.mcmc.kernel import build_kernel, unflatten_tables
+from admg2pymc.inference.mcmc.start import start
 from admg2pymc.inference.mcmc.tempering import Replicas
 from admg2pymc.inference.pymc.names import name_of
 from admg2pymc.runtime.arviz_compat import dataset
@@ -32,9 +32,7 @@ graphs = st.builds(
 
 
 def log_dirichlet(logs, concentration):
-    size = logs.shape[-1]
-    constant = gammaln(size * concentration) - size * gammaln(concentration)
-    return np.sum(constant + (concentration - 1) * logs.sum(axis=-1))
+    return np.sum(gammaln(concentration.sum()) - gammaln(concentration).sum() + logs @ (concentration - 1))
 
 
 def kernel_point(plan, rng):
@@ -46,15 +44,15 @@ def kernel_point(plan, rng):
         plan.latents, np.split(replicas.log_weights[0], np.cumsum(plan.sizes)), strict=False
     ):
         values[name_of("theta", *latent.members)] = np.exp(logs)
-        density += log_dirichlet(logs, latent.concentration)
+        density += log_dirichlet(logs, latent.alpha)
     for table, entries in zip(plan.tables, unflatten_tables(plan, replicas.tables[0]), strict=True):
-        if plan.deterministic:
+        if table.role == "xi":
             values[name_of("xi", table.name)] = entries.astype(int)
             choices = table.responses.highest - table.responses.lowest + 1
             density -= entries[0].size * np.log(choices).sum()
         else:
             values[name_of("p", table.name)] = np.exp(entries)
-            density += log_dirichlet(entries, plan.tables[0].concentration)
+            density += log_dirichlet(entries, table.concentration)
     return values, density
 
 

@@ -13,7 +13,7 @@ from admg2pymc.data.table import MISSING, CountTable, number_rows
 from admg2pymc.discovery.latent_class.model import Cause, Model
 from admg2pymc.discovery.resampling import whole_units
 from admg2pymc.graph.masks import bits
-from admg2pymc.inference.conjugate import Conjugate
+from admg2pymc.inference.conjugate import likeliest_concentration
 from admg2pymc.inference.families import Cells
 from admg2pymc.runtime.clock import tick
 
@@ -111,9 +111,7 @@ class Completions:
         )
         seen = np.flatnonzero(counts)
         rows = np.unique(seen // levels, return_inverse=True)[1]
-        best = max(
-            concentrations, key=lambda each: Conjugate(counts[seen], rows, levels, each).log_evidence()
-        )
+        best = likeliest_concentration(counts[seen], rows, levels, concentrations)
         table = counts.reshape(-1, levels) + best
         return np.log(table / table.sum(axis=1, keepdims=True)).ravel()
 

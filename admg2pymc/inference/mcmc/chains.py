@@ -32,8 +32,8 @@ class Chains:
         self.kernel = kernel
         self.ladder = np.array([[beta, np.inf]])
         self.seconds = 0.0  # nominal work so far
-        # Probability tables have local optima, so each chain anneals a few starts and keeps the best.
-        candidates = 1 if kernel.plan.deterministic else _LATENT_CLASS_CANDIDATES
+        # Each chain anneals its candidates and keeps the best.
+        candidates = _LATENT_CLASS_CANDIDATES if kernel.has_local_modes else 1
         self._candidates = [
             Chain(Replicas.of(*(part[None] for part in start(kernel.plan, own, kernel))), own)
             for rng in generators

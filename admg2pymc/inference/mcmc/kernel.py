@@ -9,18 +9,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from admg2pymc.compiler.cells import reported_cells, traced_cells
+from admg2pymc.compiler.mechanisms import ChanceTable
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.data.table import CountTable
 from admg2pymc.inference import factors
+from admg2pymc.inference.likelihood import cell_probabilities
 from admg2pymc.inference.mcmc import latent_class, one_cause_layout, several_causes
 from admg2pymc.inference.mcmc.tempering import Model, Replicas, Trace, scan
 
 
 class Draws(NamedTuple):
-    """Parameters in a replica's form, with the draws on the leading axes. `unflatten_tables` splits one's tables."""
+    """Parameters in a replica's form, with the draws on the leading axes."""
 
     tables: np.ndarray  # values, or log probabilities
     log_weights: np.ndarray
+
+    def parameters(self, plan: Plan) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Those of each mechanism, and the weights of each latent."""
+        tables = zip(plan.tables, unflatten_tables(plan, self.tables), strict=True)
+        weights = np.split(np.exp(self.log_weights), np.cumsum(plan.sizes, dtype=int), axis=-1)[:-1]
+        return [mechanism.from_replica(entries) for mechanism, entries in tables], weights
+
+
+def unflatten_tables(plan: Plan, entries: np.ndarray) -> list[np.ndarray]:
+    shapes = [table.parameter_shape for table in plan.tables]
+    parts = np.split(entries, np.cumsum([math.prod(shape) for shape in shapes]), axis=-1)
+    return [part.reshape(*entries.shape[:-1], *shape) for part, shape in zip(parts, shapes, strict=False)]
 
 
 class Kernel(NamedTuple):
@@ -32,8 +46,12 @@ class Kernel(NamedTuple):
     sweep_seconds: float  # nominal: budgets use it in place of a clock, which would make results vary
     traced: np.ndarray
     reported: CountTable
-    reported_factors: factors.Factors
     draws_per_sweep: int = 1
+
+    @property
+    def has_local_modes(self) -> bool:
+        """Tables of chances have them, however many states there are."""
+        return isinstance(self.model, latent_class.LatentClasses)
 
     def scan(
         self,
@@ -72,32 +90,27 @@ class Kernel(NamedTuple):
         )
 
     def summed_probabilities(self, tables: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(self.reported_factors.counts))
-        if len(tables):
-            blocks = factors.allocate_blocks(self.reported_factors)
-            entries = tables.astype(float) if self.plan.deterministic else np.exp(tables)
-            factors.add_probabilities(self.reported_factors, blocks, entries, np.exp(log_weights), total)
-        return total[_firsts(self.reported_factors)]
+        """Of the reported cells, over some draws."""
+        parameters = Draws(tables, log_weights).parameters(self.plan)
+        return cell_probabilities(self.plan, self.reported, *parameters).sum(axis=0)
 
 
 def build_kernel(plan: Plan) -> Kernel:
     model: Model
     allocate: Callable[[Any], Any]
-    if not plan.deterministic:
+    if plan.is_all(ChanceTable):
         model, allocate = latent_class.lay_out(plan), latent_class.allocate
     elif len(plan.latents) == 1:
         model, allocate = one_cause_layout.lay_out(plan), one_cause_layout.allocate
     else:
         model, allocate = several_causes.lay_out(plan), several_causes.allocate
-    reported = reported_cells(plan)
-    reported_factors = factors.lay_out(plan, reported, coefficients=False)
     seconds = _sweep_seconds(plan, model)
     traced = (
         traced_cells(plan)
         if isinstance(model, one_cause_layout.OneCause)
         else _firsts(model.factors)[traced_cells(plan)]
     )
-    return Kernel(plan, model, allocate, seconds, traced, reported, reported_factors)
+    return Kernel(plan, model, allocate, seconds, traced, reported_cells(plan))
 
 
 def _firsts(laid_out: factors.Factors) -> np.ndarray:
@@ -126,7 +139,7 @@ def _sweep_operations(plan: Plan, model: Model) -> float:
     each = 2 + (0.2 if cells < 2000 else 0.45) * cells  # long rows outgrow the processor's nearest cache
     elimination = len(model.factors.operations) * each + 0.15 * model.factors.contracted_terms
     factor_cells = int(model.factors.block_start[-1]) * cells
-    if not plan.deterministic:
+    if isinstance(model, latent_class.LatentClasses):
         return 300 + elimination + 3.5 * factor_cells + 90 * plan.table_entries
     summing = 1.5 if len(model.factors.sums) else 1.0
     return 3000 + elimination + summing * (5 * factor_cells + 20 * plan.table_entries)

@@ -10,6 +10,7 @@ import math
 import numpy as np
 from scipy.special import erfcinv
 
+from admg2pymc.compiler.mechanisms import ResponseFunction
 from admg2pymc.compiler.plan import Plan
 
 MAX_RUNGS = 200
@@ -26,7 +27,9 @@ def initial_ladder(plan: Plan, beta: float, to_prior: bool, rungs: int | None = 
     betas = np.geomspace(beta, hottest, math.ceil(math.log2(beta / hottest)) + 1)
     ladder = [(float(value), np.inf) for value in betas]
     if to_prior:
-        ladder += [(0.0, penalty) for penalty in (np.inf, *(_PENALTIES if plan.deterministic else ()))]
+        ladder += [
+            (0.0, penalty) for penalty in (np.inf, *(_PENALTIES if plan.is_all(ResponseFunction) else ()))
+        ]
     if rungs is None:
         return np.array(ladder)
     return respaced(plan, np.array(ladder), np.full(len(ladder) - 1, 0.5), rungs)

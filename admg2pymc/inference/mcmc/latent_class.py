@@ -28,7 +28,7 @@ _CAUTIOUS_CHANCE = 0.3
 
 class LatentClasses(NamedTuple):
     factors: Factors
-    concentration: np.ndarray  # (members,) of each table
+    concentration: np.ndarray  # (members, most levels)
     grouped_counts: np.ndarray  # (members, cells) in the order of `factors.grouped`
 
 
@@ -52,10 +52,11 @@ class LatentClassesScratch(NamedTuple):
 
 
 def lay_out(plan: Plan) -> LatentClasses:
-    factors = fx.lay_out(plan, plan.data)
-    return LatentClasses(
-        factors, np.array([table.concentration for table in plan.tables]), factors.counts[factors.grouped]
-    )
+    factors = fx.lay_out(plan)
+    concentration = np.zeros((len(plan.tables), factors.levels.max()))
+    for padded, table in zip(concentration, plan.chance_tables, strict=True):
+        padded[: table.levels] = table.concentration
+    return LatentClasses(factors, concentration, factors.counts[factors.grouped])
 
 
 def allocate(model: LatentClasses) -> LatentClassesScratch:
@@ -96,26 +97,28 @@ def sweep(
         else:
             _move_table(model, work, log_tables, member, rung.beta, rng)
         fx.load_table(factors, work.blocks, member, work.tables)
-    for latent in range(len(factors.concentration)):
+    for latent in range(len(factors.state_start) - 1):
         _move_weights(factors, work, fx.latent_part(factors, log_weights, latent), latent, rung.beta, rng)
     copy(fx.probabilities(factors, work.blocks), work.probability)
     return log_likelihood(factors.counts, work.probability), 0
 
 
 @step
-def _propose(proposal: Proposal, size: int, concentration: float, beta: float, rng: Generator) -> float:
+def _propose(proposal: Proposal, size: int, concentration: np.ndarray, beta: float, rng: Generator) -> float:
     """Draw from the forward counts, and return the factor by which they were scaled."""
     scale = beta / 2 if rng.random() < _CAUTIOUS_CHANCE else beta
     for i in range(size):
         proposal.logs[i] = log_gamma_variate(
-            rng, concentration + (scale * proposal.forward[i] if beta else 0.0)
+            rng, concentration[i] + (scale * proposal.forward[i] if beta else 0.0)
         )
     normalise(proposal.logs[:size], proposal.linear)
     return scale
 
 
 @step
-def _log_proposal_ratio(proposal: Proposal, logs: np.ndarray, concentration: float, scale: float) -> float:
+def _log_proposal_ratio(
+    proposal: Proposal, logs: np.ndarray, concentration: np.ndarray, scale: float
+) -> float:
     """The log of prior(p') q(p | p') / (prior(p) q(p' | p)), for the Dirichlet proposal q.
 
     With beta log L(p') / L(p) added, it is the log acceptance ratio of Hastings (1970).
@@ -123,10 +126,10 @@ def _log_proposal_ratio(proposal: Proposal, logs: np.ndarray, concentration: flo
     ratio = forward_total = backward_total = 0.0
     for i in range(len(logs)):
         forward, backward = scale * proposal.forward[i], scale * proposal.backward[i]
-        ratio += backward * logs[i] - math.lgamma(concentration + backward)
-        ratio -= forward * proposal.logs[i] - math.lgamma(concentration + forward)
-        forward_total += concentration + forward
-        backward_total += concentration + backward
+        ratio += backward * logs[i] - math.lgamma(concentration[i] + backward)
+        ratio -= forward * proposal.logs[i] - math.lgamma(concentration[i] + forward)
+        forward_total += concentration[i] + forward
+        backward_total += concentration[i] + backward
     return ratio + math.lgamma(backward_total) - math.lgamma(forward_total)
 
 
@@ -304,7 +307,7 @@ def _move_weights(
 ) -> None:
     coefficients = fx.coefficients_of(factors, work.blocks, len(factors.rows) + latent)
     weights, proposal = fx.latent_part(factors, work.weights, latent), work.proposal
-    size, concentration = len(weights), factors.concentration[latent]
+    size, concentration = len(weights), fx.latent_part(factors, factors.concentration, latent)
     _mix(factors.counts, coefficients, weights, work.probability, proposal.forward)
     scale = _propose(proposal, size, concentration, beta, rng)
     log_ratio = 0.0

@@ -66,9 +66,12 @@ class OneCauseScratch(NamedTuple):
 
 def lay_out(plan: Plan) -> OneCause:
     (latent,) = plan.latents
+    concentration = (
+        latent.concentration.item()
+    )  # one value, since the states of response functions are exchangeable
     cells, observation = plan.completions
     rows, values = plan.locate(cells)
-    entry_start = np.cumsum([0, *(table.rows for table in plan.tables)])
+    entry_start = plan.first_entries
     entries = rows + entry_start[:-1, None]
     context_of = plan.data.contexts([table.name for table in plan.tables])
     contexts = int(context_of.max()) + 1
@@ -82,9 +85,9 @@ def lay_out(plan: Plan) -> OneCause:
         counts=plan.data.counts.astype(float),
         n=float(plan.n),
         states=latent.states,
-        concentration=latent.concentration,
+        concentration=concentration,
         members=len(plan.tables),
-        sleepy=latent.concentration < _SLEEPY_CONCENTRATION and latent.concentration * latent.states >= 1,
+        sleepy=concentration < _SLEEPY_CONCENTRATION and concentration * latent.states >= 1,
         passes=_SLEEPY_PASSES,
         pauses=False,
         trade_chance=1.0 if plan.few_states else _SPARE_TRADE_CHANCE,

@@ -13,7 +13,6 @@ from admg2pymc.errors import SizeError, listed, option
 from admg2pymc.inference.mcmc.chains import joined
 from admg2pymc.inference.mcmc.kernel import Draws, build_kernel
 from admg2pymc.inference.mcmc.run import Quantity, Run, shares_of_budget
-from admg2pymc.inference.mcmc.start import unflatten_tables
 from admg2pymc.inference.mcmc.tempering import Trace
 from admg2pymc.inference.mcmc.warm_up import warm_up
 from admg2pymc.inference.settings import BUDGET_SECONDS, Sampling
@@ -34,7 +33,7 @@ class Parameters(NamedTuple):
     """Every array starts with (chains, draws). Plans are independent, so their draws pair by index."""
 
     plan: Plan
-    tables: list[np.ndarray]  # then `plan.table_shape(table)`: values, or probabilities
+    tables: list[np.ndarray]  # then each mechanism's `parameter_shape`
     weights: list[np.ndarray]  # then the states of each latent
     loglik: np.ndarray
     diagnosis: Diagnosis  # of these very draws
@@ -111,8 +110,7 @@ class _KeptRun(Run):
         plan = self.plan
         self._keep(np.arange(1, draws + 1) * self.draws // draws - 1)
         diagnosis, kept = self._diagnosis(), self._pieces[0][1]
-        tables = unflatten_tables(plan, kept.tables if plan.deterministic else np.exp(kept.tables))
-        weights = np.split(np.exp(kept.log_weights), np.cumsum(plan.sizes, dtype=int), axis=-1)[:-1]
+        tables, weights = kept.parameters(plan)
         diagnosis = diagnosis._replace(problems=self._stopped + diagnosis.problems)
         return Parameters(
             plan, tables, weights, self.trace.loglik[..., 0], diagnosis, len(self.chains.ladder)
@@ -148,8 +146,8 @@ def _exact(plan: Plan, draws: int, sampling: Sampling) -> Parameters:
         [],
         np.zeros((sampling.chains, draws)),
     )
-    for table, rows, values in zip(plan.tables, *plan.locate(plan.data), strict=True):
-        counts, read = np.zeros(plan.table_shape(table)), values != NO_FACTOR
+    for table, rows, values in zip(plan.chance_tables, *plan.locate(plan.data), strict=True):
+        counts, read = np.zeros(table.parameter_shape), values != NO_FACTOR
         np.add.at(counts, (rows[read], values[read]), plan.data.counts[read])
         gammas = rng.standard_gamma(counts + table.concentration, (*loglik.shape, *counts.shape)) + 1e-300
         tables.append(gammas / gammas.sum(axis=-1, keepdims=True))

@@ -6,6 +6,7 @@ import math
 from collections import namedtuple
 from collections.abc import Callable, Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class Run:
         purpose = (
             quantity.name,
             self.plan.members,
-            tuple(_TableName(*table[:6]) for table in self.plan.tables),
+            tuple(_TableName(*attrgetter(*_TableName._fields)(table)) for table in self.plan.tables),
         )
         generators = [stream(sampling.seed, *purpose, chain) for chain in range(sampling.chains)]
         self.chains = Chains(kernel, generators, quantity.beta(self.plan))

@@ -71,7 +71,7 @@ def lay_out(plan: Plan) -> SeveralCauses:
     for member, table in enumerate(plan.tables):
         stride[member, list(table.latents)] = np.cumprod([1, *table.latent_sizes[:0:-1]])[::-1]
     return SeveralCauses(
-        fx.lay_out(plan, plan.data),
+        fx.lay_out(plan),
         stride,
         restrictions.lay_out(plan),
         np.cumsum([0, *(table.rows for table in plan.tables)]),
@@ -104,7 +104,7 @@ def sweep(
 ) -> tuple[float, int]:
     """Update one replica in place, and return its log-likelihood and holes."""
     factors = model.factors
-    latents = len(factors.concentration)
+    latents = len(factors.state_start) - 1
     for latent in range(latents):
         weights = fx.latent_part(factors, work.weights, latent)
         if rung.beta > 0:
@@ -302,7 +302,10 @@ def _draw_weights(
     rng: Generator,
 ) -> None:
     coefficients = fx.coefficients_of(factors, work.blocks, len(factors.rows) + latent)
-    weights, alpha = fx.latent_part(factors, work.weights, latent), factors.concentration[latent]
+    weights, alpha = (
+        fx.latent_part(factors, work.weights, latent),
+        factors.concentration[factors.state_start[latent]],
+    )
     states, proposed = work.states[: len(weights)], work.shares.proposed[: len(weights)]
     mass = work.probability
     if rung.beta > 0:

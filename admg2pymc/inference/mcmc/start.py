@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from admg2pymc.compiler.mechanisms import ChanceTable
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.errors import PriorError, listed
 from admg2pymc.inference.mcmc.kernel import Kernel, build_kernel
@@ -25,7 +26,7 @@ def start(
         PriorError: if no tables are found under which the data is possible.
     """
     log_weights = np.repeat(-np.log(np.array(plan.sizes, float)), np.array(plan.sizes, int))
-    if not plan.deterministic:
+    if plan.is_all(ChanceTable):
         tables = [np.log(rng.dirichlet(np.full(table.levels, 2.0), table.shape)) for table in plan.tables]
         return flatten(tables), log_weights
     encoded, complete = encoding_tables(plan, rng)
@@ -37,12 +38,6 @@ def start(
 
 def flatten(arrays: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.ravel(array) for array in arrays])
-
-
-def unflatten_tables(plan: Plan, entries: np.ndarray) -> list[np.ndarray]:
-    shapes = [plan.table_shape(table) for table in plan.tables]
-    parts = np.split(entries, np.cumsum([math.prod(shape) for shape in shapes]), axis=-1)
-    return [part.reshape(*entries.shape[:-1], *shape) for part, shape in zip(parts, shapes, strict=False)]
 
 
 def encoding_tables(plan: Plan, rng: np.random.Generator) -> tuple[list[np.ndarray], bool]:
@@ -57,8 +52,10 @@ def encoding_tables(plan: Plan, rng: np.random.Generator) -> tuple[list[np.ndarr
         digit = np.arange(plan.sizes[latent]) // min(used[latent], plan.sizes[latent]) % table.levels
         used[latent] *= table.levels
         values = rng.permuted(np.tile(np.arange(table.levels), (table.rows, 1)), axis=1)[:, digit]
-        if (own := table.restriction) is not None:
-            values = np.clip(digit, own.lowest[:, None], own.highest[:, None])  # the bounds keep the order
+        if (allowed := table.restriction) is not None:
+            values = np.clip(
+                digit, allowed.lowest[:, None], allowed.highest[:, None]
+            )  # the bounds keep the order
         shape = [table.rows, *(size if other == axis else 1 for other, size in enumerate(table.latent_sizes))]
         tables.append(np.broadcast_to(values.reshape(shape), table.shape))
     return tables, all(needed <= size for needed, size in zip(used, plan.sizes, strict=True))

@@ -53,7 +53,7 @@ def _annealing_sweeps(chains: Chains, sampling: Sampling, budget: float) -> int:
 def _shortened(sweeps: int, chains: Chains) -> int:
     """Large components with states to spare settle in few sweeps, each of which is many passes."""
     plan = chains.kernel.plan
-    roomy = plan.deterministic and len(plan.latents) == 1 and not plan.few_states
+    roomy = not chains.kernel.has_local_modes and len(plan.latents) == 1 and not plan.few_states
     return sweeps * 2 // 5 if roomy and _FIRST_PILOT * chains.scan_seconds > _CHEAP_LADDER_SECONDS else sweeps
 
 
@@ -75,7 +75,7 @@ def _ladder_pays(chains: Chains, sampling: Sampling, budget: float) -> Job[bool]
     ladder_sweeps = rungs * (sum(_TUNING_ROUNDS) + 20 * rungs)
 
     # Few states leave few modes, so all chains may agree on the wrong one.
-    few_modes = plan.few_states or (bool(plan.latents) and not plan.deterministic)
+    few_modes = plan.few_states or (bool(plan.latents) and chains.kernel.has_local_modes)
     if few_modes and ladder_sweeps * chains.scan_seconds < _CHEAP_LADDER_SECONDS:
         return True
     mixed = yield from _plain_chains_mix(chains, _at_most(min(ladder_sweeps, affordable), sampling))

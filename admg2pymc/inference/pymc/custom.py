@@ -8,10 +8,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from admg2pymc.compiler.plan import Latent, Plan, Table
+from admg2pymc.compiler.mechanisms import Mechanism
+from admg2pymc.compiler.plan import Latent, Plan
 from admg2pymc.errors import PriorError, listed, option
 from admg2pymc.inference.pymc.names import name_of
-from admg2pymc.priors import Exogenous, Mechanism
+from admg2pymc.priors import Exogenous, MechanismFunction
 
 _CHECKED_DRAWS = 20
 
@@ -24,7 +25,7 @@ def weights(exogenous: Exogenous, name: str, latent: Latent) -> Any:
     return pm.Deterministic(name_of("weights", *latent.members), tensor)
 
 
-def table(mechanism: Mechanism, plan: Plan, of: Table) -> Any | None:
+def table(mechanism: MechanismFunction, plan: Plan, of: Mechanism) -> Any | None:
     parent_levels = {parent: plan.levels[parent] for parent in of.parents}
     returned = mechanism(of.name, parent_levels, plan.levels[of.name], of.latent_sizes)
     if returned is None:

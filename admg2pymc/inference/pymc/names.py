@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from admg2pymc.compiler.cells import plain_label
-from admg2pymc.compiler.plan import Latent, Plan, Table
+from admg2pymc.compiler.mechanisms import ChanceTable, Mechanism
+from admg2pymc.compiler.plan import Latent, Plan
 
 Coordinates = dict[str, Sequence[Hashable]]
 
@@ -43,7 +44,7 @@ def state_coordinates(latent: Latent) -> Coordinates:
     return {f"state({':'.join(map(safe_name, latent.members))})": range(latent.states)}
 
 
-def table_coordinates(plan: Plan, table: Table) -> Coordinates:
+def table_coordinates(plan: Plan, table: Mechanism) -> Coordinates:
     """The labels along each axis of a table's parameters."""
     rows: Sequence[Hashable] = range(table.rows)
     if table.parents and len(row_of := table.responses.row_of) <= _MAX_LABELLED_ROWS:
@@ -55,6 +56,6 @@ def table_coordinates(plan: Plan, table: Table) -> Coordinates:
     coordinates = {name_of("row", table.name): rows}
     for latent in table.latents:
         coordinates |= state_coordinates(plan.latents[latent])
-    if not plan.deterministic:
+    if isinstance(table, ChanceTable):
         coordinates[name_of("level", table.name)] = list(map(plain_label, plan.levels[table.name]))
     return coordinates

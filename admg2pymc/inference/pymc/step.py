@@ -11,9 +11,10 @@ from pymc.step_methods.compound import BlockedStep
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from scipy.special import log_softmax
 
+from admg2pymc.compiler.mechanisms import ChanceTable, ResponseFunction
 from admg2pymc.errors import InputError
-from admg2pymc.inference.mcmc.kernel import build_kernel
-from admg2pymc.inference.mcmc.start import flatten, unflatten_tables
+from admg2pymc.inference.mcmc.kernel import build_kernel, unflatten_tables
+from admg2pymc.inference.mcmc.start import flatten
 from admg2pymc.inference.mcmc.tempering import Replicas
 from admg2pymc.inference.pymc.emit import unedited_origin
 
@@ -64,7 +65,9 @@ class TableGibbs(BlockedStep):
 
         moved = dict(point)
         for name, table in zip(self._tables, unflatten_tables(plan, replicas.tables[0]), strict=True):
-            moved[name] = table.astype(point[name].dtype) if plan.deterministic else _unconstrained(table)
+            moved[name] = (
+                _unconstrained(table) if plan.is_all(ChanceTable) else table.astype(point[name].dtype)
+            )
         for latent, logs in zip(
             self._weights, np.split(replicas.log_weights[0], np.cumsum(plan.sizes)), strict=False
         ):
@@ -74,7 +77,7 @@ class TableGibbs(BlockedStep):
 
     def _replica_at(self, point: Point) -> Replicas:
         """A point of the model, in the kernel's form."""
-        if self._kernel.plan.deterministic:
+        if self._kernel.plan.is_all(ResponseFunction):
             tables = flatten([point[name] for name in self._tables]).astype(np.uint16)
         else:
             tables = flatten([_logs(point[name]) for name in self._tables])

@@ -110,7 +110,7 @@ def _beyond_steppers(plan: Plan) -> list[str]:
     problems = []
     if plan.few_states:
         problems.append("with fewer states than the default, PyMC's steppers cannot reach all tables")
-    if any(latent.concentration < _SMALLEST_CONCENTRATION for latent in plan.latents):
+    if any(latent.concentration.min() < _SMALLEST_CONCENTRATION for latent in plan.latents):
         problems.append(f"weights underflow under NUTS at a concentration below {_SMALLEST_CONCENTRATION}")
     return problems
 
