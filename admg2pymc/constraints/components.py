@@ -61,9 +61,7 @@ class ComponentTest:
 
     def test(self) -> None:
         fit, findings = self._fit, self._findings
-        deviance = 2 * (
-            self._table.counts @ self._unconstrained - (fit.loglik if fit.converged else fit.upper)
-        )
+        deviance = 2 * (self._table.counts @ self._unconstrained - fit.credited)
         if deviance < _NOTHING:
             return
         try:
@@ -161,9 +159,7 @@ class ComponentTest:
             if counts.sum() < _FEWEST_ROWS_A_CELL * len(own) and not self._frequencies.observed.is_weighted:
                 self._discrepancy(0, 0, own, len(own))
                 continue
-            showing = Types(
-                types.lowest, types.highest, types.ordered, types.entries[seen], types.values[seen]
-            )
+            showing = types.only(seen)
             mixture = best_mixture(showing, counts)
             shortfall = counts.sum() - counts / mixture.probability @ showing.holds(mixture.types)
             support = mixture.types[

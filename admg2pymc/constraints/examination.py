@@ -11,7 +11,7 @@ import numpy as np
 from admg2pymc.compiler.assumptions import impossible_cells, restrictions_of
 from admg2pymc.compiler.gaps import blocks
 from admg2pymc.compiler.plan import Plan
-from admg2pymc.compiler.planner import describe
+from admg2pymc.compiler.planner import plan_of_any_size
 from admg2pymc.constraints.association import Discrepancy
 from admg2pymc.constraints.components import ComponentTest, ruled_out
 from admg2pymc.constraints.equalities import Equalities
@@ -25,11 +25,12 @@ from admg2pymc.data.table import MISSING, CountTable
 from admg2pymc.errors import SizeError, listed, option
 from admg2pymc.graph.admg import ADMG, Component, split
 from admg2pymc.graph.masks import MaskGraph, masks_of
-from admg2pymc.inference.best_fit import BestFit, maximum_likelihood_of
+from admg2pymc.inference.best_fit import BestFit, best_fit
 from admg2pymc.inference.fit_bounds import markov_bound
 from admg2pymc.inference.mixtures import MAX_OBSERVATIONS
 from admg2pymc.priors import Canonical
 from admg2pymc.runtime.clock import OutOfTime, tick
+from admg2pymc.runtime.seeds import stream
 
 MAX_CELLS_FOR_EM = 2000  # observed, in a component of several causes
 
@@ -79,7 +80,7 @@ class Examination:
         def loglik(block: Component) -> float:
             if (fit := self._fits.get(block)) is None:
                 return markov_bound(self._plan(block))
-            return fit.loglik if fit.converged else fit.upper
+            return fit.credited
 
         if self._is_impossible:
             return math.inf
@@ -87,9 +88,7 @@ class Examination:
         return misfit if misfit > 1e-6 + 1e-13 * abs(self._saturated) else 0.0
 
     def _plan(self, block: Component) -> Plan:
-        table = self._sample.table
-        varying = {member for member in block.members if len(table.levels[member]) > 1}
-        return describe(block, table, Canonical(), varying, self._restrictions)
+        return plan_of_any_size(block, self._sample.table, Canonical(), self._restrictions)
 
     def _fit(self, block: Component, table: CountTable, fits: dict[Component, BestFit]) -> BestFit | None:
         tick("finding the best fit")
@@ -97,7 +96,8 @@ class Examination:
         try:
             if not table.has_gaps:
                 _refuse_long_fit(block, table)
-            fits[block] = fit = maximum_likelihood_of(block, table, self._restrictions, self._seed)
+            plan = plan_of_any_size(block, table, Canonical(), self._restrictions)
+            fits[block] = fit = best_fit(plan, stream(self._seed, "best fit", plan.members))
         except SizeError as error:
             if table.has_gaps:
                 raise

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg import orth
-from scipy.optimize import linprog
 
-from admg2pymc.inference.response_types import Types
-from admg2pymc.runtime.clock import tick
+from admg2pymc.inference.linear_program import Mixed, minimise, misses
+from admg2pymc.inference.response_types import Pool, Types
 
-_MOST_FACETS, _MOST_ROUNDS, _LARGEST_BOUND = 4, 60, 60
+_MOST_FACETS, _LARGEST_BOUND = 4, 60
 _ROUNDING = 1e-7
 
 
@@ -58,18 +57,15 @@ def directions(types: Types) -> np.ndarray:
 def _facet(types: Types, support: np.ndarray, point: np.ndarray) -> np.ndarray | None:
     """The prices under which `point` is worth most while no type is worth over 1, scaled to whole numbers.
 
-    The optimum of a linear program is a vertex, and so a facet. Types join it as they are found to matter.
+    They are the duals of covering `point` with the least weight of types, so a vertex, and so a facet.
     None if the solver fails, which leaves the inequality unnamed: the misfit still counts it.
     """
-    vertices = types.holds(np.vstack([support, types.witnesses()])).T
-    for _ in range(_MOST_ROUNDS):
-        tick("naming inequalities")
-        solution = linprog(-1e3 * point, vertices, np.ones(len(vertices)), bounds=(0, 1), method="highs-ds")
-        if not solution.success:
-            return None
-        most, entering = types.best(prices := solution.x, len(point))
-        if most <= 1 + _ROUNDING:
-            break
-        vertices = np.vstack([vertices, types.holds(entering).T])
+    size, pool = len(point), Pool(types, np.vstack([support, types.witnesses()]))
+    covering = Mixed(pool, rows := np.arange(size), np.eye(size), np.zeros(size), np.zeros(size), fee=1.0)
+    uncovered, no_limit = misses(rows, size, 1.0, signs=[1]), np.full(size, np.inf)
+    try:
+        prices = minimise([covering], uncovered, 1e3 * point, no_limit, "naming inequalities").duals
+    except ArithmeticError:
+        return None
     multiples = np.arange(1, _LARGEST_BOUND + 1)[:, None] * prices * (point > 0)
     return np.rint(multiples[np.abs(multiples - np.rint(multiples)).max(axis=1).round(5).argmin()])

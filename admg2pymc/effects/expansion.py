@@ -22,6 +22,8 @@ from admg2pymc.compiler.language import (
     Probability,
     Query,
     Response,
+    events_text,
+    term_text,
 )
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.compiler.planner import plan_of_any_size
@@ -202,7 +204,7 @@ class _Expander:
         if isinstance(query, Arithmetic):
             if_zero = (
                 "the query divides by something that is 0 in every model that fits best; ask for a difference, "
-                f"or for a part such as {queries.term_text(term, self._levels)!r}"
+                f"or for a part such as {term_text(term, self._levels)!r}"
                 if (term := next(queries.terms_of(query), None))
                 else "the query divides by 0"
             )
@@ -212,8 +214,8 @@ class _Expander:
         if not query.given:
             return joint
         impossible = (
-            f"the condition {queries.events_text(query.given, self._levels)!r} cannot happen {{}}; change it, "
-            f"or ask for {queries.term_text(query._replace(given=()), self._levels)!r}"
+            f"the condition {events_text(query.given, self._levels)!r} cannot happen {{}}; change it, "
+            f"or ask for {term_text(query._replace(given=()), self._levels)!r}"
         )
         if not len((condition := self._polynomial(query.given, None)).coefficients):
             raise InputError(impossible.replace("happen {}", "happen under this graph and its assumptions"))

@@ -43,7 +43,7 @@ def profile_margin(
     if not math.isfinite(first):
         return math.inf
     # A pinch of every factor, so that one which is multiplied by zero still has a slope.
-    inside = np.full(len(point), 1e-7)
+    inside = min(1e-7, 1e-3 * point[point > 1e-13].min())
     for _ in range(_MOST_STEPS if parts else 0):
         if not np.isfinite(slopes := gradient(expression, point + inside)).all() or not slopes[1:].any():
             break
@@ -106,6 +106,7 @@ def _linear_limit(
         targets,
         "finding the interval",
         lambda optimum: 1e-9 - _SETTLED * optimum.duals[loss_row] * nats,
+        row_units=targets,
     )
     holds = [stratum.types.holds(types) for stratum, types in zip(strata, optimum.types, strict=True)]
     events = [*map(np.matmul, holds, optimum.weights), *np.split(optimum.weights[-1], starts)[1:-1]]

@@ -26,6 +26,8 @@ MAX_POINTWISE_ROWS = 1_000_000
 _FEWEST_DRAWS = 100
 _FINITE_VARIANCE_K = 0.5
 _CELLS_AT_ONCE = 500
+# Pareto's k ignores scale, so it finds a heavy tail even in log weights that all lie this close together.
+_EVEN_WEIGHTS = 0.05
 
 
 def leave_one_out(model: DrawnModel, data: CountTable, conjugate: set[str], efficiency: float) -> Any:
@@ -103,8 +105,8 @@ def _smoothed(
     for cell, drawn in enumerate(probability.T):
         tick("leave-one-out", cell / len(counts))
         loglik, fitted = np.log(drawn), np.log(drawn.mean())
-        if np.ptp(loglik) <= 1e-12:
-            yield fitted, fitted, 0.0
+        if np.ptp(loglik) <= _EVEN_WEIGHTS:
+            yield np.log(np.average(drawn, weights=drawn ** -min(counts[cell], 1))), fitted, 0.0
             continue
         log_weights, pareto_k = smoothed_log_weights(min(counts[cell], 1) * loglik, efficiency)
         yield np.log(np.exp(log_weights) @ drawn), fitted, math.inf if np.isnan(pareto_k) else float(pareto_k)

@@ -104,7 +104,10 @@ def _parameters(model: DrawnModel, data: CountTable) -> dict[str, tuple[np.ndarr
             )
         for table in plan.tables:
             name = name_of(table.role, table.name)
-            named[name] = model.tables[table.name], table_coordinates(plan, table)
+            values = model.tables[table.name]
+            # The sweeps' responses are unsigned, and a difference of two would wrap round.
+            signed = values.astype(np.promote_types(values.dtype, np.int8), copy=False)
+            named[name] = signed, table_coordinates(plan, table)
     return named
 
 

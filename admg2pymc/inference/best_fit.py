@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,17 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.compiler.limits import check_size
-from admg2pymc.compiler.mechanisms import ChanceTable, Restriction
+from admg2pymc.compiler.mechanisms import ChanceTable
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
-from admg2pymc.compiler.planner import plan_of_any_size
-from admg2pymc.data.table import CountTable
 from admg2pymc.errors import SizeError
-from admg2pymc.graph.admg import Component
 from admg2pymc.inference import em
 from admg2pymc.inference.fit_bounds import markov_bound
 from admg2pymc.inference.mixtures import fit_one_cause
 from admg2pymc.inference.restricted import restricted_circuit
-from admg2pymc.priors import Canonical
 from admg2pymc.runtime.seeds import stream
 
 _SAME_FIT_NATS = 0.05
@@ -93,16 +89,6 @@ def best_fit(
                 exact = merged.loglik >= upper - _SAME_FIT_NATS
                 return BestFit(merged.loglik, max(upper, merged.loglik), merged.probability, plan, exact)
     return _with_ever_more_states(plan, upper, effort, rng)
-
-
-def maximum_likelihood_of(
-    component: Component,
-    table: CountTable,
-    restrictions: Mapping[str, Restriction] | None = None,
-    seed: int = 0,
-) -> BestFit:
-    plan = plan_of_any_size(component, table, Canonical(), restrictions)
-    return best_fit(plan, stream(seed, "best fit", plan.members))
 
 
 def _frequencies(plan: Plan) -> np.ndarray | None:

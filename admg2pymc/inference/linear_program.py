@@ -66,11 +66,16 @@ def minimise(
     high: np.ndarray,
     activity: str,
     gap: Callable[[Optimum], float] = lambda optimum: GAP,
+    row_units: np.ndarray | None = None,
 ) -> Optimum:
-    """The least cost with each row from `low` to `high`, to within `gap`. The pools keep the types that helped."""
+    """The least cost with each row from `low` to `high`, to within `gap`. The pools keep the types that helped.
+
+    HiGHS takes an entry under 1e-9 for 0, which would leave a rare cell of a large table no room to move. Given
+    `row_units`, the rows are solved in those, and each column in that of its largest entry.
+    """
     for _ in range(_MOST_ROUNDS):
         tick(activity)
-        optimum, entering = _restricted_optimum(mixed, listed, low, high)
+        optimum, entering = _restricted_optimum(mixed, listed, low, high, row_units)
         if optimum.gain < gap(optimum):
             break
         each = zip(mixed, optimum.weights, entering, strict=False)
@@ -82,7 +87,7 @@ def minimise(
 
 
 def _restricted_optimum(
-    mixed: Sequence[Mixed], listed: Listed, low: np.ndarray, high: np.ndarray
+    mixed: Sequence[Mixed], listed: Listed, low: np.ndarray, high: np.ndarray, row_units: np.ndarray | None
 ) -> tuple[Optimum, list[np.ndarray]]:
     """With the types in the pools; and the types that its duals favour."""
     costs, entries, width = [], [], 0
@@ -98,17 +103,28 @@ def _restricted_optimum(
     ends, ranged = np.cumsum(list(map(len, costs))), np.flatnonzero(low < high)
     # A row with room is an equality with a column that takes up its value.
     entries.append((np.full(len(ranged), -1.0), ranged, ends[-1] + np.arange(len(ranged))))
-    values, *places = map(np.concatenate, zip(*entries, strict=True))
+    values, row, column = map(np.concatenate, zip(*entries, strict=True))
     lower = np.append(np.zeros(ends[-1]), low[ranged])
     upper = np.concatenate([np.full(width, np.inf), listed.upper, high[ranged]])
+    objective, units, largest, size = (
+        np.concatenate([*costs, 0 * ranged]),
+        np.ones(len(low)),
+        np.ones(len(lower)),
+        1.0,
+    )
+    if row_units is not None:
+        units, largest = row_units, 0 * largest
+        np.maximum.at(largest, column, np.abs(values / units[row]))
+        largest[largest == 0] = 1
+        size = np.abs(objective / largest).max() or 1.0
     result = solved(
-        np.concatenate([*costs, np.zeros(len(ranged))]),
-        csc_array((values, tuple(places)), shape=(len(low), len(lower))),
-        np.where(low < high, 0, low),
-        np.column_stack([lower, upper]),
+        objective / largest / size,
+        csc_array((values / units[row] / largest[column], (row, column)), shape=(len(low), len(lower))),
+        np.where(low < high, 0, low) / units,
+        np.column_stack([lower, upper]) * largest[:, None],
     )
     side = np.where(result.eqlin.marginals > 0, low, high)
-    duals = np.where(np.isfinite(side), result.eqlin.marginals, 0)
+    duals = np.where(np.isfinite(side), result.eqlin.marginals * size / units, 0)
     least, entering = [], []
     for part in mixed:
         prices = duals[part.rows]
@@ -116,13 +132,13 @@ def _restricted_optimum(
         least.append(part.fee - prices @ part.offset - worth)
         entering.append(types)
     optimum = Optimum(
-        result.fun,
+        result.fun * size,
         duals,
         float(duals @ np.where(np.isfinite(side), side, 0)),
         np.array(least),
         [part.pool.support for part in mixed],
-        np.split(result.x, ends)[:-1],
-        np.split(result.lower.marginals, ends)[:-1],
+        np.split(result.x / largest, ends)[:-1],
+        np.split(result.lower.marginals * size * largest, ends)[:-1],
     )
     return optimum, entering
 

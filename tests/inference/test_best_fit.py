@@ -7,9 +7,10 @@ import pytest
 import admg2pymc as ap
 from admg2pymc.compiler.assumptions import restrictions_of
 from admg2pymc.compiler.gaps import blocks
+from admg2pymc.compiler.planner import plan_of_any_size
 from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.admg import as_graph
-from admg2pymc.inference.best_fit import maximum_likelihood_of
+from admg2pymc.inference.best_fit import best_fit
 from admg2pymc.inference.fit_bounds import markov_bound
 from admg2pymc.inference.mixtures import fit_one_cause
 
@@ -18,7 +19,10 @@ def fits(text, data, assume=(), **roles):
     graph = as_graph(text)
     table = tabulate(data, graph.nodes, "count", **roles)
     restrictions = restrictions_of(assume, graph, table.levels)
-    found = [maximum_likelihood_of(block, table, restrictions) for block in blocks(graph, table)]
+    found = [
+        best_fit(plan_of_any_size(block, table, ap.Canonical(), restrictions))
+        for block in blocks(graph, table)
+    ]
     for fit in found:
         assert fit.loglik <= fit.upper
         assert fit.plan.data.counts @ np.log(fit.probability) == pytest.approx(fit.loglik, abs=0.01)
