@@ -130,13 +130,11 @@ def test_an_experiment_on_another_variable_can_identify_an_effect():
 
 
 def test_bounds_are_not_sharp_if_the_best_fit_did_not_settle(monkeypatch):
-    fit = several_causes.maximum_likelihood_of
+    fit = several_causes.best_fit
     graph, table = (
         "X -> Y; X <-> M; M <-> W",
         binary("XMWY", [9, 5, 3, 8, 6, 7, 4, 9, 2, 8, 9, 3, 7, 5, 6, 4]),
     )
     assert bounded(graph, table, "P(M = 1, W = 1, X = 1)").sharp
-    monkeypatch.setattr(
-        several_causes, "maximum_likelihood_of", lambda *own: fit(*own)._replace(converged=False)
-    )
+    monkeypatch.setattr(several_causes, "best_fit", lambda *own: fit(*own)._replace(converged=False))
     assert not bounded(graph, table, "P(M = 1, W = 1, X = 1)").sharp
