@@ -115,5 +115,7 @@ def test_a_risk_ratio_whose_denominator_can_vanish_has_no_upper_bound():
 
 def test_levels_keep_their_own_values():
     table = binary("XY", [30, 10, 10, 30]).replace({"X": {0: "low dose", 1: "top"}, "Y": {0: -5, 1: 15}})
-    effect = ap.effect("X -> Y", table, treatment="X", outcome="Y", counts="count", draws=0)
+    effect = ap.effect(
+        "X -> Y", table, treatment="X", outcome="Y", control="low dose", counts="count", draws=0
+    )
     assert effect.query == 'E(Y(X=top)) - E(Y(X="low dose"))' and effect.bounds == close((10, 10))

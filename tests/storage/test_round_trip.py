@@ -202,7 +202,7 @@ def test_the_file_says_where_the_result_came_from(tmp_path):
     ap.save(made("evidence"), tmp_path / "saved.json")
     document = json.loads((tmp_path / "saved.json").read_text())
     result = document["result"]
-    assert (document["format_version"], document["written_with"]["numpy"]) == (2, np.__version__)
+    assert (document["format_version"], document["written_with"]["numpy"]) == (3, np.__version__)
     assert (result["kind"], result["random_seed"]) == ("evidence", 1)
     assert result["graph"]["confounded"] == [[OUTCOME, DOSE]]
     assert result["prior"]["states"] == [[[OUTCOME, DOSE], 2]]
