@@ -77,3 +77,11 @@ def test_weighted_rows_have_a_total():
 def test_too_few_draws_are_refused():
     with pytest.raises(ap.InputError, match="needs 100 draws"):
         ap.fit("A", CHAIN, draws=5, **OPTIONS).loo()
+
+
+def test_a_copied_column_has_no_heavy_tail():
+    """Y's factor is 1 in nearly every draw, and within 1e-4 of it in the rest."""
+    data = pd.DataFrame({"X": [0, 1], "Y": [0, 1], "count": [15_000, 45_000]})
+    loo = ap.fit("X -> Y", data, counts="count", random_seed=1).loo()
+    assert loo.pareto_k.max() < 0.5
+    assert total(loo) == pytest.approx(exact_by_cell("X", data) @ data["count"], abs=1)
