@@ -50,6 +50,7 @@ def _run(argv: Sequence[str] | None) -> None:
 
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
+        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)  # news for programmers
         output = command.run(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from functools import cache, partial
 from importlib import import_module
 from importlib.metadata import version
@@ -21,11 +20,8 @@ def _is_legacy() -> bool:
     return version("arviz").startswith("0.")
 
 
-@cache
 def _legacy() -> ModuleType:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
-        return import_module("arviz")
+    return import_module("arviz")
 
 
 def _statistics() -> Any:
