@@ -77,8 +77,7 @@ class Analysis:
 
     def run(self, sampling: Sampling) -> None:
         self.find_ranges()
-        if self._level is not None:
-            self._check(sampling.seed)
+        self._check(sampling.seed)
         for solver in () if isinstance(self._prior, LatentClass) else dict.fromkeys(self._solvers):
             solver.reach(search=True)
         if self._level is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from admg2pymc.compiler.assumptions import Restrictions
 from admg2pymc.effects.best_fits import best_fits
-from admg2pymc.effects.bounds import Bounder
+from admg2pymc.effects.bounds import Bounder, rescaled
 from admg2pymc.effects.expansion import Expansion
 from admg2pymc.effects.expressions import Span, negated
 from admg2pymc.effects.identification import is_identified
@@ -47,6 +47,8 @@ class Solver:
     def bound(self) -> None:
         self.ranges = self.ranges._replace(identified=is_identified(self.expansion))
         self._fits = best_fits(self.expansion)
+        expression = rescaled(self.expansion.expression, self._fits.region)
+        self.expansion = self.expansion._replace(expression=expression)
         self._bounder = Bounder(self._fits.region)
         self._bounds = self._clipped(*self._bounder.span(self.expansion.expression))
         self.ranges = self.ranges._replace(bounds=self._bounds)

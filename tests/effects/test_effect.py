@@ -90,12 +90,6 @@ def test_a_refuted_graph_is_warned_of():
     assert effect.bounds == effect.interval == (0, 0) and not draws_of(effect).any()
 
 
-def test_bounds_alone_say_that_the_graph_was_not_checked():
-    effect = bounded(INSTRUMENT, VITAMIN_A)
-    assert (effect.interval, effect.idata, effect.refuted) == (None, None, None)
-    assert "not checked" in " ".join(repr(effect).split())
-
-
 def test_a_posterior_past_its_limit_leaves_the_rest():
     with pytest.warns(ap.InputWarning, match="no posterior"):
         effect = whole("X -> Y", PAIR, prior=ap.Canonical(states=5000))
