@@ -72,7 +72,8 @@ class _Allowed:
             edges.update((parent, member) for child in children for member in group_of[child])
         confounded = nx.Graph()
         sources = {(reach[a], reach[b]) for a, b in self._pairs} | {(own, own) for own in reach.values()}
-        for a, b in {pair for one, other in sources for pair in product(one, other) if pair[0] != pair[1]}:
+        pairs = {(a, b) for one, other in sources for a, b in product(one, other) if a != b}
+        for a, b in {(group_of[a][0], group_of[b][0]) for a, b in pairs}:
             confounded.add_edges_from(combinations({*group_of[a], *group_of[b]}, 2))
         for group in groups:
             # An arrow into a treatment, from a variable that is put after it, acts as a hidden cause would.
