@@ -30,7 +30,6 @@ _PASSED_ON = (
         "level",
         "criterion",
         "max_time",
-        "max_states",
         "method",
     ),
     *("sampler", "draws", "tune", "chains", "temperatures", "target_mcse"),
@@ -98,11 +97,13 @@ def keywords(arguments: Namespace) -> dict[str, Any]:
 
 
 def _prior(arguments: Namespace) -> Prior | None:
-    settings = _given(arguments, "states", "concentration", "table_concentration")
+    settings = _given(arguments, "states", "concentration", "table_concentration", "max_states")
     if arguments.prior == "latent-class":
         return LatentClass(**settings)
     if "table_concentration" in settings:
         raise PriorError("--table-concentration needs --prior latent-class")
+    if "max_states" in settings:
+        raise PriorError("--max-states needs --prior latent-class")
     if arguments.prior is None and settings:
         raise PriorError("--states and --concentration need --prior, to say which prior they belong to")
     return None if arguments.prior is None else Canonical(**settings)

@@ -79,7 +79,6 @@ def build_parser() -> argparse.ArgumentParser:
     _add_save(posterior)
     _add_knowledge(posterior)
     posterior.add_argument("--method", choices=["auto", "enumerate", "mcmc"], help="default: auto")
-    posterior.add_argument("--max-states", type=int, metavar="N", help="the most states of a hidden cause")
     _add_prior(posterior, "latent-class")
     _add_chains(posterior.add_argument_group("sampling"), "as a probability")
     return parser
@@ -165,6 +164,7 @@ def _add_prior(parser: argparse.ArgumentParser, default: str | None) -> None:
     add("--states", type=int, metavar="N", help="states of each hidden cause")
     add("--concentration", type=float, metavar="A", help="Dirichlet concentration per state")
     add("--table-concentration", type=float, metavar="A", help="the same per table cell, for latent-class")
+    add("--max-states", type=int, metavar="N", help="the most states of a hidden cause, for latent-class")
 
 
 def _add_sampling(parser: argparse.ArgumentParser) -> None:

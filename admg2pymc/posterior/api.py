@@ -9,10 +9,9 @@ import pandas as pd
 
 from admg2pymc.data.pooling import Design, counted
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import DataError, whole
+from admg2pymc.errors import DataError
 from admg2pymc.graph.admg import sorted_names
 from admg2pymc.knowledge.statements import Knowledge, as_knowledge
-from admg2pymc.posterior.evidences import MAX_JOINT_STATES
 from admg2pymc.posterior.inference import infer
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.result import GraphPosterior
@@ -31,7 +30,6 @@ def graph_posterior(
     weights: Hashable | None = None,
     knowledge: Knowledge | None = None,
     prior: LatentClass | None = None,
-    max_states: int = 4,
     method: str = "auto",
     draws: int = 2000,
     tune: int = 1000,
@@ -47,9 +45,17 @@ def graph_posterior(
     The prior is uniform over acyclic graphs, gives a variable about half a hidden cause however many
     variables there are, and has the beliefs as its marginals. Parameters are integrated out.
 
-    >>> beliefs = Knowledge(beliefs={"A -> B": 0.7})
-    >>> round(graph_posterior(None, nodes=["A", "B", "C"], knowledge=beliefs).probability("A -> B"), 3)
-    0.7
+    Observation cannot tell whether X causes Y or a hidden variable causes both, so both stay open. Once Z is known
+    to be randomized, its effect on Y, which passes through X, decides:
+
+    >>> cells = {"Z": [0, 0, 0, 0, 1, 1, 1, 1], "X": [0, 0, 1, 1] * 2, "Y": [0, 1] * 4}
+    >>> table = pd.DataFrame(cells).assign(n=[320, 80, 20, 80, 80, 20, 80, 320])
+    >>> pair = graph_posterior(table, nodes=["X", "Y"], counts="n", random_seed=1)
+    >>> 0.2 < pair.probability("X -> Y") < 0.8
+    True
+    >>> trial = graph_posterior(table, counts="n", knowledge=Knowledge(randomized="Z"), random_seed=1)
+    >>> trial.probability("X -> Y") > 0.9, trial.converged
+    (True, True)
 
     Args:
         data: One row per observation, or a table of counts. None gives the prior.
@@ -59,16 +65,15 @@ def graph_posterior(
         intervened: The column that names the variables that an experimenter set in each row, with commas.
         weights: The column of survey weights. They are scaled to add up to Kish's effective n.
         knowledge: Hard constraints, which hold in every graph, and beliefs.
-        prior: The prior over parameters; `LatentClass()` by default.
-        max_states: Unless the prior fixes it, the number of states of the causes in a c-component is
-            equally likely to be anything from 2 to this (256 at most), and is summed over.
+        prior: The prior over parameters; `LatentClass()` by default. Unless it fixes them, the causes of a
+            c-component are equally likely to have any number of states from 2 to its `max_states`, here 4 by default.
         method: `"enumerate"`, `"mcmc"`, or `"auto"` to enumerate where that is cheap.
         draws: Graphs kept from each chain.
         tune: The length of the search for modes before each round of sampling, in draws.
-        chains: Independent chains.
+        chains: They are split between two replicates, which share no search, evidence or proposal.
         target_mcse: The largest error in an edge's probability that counts as converged. Longer and
             longer rounds are run to reach it.
-        max_time: Seconds after which to return what there is, as not converged.
+        max_time: Seconds after which to return what there is, as not converged. Ctrl-C does the same.
         random_seed: Makes the result repeatable, on any executor, unless `max_time` stops the run.
         progressbar: Whether a long run shows its progress.
         executor: A `concurrent.futures.Executor` for the chains and the evidences.
@@ -76,8 +81,7 @@ def graph_posterior(
     Raises:
         ValueError: if the data or the knowledge cannot be used, or there are more than 40 variables.
     """
-    options = Options(method, max_states, draws, tune, chains, target_mcse, as_seed(random_seed))
-    whole("max_states", max_states, 2, MAX_JOINT_STATES)
+    options = Options(method, draws, tune, chains, target_mcse, as_seed(random_seed))
     knowledge, prior = as_knowledge(knowledge), LatentClass() if prior is None else prior
     chosen = None if nodes is None else sorted_names(nodes)
     design = Design.of(counts, intervened, weights)

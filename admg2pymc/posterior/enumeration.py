@@ -8,11 +8,10 @@ from itertools import combinations, islice, product, starmap
 
 import numpy as np
 
-from admg2pymc.errors import option
 from admg2pymc.graph.masks import MaskGraph, topological_order
 from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.refinement import Refiner
-from admg2pymc.posterior.sample import GraphSample, collect
+from admg2pymc.posterior.sample import Attempt, collect
 from admg2pymc.posterior.target import Target, confounded_parts
 from admg2pymc.runtime.clock import OutOfTime, overtime, tick
 
@@ -45,29 +44,33 @@ def list_graphs(target: Target) -> list[MaskGraph] | None:
 
 def weigh_graphs(
     graphs: list[MaskGraph], target: Target, target_mcse: float, executor: Executor | None
-) -> tuple[GraphSample, list[str]]:
+) -> Attempt:
     """The graphs' probabilities after annealing the evidences that matter, and any faults in those."""
+    stop: BaseException | None = None
     faults = []
-    if target.estimator is not None and (parts := confounded_parts(graphs)):
+    if target.estimator is not None:
         with overtime():
             target.estimate_all(confounded_parts([target.start]), False, None, _ACTIVITY)
         try:
-            target.estimate_all(parts, False, executor, _ACTIVITY)
-        except OutOfTime:
-            listed = len(graphs)
+            target.estimate_all(confounded_parts(graphs), False, executor, _ACTIVITY)
+        except (OutOfTime, KeyboardInterrupt) as error:
+            stop, listed = error, len(graphs)
             graphs = [g for g in graphs if all(part in target.estimates for part in g.parts() if part.causes)]
             faults.append(
-                f"{option('max_time')} left out {listed - len(graphs):,} of the {listed:,} graphs, all with hidden "
-                "causes, and no error counts that"
+                f"{listed - len(graphs):,} of the {listed:,} graphs were left out, all with hidden causes, "
+                "and no error counts that"
             )
     with overtime():
         tick("Weighing the graphs")
-    sample, parts = collect(graphs, probabilities_of(graphs, target), None, target)
-    refiner = Refiner(target, target_mcse, executor)
-    sample = refiner.refine(sample, parts, {}, _BUDGET, _POLISH)
-    if refiner.stopped and not faults:
-        faults.append(f"{option('max_time')} stopped the annealing of the evidences")
-    return sample, faults + refiner.faults(sample, parts, {})
+    sample, parts = collect(
+        graphs, probabilities_of(graphs, target), None, target.estimates, target.inflation
+    )
+    refiner, former = Refiner(target, target_mcse, executor), list(map(target.log_evidence, parts))
+    try:
+        sample = sample if stop else refiner.refine(sample, parts, {}, _BUDGET, _POLISH)
+    except (OutOfTime, KeyboardInterrupt) as error:
+        stop, sample = error, refiner.reweighted(sample, parts, former)
+    return Attempt(sample, faults + refiner.faults(sample, parts, {}), stop)
 
 
 def probabilities_of(graphs: list[MaskGraph], target: Target) -> np.ndarray:

@@ -13,10 +13,10 @@ _DIMINISHING = 0.7  # nats for each cause: how much less a further state gains t
 UNFORESEEN = 1.5  # about the most that it gains where Laplace's method sees no gain
 _CARRIED = 0.25  # and the share of the last gain that it may have besides
 _NOISE = 2.0  # nats allowed for the errors of the terms that another is inferred from
-_MARGIN = 4.0  # nats by which a poor mode is allowed to lower a component's upper bound
+_MARGIN = 4.0  # nats by which a poor mode is allowed to lower the most that an evidence is likely to be
 
 
-class Run(NamedTuple):
+class Annealing(NamedTuple):
     length: int
     log_evidence: float
     least_variance: float  # if every move mixed fully
@@ -30,7 +30,7 @@ class Term(NamedTuple):
     log_evidence: float
     most: float  # until it is annealed: the most that it is likely to be
     promise: float  # until then: what decides whether its first run can wait
-    runs: tuple[Run, ...] = ()
+    runs: tuple[Annealing, ...] = ()
     annealed: bool = False  # not until there are runs that found the mode
     effort: int = 0  # the runs' total length
     scatter: float = 0.0  # their sum of squares, as if each had length 1
@@ -40,7 +40,7 @@ class Term(NamedTuple):
     def of(cls, states: tuple[int, ...], laplace: Approximation) -> Term:
         return cls(states, laplace, laplace.log_evidence, laplace.most, laplace.most)
 
-    def with_run(self, run: Run) -> Term:
+    def with_run(self, run: Annealing) -> Term:
         runs, effort = (*self.runs, run), self.effort + run.length
         mean = _log_sum([value + math.log(length / effort) for length, value, _ in runs])
         centre = sum(length * value for length, value, _ in runs) / effort
@@ -103,7 +103,7 @@ class Estimate(NamedTuple):
             tuple(judged), choices, settled, value - math.log(choices), most - math.log(choices) + _MARGIN
         )
 
-    def with_run(self, place: int, run: Run) -> Estimate:
+    def with_run(self, place: int, run: Annealing) -> Estimate:
         terms = list(self.terms)
         terms[place] = terms[place].with_run(run)
         return Estimate.of(terms, self.choices, self.settled)
@@ -119,6 +119,11 @@ class Estimate(NamedTuple):
         """The log evidence, with an allowance for the shortfall of Laplace's method if that is all there is."""
         annealed = any(term.annealed for term in self.terms)
         return self.log_evidence if annealed else (self.log_evidence + self.most - _MARGIN) / 2
+
+    @property
+    def optimistic(self) -> float:
+        """What a search judges by, to spare the annealing of a poor component. A sample never does."""
+        return self.log_evidence if self.settled else self.most
 
     @property
     def laplace_share(self) -> float:

@@ -19,12 +19,13 @@ from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.inference.evidence.quick import Approximation, QuickEvidence
 from admg2pymc.inference.families import Cells, family_cost
 from admg2pymc.inference.states import choose_concentrations
-from admg2pymc.posterior.estimates import UNFORESEEN, Estimate, Run, Term
+from admg2pymc.posterior.estimates import UNFORESEEN, Annealing, Estimate, Term
 from admg2pymc.posterior.mcmc.surrogate import Families, families_of
 from admg2pymc.priors import LatentClass, setting_for
 from admg2pymc.runtime.seeds import stream
 
 MAX_JOINT_STATES = 256
+DEFAULT_MAX_STATES = 4
 # Work is counted in multiplications, and not timed, so that a seed always gives the same result.
 SECOND = 9e7
 MAX_RUN, OVERHEAD = 4 * SECOND, SECOND / 1000
@@ -56,9 +57,12 @@ class Estimator:
 
     table: CountTable
     prior: LatentClass
-    max_states: int
     seed: int
     _families: dict[tuple[int, int], float] = field(default_factory=dict)
+
+    @property
+    def max_states(self) -> int:
+        return self.prior.max_states or DEFAULT_MAX_STATES
 
     @cached_property
     def _cells(self) -> Cells:
@@ -115,10 +119,10 @@ class Estimator:
                 estimate = estimate.with_run(place, self.anneal(part, term, 1))
         return estimate._replace(settled=True)
 
-    def anneal(self, part: Part, term: Term, length: int) -> Run:
+    def anneal(self, part: Part, term: Term, length: int) -> Annealing:
         """A term's next run."""
         rng = stream(self.seed, "anneal", part, term.states, len(term.runs))
-        return Run(length, *_prepared(self, part)[1](term.states).anneal(length, rng))
+        return Annealing(length, *_prepared(self, part)[1](term.states).anneal(length, rng))
 
     def glimpse(self, part: Part, atoms: list[Estimate], seed: int, inflation: float) -> float:
         """The log of an unbiased estimate from one run, at states drawn by what they give the component's atoms."""
@@ -131,12 +135,12 @@ class Estimator:
         }
         if not terms:
             return -math.inf
-        chances = softmax([_FLATTENING * sum(term.log_evidence for term in own) for own in terms.values()])
+        chances = softmax([_FLATTENING * sum(term.log_evidence for term in some) for some in terms.values()])
         rng, (plan, at) = stream(seed, "glimpse"), _prepared(self, part)
         place = rng.choice(len(terms), p=chances)
-        states, own = list(terms.items())[place]
+        states, chosen = list(terms.items())[place]
         # A run with a variance of over a nat would mostly fall short, and seldom make up for it.
-        length = min(max(1, round(inflation * sum(term.least_variance for term in own))), _LONGEST_GLIMPSE)
+        length = min(max(1, round(inflation * sum(term.least_variance for term in chosen))), _LONGEST_GLIMPSE)
         share = chances[place] * len(choices) * self._other_concentrations(plan, self._without_causes(part))
         return at(states).anneal(length, rng)[0] - math.log(share)
 

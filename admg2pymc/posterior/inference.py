@@ -21,22 +21,16 @@ from admg2pymc.graph.masks import MaskGraph, names_in
 from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.posterior.enumeration import MAX_GRAPHS, list_graphs, weigh_graphs
 from admg2pymc.posterior.evidences import MAX_JOINT_STATES, Estimator
-from admg2pymc.posterior.mcmc.ensemble import FEW_VARIABLES
-from admg2pymc.posterior.mcmc.modes import MANY_ROWS
 from admg2pymc.posterior.mcmc.rounds import sample_graphs
-from admg2pymc.posterior.mcmc.starts import find_starts
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import Target, confounded_parts
 from admg2pymc.priors import LatentClass, check_members
-from admg2pymc.runtime.clock import seconds_left
 from admg2pymc.runtime.tasks import check_executor, own_threads
 
 MAX_VARIABLES = 40
 TESTED_VARIABLES = 19  # the most that converged in examples/benchmarks/posterior.py
 MAX_CHEAP_COMPONENTS = 1000
-MISSED_MODES = "a run can miss a distant mode, and no error or check shows that; compare two seeds"
-_MANY_VARIABLES = 11  # up to which seeds have agreed on every benchmark of few rows
 _CELLS_FOR_THREADS = 16
 _USERS_CALL = 3
 
@@ -62,11 +56,7 @@ def infer(
         )
     check_executor(executor)
     _check_prior(prior, nodes)
-    estimator = (
-        None
-        if table is None
-        else Estimator(table, prior, prior.max_states or options.max_states, options.random_seed)
-    )
+    estimator = None if table is None else Estimator(table, prior, options.random_seed)
     target = Target(knowledge.bind(nodes), estimator)
     _check_required_causes(target)
     graphs = _graphs_to_enumerate(target, options.method)
@@ -75,26 +65,25 @@ def infer(
     # On a smaller table the time goes to Python, which threads cannot share.
     with own_threads(executor, table is not None and len(table.counts) > _CELLS_FOR_THREADS) as workers:
         if graphs is None:
-            starts = [] if estimator is None else find_starts(estimator, knowledge)
-            sample, faults = sample_graphs(target, options, starts, workers)
+            sample, faults, stop = sample_graphs(target, options, workers)
         else:
-            sample, faults = weigh_graphs(graphs, target, options.target_mcse, workers)
-    if faults := faults + options.faults(sample):
-        message = f"the posterior over graphs has not converged: {'; '.join(faults)}"
-        if seconds_left() <= 0:
-            message += f". Raise {option('max_time')}"
-        elif not graphs:
-            message += (
-                f". Raise {option('draws')} and {option('tune')}, add knowledge, or use fewer variables"
-            )
+            sample, faults, stop = weigh_graphs(graphs, target, options.target_mcse, workers)
+            faults += options.faults(sample)
+    if faults or stop:
+        message = _why_not_converged(faults, stop, sampled=graphs is None)
         warnings.warn(message, ConvergenceWarning, stacklevel=_USERS_CALL)
-    return sample, not faults
+    return sample, not (faults or stop)
 
 
-def may_miss_modes(table: CountTable | None, sampled: bool) -> bool:
-    if table is None or not sampled:
-        return False
-    return len(table.variables) > (FEW_VARIABLES if table.n > MANY_ROWS else _MANY_VARIABLES)
+def _why_not_converged(faults: list[str], stop: BaseException | None, sampled: bool) -> str:
+    remedy = ""
+    if isinstance(stop, KeyboardInterrupt):
+        faults = ["Ctrl-C stopped the run", *faults]
+    elif stop:
+        faults, remedy = [f"{option('max_time')} stopped the run", *faults], f". Raise {option('max_time')}"
+    elif sampled:
+        remedy = f". Raise {option('draws')} and {option('tune')}, add knowledge, or use fewer variables"
+    return f"the posterior over graphs has not converged: {'; '.join(faults)}{remedy}"
 
 
 def _graphs_to_enumerate(target: Target, method: str) -> list[MaskGraph] | None:
@@ -143,7 +132,4 @@ def _cautions(table: CountTable, sampled: bool) -> list[str]:
             f"{len(table.variables)} variables are more than the {TESTED_VARIABLES} on which the posterior "
             "over graphs has been seen to converge; expect a long run, and check `converged`"
         )
-    if may_miss_modes(table, sampled):
-        size = f"{MANY_ROWS:,} rows" if table.n > MANY_ROWS else f"{_MANY_VARIABLES} variables"
-        cautions.append(f"with over {size} {MISSED_MODES}")
     return cautions

@@ -11,11 +11,10 @@ from functools import partial
 import numpy as np
 
 from admg2pymc.graph.masks import Part
-from admg2pymc.posterior.estimates import Run, Term
+from admg2pymc.posterior.estimates import Annealing, Term
 from admg2pymc.posterior.evidences import MAX_RUN, OVERHEAD, SECOND, Estimator
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.posterior.target import LEAST_INFLATION, Target
-from admg2pymc.runtime.clock import OutOfTime
 from admg2pymc.runtime.tasks import run_tasks
 
 _PASS = SECOND / 2
@@ -36,9 +35,11 @@ Job = tuple[Part, int, int]  # a component, which of its terms, and the length o
 class Refiner:
     """`rare` holds rough probabilities of components, for those that the sample lacks."""
 
-    def __init__(self, target: Target, target_mcse: float, executor: Executor | None) -> None:
+    def __init__(
+        self, target: Target, target_mcse: float, executor: Executor | None, effort: int = 1
+    ) -> None:
         self._target, self._mcse, self._executor = target, target_mcse, executor
-        self.stopped = False  # by the clock
+        self._aim = _AIM / math.sqrt(effort)
 
     def refine(
         self,
@@ -50,7 +51,7 @@ class Refiner:
         rough: bool = False,
     ) -> GraphSample:
         """The sample, reweighted after annealing what might be far off and then, unless `rough`, what is imprecise."""
-        for aim, work in ((math.inf if rough else _AIM, budget), (_POLISHED, polish)):
+        for aim, work in ((math.inf if rough else self._aim, budget), (_POLISHED, polish)):
             sample, rare = self._anneal(sample, parts, rare, aim, work)
         return sample
 
@@ -58,18 +59,12 @@ class Refiner:
         self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float], budget: float
     ) -> tuple[GraphSample, list[str]]:
         """The chains' draws, reweighted after annealing the rough evidences that they met, and their faults."""
-        revised, now = self._anneal(sample, parts, rare, _AIM, budget)
+        revised, now = self._anneal(sample, parts, rare, self._aim, budget)
         shift = sample.distance_to(revised)
         gain = math.fsum(now[part] for part in now.keys() - set(parts) if now[part] > self._mcse / 5)
         faults = self.faults(revised, parts, now)
         if max(shift / SHIFT, gain) > self._mcse:
             faults = [f"better evidences move an edge by about {min(max(shift, gain), 1):.2f}"]
-        # The components that were met stand in for those that a bound wrongly kept out.
-        excesses = self._target.excesses()
-        if sample.mass_of(parts, excesses) > self._mcse / 2:
-            faults.append(
-                f"{len(excesses)} evidences exceeded the upper bound on which the chains reject moves"
-            )
         return revised, faults
 
     def faults(self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float]) -> list[str]:
@@ -82,16 +77,13 @@ class Refiner:
         self, sample: GraphSample, parts: list[Part], rare: Mapping[Part, float], aim: float, budget: float
     ) -> tuple[GraphSample, Mapping[Part, float]]:
         edges, log_evidence = sample.edges(), self._target.log_evidence
-        while budget > 0 and not self.stopped:
+        while budget > 0:
             jobs = self._doubtful(sample, parts, rare) or self._imprecise(sample, parts, edges, aim)
             if not jobs:
                 break
             former = {part: log_evidence(part) for part in (*parts, *rare)}
-            try:
-                budget -= self._run(jobs, min(budget, _PASS))
-            except OutOfTime:
-                self.stopped = True
-            sample = self._reweighted(sample, parts, [former[part] for part in parts])
+            budget -= self._run(jobs, min(budget, _PASS))
+            sample = self.reweighted(sample, parts, [former[part] for part in parts])
             rare = {part: rare[part] * math.exp(min(log_evidence(part) - former[part], 50)) for part in rare}
         return sample, rare
 
@@ -163,7 +155,8 @@ class Refiner:
         ]
         self._target.inflation = max(math.fsum(ratios) / max(len(ratios), 1), LEAST_INFLATION)
 
-    def _reweighted(self, sample: GraphSample, parts: list[Part], former: list[float]) -> GraphSample:
+    def reweighted(self, sample: GraphSample, parts: list[Part], former: list[float]) -> GraphSample:
+        """Under the present evidences, in place of the `former` ones."""
         estimates = [self._target.estimates[part] for part in parts]
         # A component with too many joint states has no evidence, before or after.
         change = [
@@ -203,5 +196,5 @@ def _next_length(term: Term) -> int:
     return max(1, min(term.effort, int(SECOND / term.laplace.work)))
 
 
-def _runs(estimator: Estimator, jobs: list[tuple[Part, Term, int]]) -> list[Run]:
+def _runs(estimator: Estimator, jobs: list[tuple[Part, Term, int]]) -> list[Annealing]:
     return [estimator.anneal(*job) for job in jobs]

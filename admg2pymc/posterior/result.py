@@ -20,7 +20,7 @@ from admg2pymc.graph.edges import CONFOUNDED, DIRECTED, Edge, as_edges
 from admg2pymc.graph.masks import MaskGraph, masks_of
 from admg2pymc.knowledge.statements import Knowledge
 from admg2pymc.posterior.classes import top_classes
-from admg2pymc.posterior.inference import MISSED_MODES, infer, may_miss_modes
+from admg2pymc.posterior.inference import infer
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import GraphSample
 from admg2pymc.priors import LatentClass
@@ -34,13 +34,14 @@ _EDGES_SHOWN = 12
 class GraphPosterior:
     """Probabilities of edges, of ancestry and of whole graphs, from `graph_posterior`.
 
-    Every error is a standard error that counts both the chains and the estimates of the evidence.
+    Every error is a standard error that counts the chains, the estimates of the evidence, and the spread
+    between independent replicates.
 
     Attributes:
         nodes: The variables, sorted.
         knowledge: The knowledge and beliefs that the prior over graphs holds.
         prior: The prior over parameters.
-        converged: Whether every edge's error and R-hat passed their checks.
+        converged: Whether the replicates agree, and every edge's error and R-hat passed their checks.
     """
 
     nodes: Names
@@ -175,8 +176,6 @@ class GraphPosterior:
         heading += "." if self.converged else ": NOT CONVERGED."
         if self.approximate_share >= 0.005:
             heading += f" {self.approximate_share:.0%} of it rests on Laplace's approximation."
-        if may_miss_modes(self._table, self.method == "mcmc"):
-            heading += f" At this size {MISSED_MODES}."
         return f"{heading} The most probable edges:"
 
     def _size(self) -> str:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from admg2pymc.graph.masks import MaskGraph, Part
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.estimates import Estimate
 from admg2pymc.runtime.diagnostics import batch_error, indicator_rhat
 
 _BATCHES_PER_CHAIN = 6
@@ -26,6 +28,7 @@ class GraphSample:
     components: np.ndarray  # (graphs, most components): the confounded ones, numbered; padded with -1
     evidence_errors: np.ndarray  # (components,): standard errors of their log evidences
     laplace_shares: np.ndarray  # (components,): how much of each evidence rests on Laplace's method
+    replicates: int = 1  # runs of consecutive chains that have their own evidences and proposals
 
     def graph(self, index: int) -> MaskGraph:
         causes = tuple(cause for cause in self.causes[index].tolist() if cause)
@@ -58,7 +61,18 @@ class GraphSample:
     def estimate(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The probability and standard error of each column of a boolean array of (graphs, events)."""
         error = np.hypot(self.chain_error(events), self.evidence_error(events))
+        # Half the gap is the standard error of the mean of two, and holds whatever else sets them apart.
+        error = np.maximum(error, self.replicate_gap(events) / 2)
         return self._probability(events), np.minimum(error, 0.5)
+
+    def replicate_gap(self, events: np.ndarray) -> np.ndarray:
+        """How far apart the replicates put each event's probability."""
+        if self.trace is None:
+            return np.zeros(events.shape[1])
+        traces = np.array_split(self.trace, self.replicates)
+        return np.ptp(
+            [np.bincount(t.ravel(), minlength=len(events)) @ events / t.size for t in traces], axis=0
+        )
 
     def chain_error(self, events: np.ndarray) -> np.ndarray:
         """By batch means, or from the spread between chains where that is larger."""
@@ -102,7 +116,7 @@ class GraphSample:
     def component_masses(self) -> np.ndarray:
         """(components,): the probability of the graphs that have each."""
         weights = np.repeat(self.probabilities, self.components.shape[1])
-        return np.bincount(self.components.ravel() + 1, weights, minlength=1)[1:]
+        return np.bincount(self.components.ravel() + 1, weights, minlength=len(self.evidence_errors) + 1)[1:]
 
     def mass_of(self, parts: Sequence[Part], chosen: Container[Part]) -> float:
         """The sum of the chosen components' masses. `parts` are those that the sample numbers."""
@@ -117,31 +131,66 @@ class GraphSample:
         return np.where(events.all(axis=0), 1.0, np.minimum(self.probabilities @ events, 1))
 
 
+class Attempt(NamedTuple):
+    sample: GraphSample
+    faults: list[str]  # why it has not converged
+    stop: BaseException | None = None  # the clock's or the keyboard's
+
+
 def collect(
     graphs: Sequence[MaskGraph],
     probabilities: np.ndarray,
     trace: np.ndarray | None,
-    target: Target,
+    estimates: Mapping[Part, Estimate],
+    inflation: float,
 ) -> tuple[GraphSample, list[Part]]:
-    """The sample, and the components that it numbers: those that have been fitted."""
-    estimates = target.estimates
+    """The sample, and the components that it numbers: those that have estimates."""
+    components, parts = _numbered(graphs, estimates)
+    errors = np.array([estimates[part].error(inflation) for part in parts])
+    shares = np.array([estimates[part].laplace_share for part in parts])
+    return GraphSample(*_rows(graphs), probabilities, trace, components, errors, shares), parts
+
+
+def pooled(replicates: Sequence[tuple[GraphSample, list[Part]]]) -> GraphSample:
+    """The chains of all replicates, each of which comes with the components that it numbers.
+
+    A component's evidence counts as the mean of their independent estimates, weighted by its draws in each.
+    """
+    numbers: dict[MaskGraph, int] = {}
+    traces = []
+    sums: defaultdict[Part, np.ndarray] = defaultdict(lambda: np.zeros(3))
+    for sample, parts in replicates:
+        assert sample.trace is not None
+        drawn, places = np.unique(sample.trace, return_inverse=True)
+        renumbered = np.array([numbers.setdefault(sample.graph(k), len(numbers)) for k in drawn.tolist()])
+        traces.append(renumbered[places].reshape(sample.trace.shape))
+        draws = sample.component_masses() * sample.trace.size
+        for k in np.flatnonzero(draws).tolist():
+            sums[parts[k]] += (
+                draws[k],
+                (draws[k] * sample.evidence_errors[k]) ** 2,
+                draws[k] * sample.laplace_shares[k],
+            )
+    graphs, trace = list(numbers), np.vstack(traces)
+    components, parts = _numbered(graphs, sums)
+    draws, variances, shares = np.reshape([sums[part] for part in parts], (-1, 3)).T
+    evidences = components, np.sqrt(variances) / draws, shares / draws
+    return GraphSample(
+        *_rows(graphs), np.bincount(trace.ravel()) / trace.size, trace, *evidences, len(traces)
+    )
+
+
+def _rows(graphs: Sequence[MaskGraph]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([graph.parents for graph in graphs], np.int64), _padded([g.causes for g in graphs], 0)
+
+
+def _numbered(graphs: Sequence[MaskGraph], known: Collection[Part]) -> tuple[np.ndarray, list[Part]]:
     numbers: dict[Part, int] = {}
     components = [
-        [numbers.setdefault(part, len(numbers)) for part in graph.parts() if part in estimates]
-        if estimates
-        else []
+        [numbers.setdefault(part, len(numbers)) for part in graph.parts() if part in known] if known else []
         for graph in graphs
     ]
-    sample = GraphSample(
-        parents=np.array([graph[0] for graph in graphs], np.int64),
-        causes=_padded([graph[1] for graph in graphs], 0),
-        probabilities=probabilities,
-        trace=trace,
-        components=_padded(components, -1),
-        evidence_errors=np.array([estimates[part].error(target.inflation) for part in numbers]),
-        laplace_shares=np.array([estimates[part].laplace_share for part in numbers]),
-    )
-    return sample, list(numbers)
+    return _padded(components, -1), list(numbers)
 
 
 def systematic(weights: np.ndarray, draws: int) -> np.ndarray:

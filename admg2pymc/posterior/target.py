@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
+from copy import copy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -24,7 +26,6 @@ from admg2pymc.posterior.prior.edges import edge_log_weights
 from admg2pymc.runtime.tasks import run_tasks
 
 LEAST_INFLATION = 3.0
-_LEAST_SLACK = 5.0
 
 
 def confounded_parts(graphs: Iterable[MaskGraph]) -> list[Part]:
@@ -41,7 +42,6 @@ class Target:
         self.estimator = estimator
         self.estimates: dict[Part, Estimate] = {}
         self.inflation = LEAST_INFLATION  # see `Term.variance`
-        self.slack = 0.0  # added to every upper bound of an evidence
         self._edge_weights: list[list[float]] = edge_log_weights(constraints).T.tolist()
 
     @property
@@ -49,27 +49,24 @@ class Target:
         """The graph of what is required, and no more."""
         return MaskGraph(self.rules.required, self.rules.required_pairs)
 
-    def upper_bound(self, estimate: Estimate) -> float:
-        """On which a move is rejected before its evidence is settled."""
-        return estimate.most + self.slack
+    @property
+    def settled(self) -> list[Part]:
+        return [part for part, estimate in self.estimates.items() if estimate.settled]
 
-    def optimistic(self, estimate: Estimate) -> float:
-        return estimate.log_evidence if estimate.settled else self.upper_bound(estimate)
+    def is_settled(self, part: Part) -> bool:
+        return part in self.estimates and self.estimates[part].settled
 
-    def excesses(self) -> dict[Part, float]:
-        """By how much, beyond two errors, annealed evidences exceed the upper bounds that chains reject on."""
-        over = {
-            part: e.log_evidence - 2 * e.error(self.inflation) - self.upper_bound(e)
-            for part, e in self.estimates.items()
-            if e.log_evidence > e.most
-        }
-        return {part: excess for part, excess in over.items() if excess > 0}
+    def snapshot(self) -> Target:
+        """With the estimates so far, which later work on this one leaves alone."""
+        other = copy(self)
+        other.estimates = self.estimates.copy()
+        return other
 
-    def widen_bounds(self) -> None:
-        """Past the worst excess so far, since the components still to be met may hold a worse one."""
-        self.slack = max(self.slack, _LEAST_SLACK)
-        if excesses := self.excesses():
-            self.slack += max(excesses.values()) + _LEAST_SLACK
+    def reseeded(self, seed: int) -> Target:
+        """The same posterior, with every evidence still to be estimated from other random numbers."""
+        other = copy(self)
+        other.estimates, other.estimator = {}, self.estimator and replace(self.estimator, seed=seed)
+        return other
 
     def prior_arrays(self) -> GraphPrior:
         parents = np.array(self.rules.allowed), np.array(self.rules.required)
@@ -81,7 +78,7 @@ class Target:
 
     def log_posterior(self, graph: MaskGraph, confounded: Callable[[Part], float]) -> float:
         """With the given log evidences of confounded components."""
-        prior = self.edges_log_prior(graph.parents) + sum(map(self.causes.log_odds, graph.causes))
+        prior = self.edges_log_prior(graph.parents) + self.causes.log_weight(graph.causes)
         return prior + math.fsum(confounded(p) if p.causes else self.log_evidence(p) for p in graph.parts())
 
     def log_evidence(self, part: Part) -> float:
@@ -107,7 +104,7 @@ class Target:
     ) -> float:
         """The same for many, in their order, until the budget is spent. Returns the work."""
         known = {part: self.estimates.get(part) for part in parts}
-        wanted = [part for part, own in known.items() if own is None or (settled and not own.settled)]
+        wanted = [part for part, old in known.items() if old is None or (settled and not old.settled)]
         tasks = (partial(_advanced, self.estimator, part, known[part], settled) for part in wanted)
         work = 0.0
         for part, estimate in zip(wanted, run_tasks(tasks, executor, activity, len(wanted)), strict=True):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from admg2pymc.data.pooling import Design
+from admg2pymc.posterior.evidences import DEFAULT_MAX_STATES
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.result import GraphPosterior
 from admg2pymc.posterior.sample import GraphSample
@@ -10,7 +13,7 @@ from admg2pymc.storage import inputs
 from admg2pymc.storage.knowledge import decode_knowledge, encode_knowledge
 from admg2pymc.storage.values import Kind, Record, decode_array, encode_array
 
-_SETTINGS = ("method", "max_states", "draws", "tune", "chains")
+_SETTINGS = ("method", "draws", "tune", "chains")
 _GRAPH_ARRAYS = ("parents", "causes", "probabilities", "components", "evidence_errors", "laplace_shares")
 
 
@@ -32,16 +35,21 @@ def encode_posterior(posterior: GraphPosterior) -> Record:
         "other_columns": posterior._selected,
         "graphs": {name: encode_array(getattr(sample, name)) for name in _GRAPH_ARRAYS},
         "chains": None if sample.trace is None else encode_array(sample.trace),
+        "replicates": sample.replicates,
     }
 
 
 def decode_posterior(record: Record) -> GraphPosterior:
+    prior, settings = inputs.decode_prior(record["prior"]), dict(record["settings"])
+    # Formats 1 and 2 hold this among the settings, where it counts if the prior is silent.
+    if (max_states := settings.pop("max_states", DEFAULT_MAX_STATES)) != DEFAULT_MAX_STATES:
+        prior = replace(prior, max_states=prior.max_states or max_states)
     return GraphPosterior(
         nodes=tuple(record["nodes"]),
         converged=record["converged"],
-        prior=inputs.decode_prior(record["prior"]),
+        prior=prior,
         knowledge=decode_knowledge(record["knowledge"]),
-        _options=Options(**record["settings"], random_seed=record["random_seed"]),
+        _options=Options(**settings, random_seed=record["random_seed"]),
         _table=None if record["data"] is None else inputs.decode_data(record["data"]),
         _design=Design(
             record["counts_column"],
@@ -52,6 +60,7 @@ def decode_posterior(record: Record) -> GraphPosterior:
         _selected=record["other_columns"],
         _sample=GraphSample(
             trace=None if record["chains"] is None else decode_array(record["chains"]),
+            replicates=record.get("replicates", 1),
             **{name: decode_array(record["graphs"][name]) for name in _GRAPH_ARRAYS},
         ),
     )

@@ -11,6 +11,7 @@ import pandas as pd
 import admg2pymc as ap
 from examples import harness
 from examples.benchmarks.discovery_networks import sample
+from examples.benchmarks.random_networks import random_network
 from examples.studies.posterior_college import COLLEGE_PLANS, knowledge_of
 
 GROWTH = [
@@ -26,12 +27,20 @@ GROWTH = [
 
 
 def problem(source):
-    """Data and options: "college", "child", a CSV file, or variables x levels x rows such as "8x2x1000"."""
+    """Data and options: "college", "child", "modes1" to "modes7", a CSV file, or variables x levels x rows."""
     if source == "college":
         return COLLEGE_PLANS, {"counts": "count", "knowledge": knowledge_of(COLLEGE_PLANS.columns[:-1])}
     if source == "child":
         return sample("child", ("Disease",), 1000, 1), {}
+    if source.startswith("modes"):
+        return with_distant_modes(int(source.removeprefix("modes"))), {}
     return pd.read_csv(source) if source.endswith(".csv") else simulated(*map(int, source.split("x"))), {}
+
+
+def with_distant_modes(number):
+    """10,000 rows of five or six ternary variables, with one or two hidden causes of three or four of them."""
+    variables, hidden, children = 5 + (number > 4), 1 + number % 2, 3 + number // 2 % 2
+    return random_network(number, variables, 10_000, hidden, 0, children).data
 
 
 def simulated(variables, levels, rows):
@@ -43,12 +52,12 @@ def simulated(variables, levels, rows):
     return ap.simulate(ap.ADMG(arrows, causes, names), rows, levels=levels, random_seed=rng)
 
 
-def measure(source, seed, max_time):
+def measure(source, seed, max_time, target_mcse):
     data, options = problem(source)
     start = time.process_time()
     with warnings.catch_warnings(action="ignore"):  # `converged` stands in for them
         posterior = ap.graph_posterior(
-            data, max_time=max_time, random_seed=seed, progressbar=False, **options
+            data, max_time=max_time, target_mcse=target_mcse, random_seed=seed, progressbar=False, **options
         )
     seconds, edges = time.process_time() - start, posterior.edges().sort_values(["source", "kind", "target"])
     row = {
@@ -66,12 +75,17 @@ def main():
     flags.add_argument("--tables", nargs="+", default=GROWTH, help=problem.__doc__)
     flags.add_argument("--seeds", type=int, default=1)
     flags.add_argument("--max-time", type=float, metavar="SECONDS")
+    flags.add_argument("--target-mcse", type=float, default=0.025)
     options = flags.parse_args()
     first = ap.simulate("A -> B" if options.quick else "A -> B -> C -> D", 50, random_seed=0)
     with warnings.catch_warnings(action="ignore"):
         ap.graph_posterior(first, method="mcmc", draws=10, tune=10, random_seed=0)  # loads the kernels
     sources = ["2x2x100"] if options.quick else options.tables
-    cases = [(source, seed, options.max_time) for source in sources for seed in range(1, options.seeds + 1)]
+    cases = [
+        (source, seed, options.max_time, options.target_mcse)
+        for source in sources
+        for seed in range(1, options.seeds + 1)
+    ]
     rows = harness.run_cases(measure, cases, options.record)
     edges = rows.pop("edges")
     rows["gap from the seed before"] = [

@@ -71,13 +71,15 @@ def against_exact_sums(rows, seed):
 def by_laplace_alone(data, knowledge):
     """The edges' probabilities if no evidence were annealed, in the order of `edges_of`."""
     table = tabulate(data, None, "count", "raise")
-    target = Target(knowledge.bind(table.variables), Estimator(table, ap.LatentClass(), 4, 0))
+    target = Target(knowledge.bind(table.variables), Estimator(table, ap.LatentClass(), 0))
     graphs = enumeration.list_graphs(target)
     for part in confounded_parts(graphs):
         fit = target.estimator.approximate(part)
         terms = [Term.of(term.states, term.laplace) for term in fit.terms]
         target.estimates[part] = Estimate.of(terms, fit.choices, settled=False)
-    sample, _ = collect(graphs, enumeration.probabilities_of(graphs, target), None, target)
+    sample, _ = collect(
+        graphs, enumeration.probabilities_of(graphs, target), None, target.estimates, target.inflation
+    )
     names = table.variables
     edges = [(a, "->", b) for a, b in itertools.permutations(names, 2)]
     edges += [(a, "<->", b) for a, b in itertools.combinations(names, 2)]
@@ -89,7 +91,7 @@ def by_laplace_alone(data, knowledge):
 
 
 def measure(name, seeds):
-    """Every run has its own seed, so no two share an estimate of any evidence."""
+    """Every run has its found seed, so no two share an estimate of any evidence."""
     data, knowledge = problems()[name]
 
     def run(method, seed, **options):
@@ -103,10 +105,12 @@ def measure(name, seeds):
         runs = {"enumerate": run("enumerate", seed), "mcmc": run("mcmc", 100 + seed)}
         edges = {method: edges_of(found) for method, found in runs.items()}
         row = {"problem": name, "mcmc - enumerate": abs(edges["mcmc"] - edges["enumerate"]).probability.max()}
-        row |= {f"{method} - precise": abs(own - precise).probability.max() for method, own in edges.items()}
+        row |= {
+            f"{method} - precise": abs(found - precise).probability.max() for method, found in edges.items()
+        }
         row |= {"Laplace - precise": laplace, "precise mcse": precise.mcse.max()}
         gaps = pd.concat(
-            abs(own - precise).probability / np.hypot(own.mcse, precise.mcse) for own in edges.values()
+            abs(found - precise).probability / np.hypot(found.mcse, precise.mcse) for found in edges.values()
         )
         open_edges = pd.concat([precise.probability.between(0.01, 0.99)] * 2)
         yield row | {"converged": sum(r.converged for r in runs.values()), "z": gaps[open_edges].tolist()}

@@ -65,7 +65,7 @@ def posterior(nodes, seed, confounding=True):
 
 def log_evidence(graph, seed):
     """As the posterior takes it, summed over the states, from one long run at each number of them."""
-    estimator = Estimator(tabulate(COLLEGE_PLANS, None, "count"), ap.LatentClass(), 4, seed)
+    estimator = Estimator(tabulate(COLLEGE_PLANS, None, "count"), ap.LatentClass(), seed)
     total = 0.0
     for part in MaskGraph.of(graph).parts():
         if part.causes:

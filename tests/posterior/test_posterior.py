@@ -18,8 +18,7 @@ from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.masks import positions
 from admg2pymc.inference.evidence.quick import Approximation
 from admg2pymc.posterior import enumeration, evidences
-from admg2pymc.posterior.estimates import Estimate, Run, Term
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.estimates import Annealing, Estimate, Term
 from examples.published import INSTRUMENT, WISCONSIN, count_table
 from tests.oracles import posterior_exact
 
@@ -143,7 +142,7 @@ def test_a_cause_of_many_variables_is_found_though_every_step_toward_it_is_bad()
 
 def test_a_family_has_its_closed_form_however_wide_its_table():
     data = ap.simulate(ap.ADMG(nodes=list("ABCDE")), 300, levels=20, random_seed=1)
-    estimator = evidences.Estimator(tabulate(data), ap.LatentClass(), 4, 0)
+    estimator = evidences.Estimator(tabulate(data), ap.LatentClass(), 0)
     for parents in (0, 0b10, 0b110, 0b1110, 0b11110):
         rows = data.groupby([np.zeros(300), *data.columns[1 : parents.bit_length()]], observed=True).A
         exact = posterior_exact.dirichlet_evidence(rows.value_counts().unstack().to_numpy())
@@ -187,7 +186,7 @@ def as_families(self, part):
     """Stands in for a component's evidence, so that the causes' posterior is their prior."""
     exact = sum(map(self.family, positions(part.members), part.parents))
     term = Term.of((2,), Approximation(exact, exact, exact, 1.0))
-    return Estimate.of([term.with_run(Run(1, exact, 0.0))], 1, settled=True)
+    return Estimate.of([term.with_run(Annealing(1, exact, 0.0))], 1, settled=True)
 
 
 @pytest.mark.slow
@@ -209,16 +208,13 @@ def test_the_final_sample_does_not_adapt(monkeypatch):
     assert np.mean(means) == pytest.approx(exact, abs=3 * np.mean(errors) / 2)
 
 
-@pytest.mark.parametrize("widened", [False, True])
-def test_a_broken_upper_bound_fails_the_checks_unless_it_was_widened(monkeypatch, widened):
+def test_an_evidence_far_above_what_laplace_allows_is_sampled_as_often_as_it_should_be(monkeypatch):
     def underrated(self, part):
         estimate = as_families(self, part)
-        return estimate._replace(most=estimate.log_evidence - 20)
+        return estimate._replace(most=estimate.log_evidence - 50, settled=False)
 
     monkeypatch.setattr(evidences.Estimator, "approximate", underrated)
-    if not widened:
-        monkeypatch.setattr(Target, "widen_bounds", lambda self: None)
-    data = ap.simulate(ap.ADMG(nodes=list("ABC")), 50, random_seed=1)
-    with pytest.warns(ap.ConvergenceWarning, match="two chains of 100 draws") as caught:
-        ap.graph_posterior(data, method="mcmc", draws=50, tune=10, random_seed=1)
-    assert ("exceeded the upper bound" in str(caught[0].message)) is not widened
+    monkeypatch.setattr(evidences.Estimator, "settle", lambda _, part, fit: fit._replace(settled=True))
+    data = ap.simulate(ap.ADMG(nodes=list("AB")), 50, random_seed=1)
+    found = ap.graph_posterior(data, method="mcmc", random_seed=1)
+    assert found.probability("A <-> B") == pytest.approx(-np.expm1(-1 / 3), abs=4 * found.mcse("A <-> B"))

@@ -22,7 +22,9 @@ def posterior(data, **arguments):
 
 @pytest.mark.parametrize("method", ["enumerate", "mcmc"])
 def test_a_pair_under_three_regimes_has_the_exact_sums(method):
-    found = posterior(PAIR.assign(set=REGIMES), intervened="set", max_states=3, method=method)
+    found = posterior(
+        PAIR.assign(set=REGIMES), intervened="set", prior=ap.LatentClass(max_states=3), method=method
+    )
     for graph, expected in posterior_exact.posterior(PAIR, [2, 3], REGIMES).items():
         assert found.probability(graph) == pytest.approx(expected, abs=4 * found.mcse(graph) + 1e-3)
 

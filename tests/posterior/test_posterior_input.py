@@ -80,8 +80,6 @@ def test_a_bad_query_is_refused(query, message):
         ({"data": None, "nodes": range(5), "method": "enumerate"}, "too many to enumerate"),
         ({"method": "exact"}, "method must be one of"),
         ({"draws": 2.5}, "draws must be a whole number"),
-        ({"max_states": 1}, "max_states must be a whole number from 2"),
-        ({"max_states": 10**9}, "max_states must be a whole number from 2 to 256"),
         ({"prior": ap.LatentClass(max_states=10**9)}, "at most 256 states"),
         ({"max_time": 0}, "max_time must be a positive number"),
         ({"target_mcse": 0}, "target_mcse"),

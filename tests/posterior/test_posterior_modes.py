@@ -6,14 +6,15 @@ import pytest
 
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
+from admg2pymc.discovery.searches import new_search
 from admg2pymc.errors import SizeError
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.posterior.evidences import SECOND, Estimator
 from admg2pymc.posterior.mcmc import rounds, search, starts, tuning
-from admg2pymc.posterior.mcmc.ensemble import Ensemble
 from admg2pymc.posterior.mcmc.modes import ModeSearch, exchanges, second_causes
 from admg2pymc.posterior.mcmc.neighbours import overlooked
+from admg2pymc.posterior.mcmc.replicate import Replicate
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import collect
 from admg2pymc.posterior.target import Target, confounded_parts
@@ -21,6 +22,8 @@ from examples.benchmarks.posterior import problem
 from examples.studies.posterior_college import COLLEGE_PLANS, MODES, knowledge_of
 
 THREE, FOUR = "U [latent]; U -> {A B C}", "U [latent]; U -> {A B C D}"
+CHAIN = ap.simulate("A -> B -> C -> D", 100, random_seed=1)
+NARROW = ap.LatentClass(max_states=4, table_concentration=0.5)
 
 
 def exchanged(text, jumps=exchanges, **knowledge):
@@ -30,7 +33,7 @@ def exchanged(text, jumps=exchanges, **knowledge):
 
 
 def only(graph, target):
-    return collect([graph], np.ones(1), np.zeros((2, 6), int), target)
+    return collect([graph], np.ones(1), np.zeros((2, 6), int), target.estimates, target.inflation)
 
 
 def overlooked_mass(*arguments):
@@ -65,13 +68,14 @@ def test_the_chains_are_taken_to_a_second_cause_that_their_draws_lack():
     first, second = rng.integers(2, size=(2, 600))
     columns = {"A": first, "B": first + 2 * second, "C": first + 2 * second, "D": second}
     noisy = {
-        name: np.where(rng.random(600) < 0.3, rng.permutation(own), own) for name, own in columns.items()
+        name: np.where(rng.random(600) < 0.3, rng.permutation(column), column)
+        for name, column in columns.items()
     }
     table = tabulate(pd.DataFrame(noisy))
-    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 2, 1))
+    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(max_states=2), 1))
     drawn = MaskGraph.of(ap.ADMG.parse(f"{THREE}; B -> {{C D}}"))
     target.estimate_all(confounded_parts([drawn]), True, None, "")
-    chains = Ensemble(target, Options("mcmc", 2, 100, 0, 2, 0.025, 1), None)
+    chains = Replicate(target, Options("mcmc", 100, 0, 2, 0.025, 1), 2, 1, None)
     for chain in chains.chains:
         chain.place(drawn)
     assert tuning.visit_overlooked(chains, *only(drawn, target)) == 1
@@ -85,23 +89,12 @@ def test_a_search_that_never_levels_off_fails_the_checks(monkeypatch):
         assert not ap.graph_posterior(data, method="mcmc", draws=20, tune=10, random_seed=1).converged
 
 
-@pytest.mark.parametrize(
-    ("variables", "n", "cautioned"), [(5, 2000, False), (5, 2001, True), (11, 100, False), (12, 100, True)]
-)
-def test_a_sample_from_a_large_table_says_that_it_can_miss_a_mode(variables, n, cautioned, recwarn):
-    data = ap.simulate(" -> ".join("ABCDEFGHIJKL"[:variables]), n, random_seed=1)
-    knowledge = ap.Knowledge(forbidden="* <-> *")
-    found = ap.graph_posterior(data, knowledge=knowledge, method="mcmc", draws=20, tune=10, random_seed=1)
-    assert ("compare two seeds" in repr(found)) == cautioned
-    assert any("compare two seeds" in str(warning.message) for warning in recwarn) == cautioned
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("origin", MODES, ids=["three members", "four members"])
 def test_each_mode_of_college_plans_leads_to_the_other(origin):
     table = tabulate(COLLEGE_PLANS, None, "count")
     constraints = knowledge_of(table.variables).bind(table.variables)
-    target = Target(constraints, Estimator(table, ap.LatentClass(), 4, 2))
+    target = Target(constraints, Estimator(table, ap.LatentClass(), 2))
     climber = ModeSearch(target, None)
     climber.explore([MaskGraph.of(origin)], 10 * SECOND)
     found = [graph.named(table.variables) for graph in climber.modes]
@@ -112,7 +105,7 @@ def test_each_mode_of_college_plans_leads_to_the_other(origin):
 def test_a_probable_neighbour_that_the_draws_lack_is_found():
     """The cause does the work of the edge B -> C, which the surrogate cannot foresee."""
     table = tabulate(problem("8x3x1000")[0][["V00", "V03", "V04", "V05"]].set_axis(list("ABDC"), axis=1))
-    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 4, 1))
+    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 1))
     lean, full = (
         MaskGraph.of(ap.ADMG.parse(f"A -> {{B C D}}; D -> C; B <-> C{e}")) for e in ("", "; B -> C")
     )
@@ -130,7 +123,9 @@ def test_with_many_rows_a_link_that_is_moved_or_added_inside_a_component_is_trie
     drawn, truth = map(ap.ADMG.parse, (drawn, truth))
     for n, tried in ((2000, False), (2001, True)):
         table = tabulate(ap.simulate(truth, n, random_seed=1))
-        target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 2, 1))
+        target = Target(
+            ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(max_states=2), 1)
+        )
         target.estimate_all(MaskGraph.of(drawn).parts(), True, None, "")
         overlooked_mass(*only(MaskGraph.of(drawn), target), target, None)
         assert (MaskGraph.of(truth).parts()[0] in target.estimates) == tried
@@ -138,7 +133,7 @@ def test_with_many_rows_a_link_that_is_moved_or_added_inside_a_component_is_trie
 
 def test_the_overlooked_probability_is_the_exact_odds_of_the_best_neighbour():
     table = tabulate(ap.simulate("A -> B", 200, random_seed=1))
-    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 4, 1))
+    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 1))
     drawn, retyped = (MaskGraph.of(ap.ADMG.parse(text)) for text in ("A -> B", "A <-> B"))
     sample, held = only(drawn, target)
     mass = overlooked_mass(sample, held, target, None)
@@ -149,53 +144,42 @@ def test_the_overlooked_probability_is_the_exact_odds_of_the_best_neighbour():
 
 
 def test_draws_that_lack_a_probable_neighbour_fail_the_checks(monkeypatch):
-    monkeypatch.setattr(rounds, "visit_overlooked", lambda *_: 0.2)
-    monkeypatch.setattr(rounds, "_MOST_EFFORT", 1)
+    monkeypatch.setattr(tuning, "visit_overlooked", lambda *_: 0.06)
+    monkeypatch.setattr(rounds, "tune", lambda *_: None)
+    monkeypatch.setattr(rounds, "_EFFORTS", (1,))
     data = ap.simulate("A -> B", 100, random_seed=1)
     with pytest.warns(ap.ConvergenceWarning, match="one step from their draws"):
         assert not ap.graph_posterior(data, method="mcmc", random_seed=1).converged
 
 
-def test_a_neighbour_is_judged_by_the_bound_that_the_chains_use():
-    table = tabulate(ap.simulate("A -> B", 200, random_seed=1))
-    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 4, 1))
-    drawn, retyped = (MaskGraph.of(ap.ADMG.parse(text)) for text in ("A -> B", "A <-> B"))
-    mass, (part,) = overlooked_mass(*only(drawn, target), target, None), retyped.parts()
-    for target.slack, expected in ((0.0, 0.0), (40.0, mass)):
-        known = target.estimates[part]
-        target.estimates[part] = known._replace(settled=False, most=known.log_evidence - 30)
-        assert overlooked_mass(*only(drawn, target), target, None) == pytest.approx(expected, rel=0.5)
+def starts_of(data, prior):
+    table = tabulate(data)
+    return starts.find_starts(Target(ap.Knowledge().bind(table.variables), Estimator(table, prior, 1)), 1)
 
 
-def test_the_chains_start_from_the_best_graph_under_their_own_prior_and_under_the_searchs(monkeypatch):
-    def noted(table, *, prior, **options):
+@pytest.mark.parametrize(("given", "searches"), [(ap.LatentClass(), 2), (NARROW, 1)])
+def test_the_chains_start_from_the_best_graph_under_each_distinct_prior(given, searches, monkeypatch):
+    def noted(table, prior, *others):
         priors.append(prior)
-        return ap.discover(table, prior=prior, **options)
+        return new_search(table, prior, *others)
 
-    priors, table = [], tabulate(ap.simulate("A -> B -> C -> D", 100, random_seed=1))
-    monkeypatch.setattr(starts, "discover", noted)
-    assert starts.find_starts(Estimator(table, ap.LatentClass(), 3, 1), ap.Knowledge())
-    assert priors == [ap.LatentClass(max_states=3, table_concentration=0.5), ap.LatentClass()]
+    priors = []
+    monkeypatch.setattr(starts, "new_search", noted)
+    assert starts_of(CHAIN, given)
+    assert priors == [NARROW, given][:searches]
 
 
 def test_a_search_that_is_too_large_leaves_the_start_that_the_other_found(monkeypatch):
-    def narrow_only(table, *, prior, **options):
-        if prior == ap.LatentClass():
+    def narrow_only(table, prior, *others):
+        if prior != NARROW:
             raise SizeError("too large")
-        return ap.discover(table, prior=prior, **options)
+        return new_search(table, prior, *others)
 
-    table = tabulate(ap.simulate("A -> B -> C -> D", 100, random_seed=1))
-    monkeypatch.setattr(starts, "discover", narrow_only)
-    assert len(starts.find_starts(Estimator(table, ap.LatentClass(), 3, 1), ap.Knowledge())) == 1
+    monkeypatch.setattr(starts, "new_search", narrow_only)
+    assert len(starts_of(CHAIN, ap.LatentClass())) == 1
 
 
-def test_one_prior_is_searched_under_once(monkeypatch):
-    def noted(table, *, prior, **options):
-        priors.append(prior)
-        return ap.discover(table, prior=prior, **options)
-
-    priors, table = [], tabulate(ap.simulate("A -> B -> C -> D", 100, random_seed=1))
-    prior = ap.LatentClass(max_states=3, table_concentration=0.5)
-    monkeypatch.setattr(starts, "discover", noted)
-    starts.find_starts(Estimator(table, prior, 3, 1), ap.Knowledge())
-    assert priors == [prior]
+@pytest.mark.filterwarnings("error")
+def test_the_search_for_starts_is_silent_on_constant_copied_and_unique_columns():
+    (start, *_) = starts_of(CHAIN.assign(E=0, F=CHAIN.A, G=pd.Categorical(range(100))), NARROW)
+    assert start.skeleton()[5] & 1

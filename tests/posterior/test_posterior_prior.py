@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 import admg2pymc as ap
+from admg2pymc.graph.masks import MaskGraph, maximal
 from admg2pymc.posterior.prior.causes import CausePrior
+from admg2pymc.posterior.target import Target
 from tests.oracles import posterior_exact
 
 BELIEFS = {"A -> B": 0.7, "B -> C": 0.7, "C -> A": 0.4, "A <-> C": 0.2}
@@ -121,3 +124,29 @@ def test_a_variable_expects_under_half_a_cause_however_many_there_are(size):
 def test_all_variables_are_alike():
     spread = prior("ABCD").edges().groupby("kind").probability.agg(np.ptp)
     assert spread.max() < 1e-9
+
+
+@given(st.lists(st.integers(3, 127), max_size=4), st.lists(st.floats(0.01, 0.9), max_size=4))
+def test_causes_weigh_as_much_as_all_the_draws_that_they_absorb(sets, beliefs):
+    stated = dict(zip(["A <-> B", "B <-> C", "A <-> C", "D <-> G"], beliefs, strict=False))
+    prior = CausePrior(ap.Knowledge(beliefs=stated, required="E <-> F").bind(list("ABCDEFG")))
+    causes = maximal(sets)
+    inside = [s for s in range(128) if s.bit_count() > 1 and any(s & c == s != c for c in causes)]
+    absorbed = sum(prior.rate(s) for s in inside if s not in prior.required)
+    assert prior.log_weight(causes) == pytest.approx(sum(map(prior.log_odds, causes)) + absorbed)
+
+
+def test_a_cause_of_forty_is_weighed_without_listing_its_subsets():
+    prior, everyone = CausePrior(ap.Knowledge().bind(range(40))), (1 << 40) - 1
+    absorbed = sum(40 / k * 3.0 ** (1 - k) for k in range(2, 40))
+    assert prior.log_weight((everyone,)) - prior.log_odds(everyone) == pytest.approx(absorbed)
+
+
+def test_modes_are_ranked_by_the_stated_prior():
+    target, stated = (
+        Target(ap.Knowledge().bind(list("ABC")), None),
+        posterior_exact.default_prior(list("ABC")),
+    )
+    target.log_evidence = lambda part: 0.0
+    logs = [target.log_posterior(MaskGraph.of(graph), target.log_evidence) for graph in stated]
+    assert softmax(logs) == pytest.approx(list(stated.values()))

@@ -68,9 +68,11 @@ FORMAT_1_MAKERS = {
     "evidence": lambda: ap.evidence(GRAPH, DATA, prior=FEW_STATES, **SHORT),
     "discovery": lambda: ap.discover(DATA, knowledge=KNOWLEDGE, prior=ap.LatentClass(), **SEEDED),
     "discovery-scored": discovery_with_score,
-    "posterior": lambda: ap.graph_posterior(DATA, knowledge=KNOWLEDGE, max_states=2, **SEEDED),
+    "posterior": lambda: ap.graph_posterior(
+        DATA, knowledge=KNOWLEDGE, prior=ap.LatentClass(max_states=2), **SEEDED
+    ),
     "posterior-mcmc": lambda: ap.graph_posterior(
-        DATA, knowledge=KNOWLEDGE, max_states=2, method="mcmc", **SHORT
+        DATA, knowledge=KNOWLEDGE, prior=ap.LatentClass(max_states=2), method="mcmc", **SHORT
     ),
     "posterior-no-data": lambda: ap.graph_posterior(None, nodes=LEVELS, knowledge=KNOWLEDGE, random_seed=1),
 }
@@ -83,7 +85,7 @@ MAKERS = FORMAT_1_MAKERS | {
         INCOMPLETE, missing="model", knowledge=ap.Knowledge(exogenous=[ARM]), **DESIGN, **SEEDED
     ),
     "posterior-designs": lambda: ap.graph_posterior(
-        DESIGNED, knowledge=KNOWLEDGE, max_states=2, **DESIGN, **SEEDED
+        DESIGNED, knowledge=KNOWLEDGE, prior=ap.LatentClass(max_states=2), **DESIGN, **SEEDED
     ),
 }
 

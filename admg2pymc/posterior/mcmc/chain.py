@@ -1,4 +1,4 @@
-"""One Markov chain over graphs. It searches alone, and then learns its proposals from what all have seen."""
+"""One Markov chain over graphs. It searches alone, and then learns its proposals from what its replicate has seen."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _SEARCH_GREED, _SAMPLING_GREED = (2.0, 2.0), (0.8, 0.3)
 _NOMINEE_SLOTS = 1 << 15
 
 
-class Chain:
+class GraphChain:
     def __init__(self, target: Target, seed: int) -> None:
         prior, size = target.prior_arrays(), len(target.nodes)
         # The prior expects fewer causes than a quarter of the variables, besides the pairs that it favours.
@@ -43,10 +43,10 @@ class Chain:
         self,
         target: Target,
         catalogue: Catalogue,
-        action: Callable[[Chain], Any],
+        action: Callable[[GraphChain], Any],
         activity: str,
         deadline: float,
-    ) -> tuple[Chain, Any, dict[Part, Estimate], dict[int, float]]:
+    ) -> tuple[GraphChain, Any, dict[Part, Estimate], dict[int, float]]:
         """Act, perhaps on a worker. Returns the chain, the result or `OutOfTime`, new estimates and the inflows."""
         self._target = target
         self._found: dict[Part, Estimate] = {}
@@ -81,11 +81,9 @@ class Chain:
 
     def leap(self, graphs: list[MaskGraph], steps: int, trial_rate: float) -> None:
         """Explore the best of some graphs, unless it is negligible."""
-        height = self._height(self.state, settled=True)
-        bounds = [(self._height(graph, settled=False), graph) for graph in graphs]
-        tried = [
-            (self._height(g, settled=True), g) for bound, g in bounds if bound > height + NEGLIGIBLE_JUMP
-        ]
+        height = self._height(self.state)
+        hopeful = [g for g in graphs if self._height(g, settled=False) > height + NEGLIGIBLE_JUMP]
+        tried = [(self._height(graph), graph) for graph in hopeful]
         if tried and max(tried)[0] > height + NEGLIGIBLE_JUMP:
             self.explore(max(tried)[1], steps, trial_rate)
 
@@ -94,7 +92,7 @@ class Chain:
         start = self.state
         self.place(graph)
         self.wander(steps, 1.0, trial_rate)
-        if self._height(self.state, settled=True) < self._height(start, settled=True):
+        if self._height(self.state) < self._height(start):
             self.place(start)
 
     def adapt(self, seen_by_all: Graph) -> None:
@@ -126,20 +124,20 @@ class Chain:
         )
         return self._walker.draws(self._seen[-1], pace.trusting)
 
-    def _oracle(self, graph: Graph, members: int, settled: bool) -> float:
+    def _oracle(self, graph: Graph, members: int) -> float:
         parts = graph_of(graph.parents.tolist(), graph.causes.tolist()).parts()
-        return self._log_evidence(next(part for part in parts if part.members == members), settled)
+        return self._log_evidence(next(part for part in parts if part.members == members), settled=True)
 
     def _log_evidence(self, part: Part, settled: bool) -> float:
-        """Or, unless `settled`, an upper bound: the same whatever other chains have computed meanwhile."""
+        """Or, unless `settled`, the most that it is likely to be, whatever other chains have computed meanwhile."""
         tick()
         estimate = self._target.estimate(part, settled)
         if settled or part not in self._found:
             self._found[part] = estimate
-        return estimate.log_evidence if settled else self._target.upper_bound(estimate)
+        return estimate.log_evidence if settled else estimate.most
 
-    def _height(self, state: MaskGraph, settled: bool) -> float:
-        """The log posterior, or an upper bound."""
+    def _height(self, state: MaskGraph, settled: bool = True) -> float:
+        """The log posterior, or the most that it is likely to be."""
         return self._target.log_posterior(state, lambda part: self._log_evidence(part, settled))
 
     def place(self, state: MaskGraph) -> None:

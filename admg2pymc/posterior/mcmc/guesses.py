@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import math
 
-from admg2pymc.posterior.mcmc.library import SETTLED, Library, next_component
+from admg2pymc.posterior.mcmc.library import Library, next_component
 from admg2pymc.posterior.mcmc.masks import Graph, count_causes, has_cause, is_within, key_of, lowest
-from admg2pymc.posterior.mcmc.surrogate import Families, family, list_features, surrogate, without_causes
+from admg2pymc.posterior.mcmc.surrogate import Families, family, surrogate, without_causes
 from admg2pymc.runtime.hashing import scrambled, slot_of
 from admg2pymc.runtime.jit import inlined, step
 
 _STRONG = 8.0  # nats that an atom gains
 _REDUNDANCY = 0.7  # nats that the surrogate may see counted twice, before any are taken off
-_NOVELTY = 1.5  # nats for a feature that nothing is known of, so that it is tried
+_NOVELTY = 1.5  # nats for an atom that has not been fitted, so that it is tried
 _DOUBT = 0.7  # nats for each root of a nat that a new cause gains
 
 
@@ -29,7 +29,7 @@ def guess_key(key: int) -> int:
 @step
 def is_settled(graph: Graph, cause: int, library: Library) -> bool:
     """Whether an atom's guess is its evidence."""
-    return library.grades[_slot_of_guess(graph, cause, library)] == SETTLED
+    return bool(library.settled[_slot_of_guess(graph, cause, library)])
 
 
 @step
@@ -40,7 +40,7 @@ def added_up(graph: Graph, members: int, families: Families, library: Library) -
         if is_within(graph.causes, place, members):
             cause = graph.causes[place]
             slot = _slot_of_guess(graph, cause, library)
-            if cause == members or library.grades[slot] != SETTLED:
+            if cause == members or not library.settled[slot]:
                 return math.nan
             gain = library.values[slot] - without_causes(families, graph, cause)
             if gain > _STRONG and strong & cause:
@@ -104,11 +104,7 @@ def _atom(graph: Graph, cause: int, families: Families, library: Library) -> flo
     slot = _slot_of_guess(graph, cause, library)
     if library.keys[slot]:
         return float(library.values[slot])
-    value, correction, unknown = surrogate(families, graph, cause), 0.0, 0
-    for place in range(list_features(families, graph, cause)):
-        slot = slot_of(library.keys, families.features[place])
-        correction += library.values[slot]
-        unknown += library.keys[slot] == 0
+    value = surrogate(families, graph, cause)
     # The more that a new cause explains, the further its surrogate may be off.
     doubt = _DOUBT * math.sqrt(max(value - without_causes(families, graph, cause), 0.0))
-    return value + max(correction, 0.0) + _NOVELTY * unknown + doubt
+    return value + _NOVELTY + doubt

@@ -9,8 +9,6 @@ import numpy as np
 
 from admg2pymc.posterior.mcmc.guesses import added_up, counted_twice, guess_key
 from admg2pymc.posterior.mcmc.library import (
-    ABSENT,
-    SETTLED,
     Library,
     next_component,
     record_inflow,
@@ -31,7 +29,7 @@ from admg2pymc.posterior.mcmc.masks import (
 )
 from admg2pymc.posterior.mcmc.moves import Proposals, propose
 from admg2pymc.posterior.mcmc.screening import Move, Nominees, Pace, cost_of, first_stage, nominate
-from admg2pymc.posterior.mcmc.surrogate import Families, family, list_features, surrogate
+from admg2pymc.posterior.mcmc.surrogate import Families, family
 from admg2pymc.runtime.hashing import slot_of
 from admg2pymc.runtime.jit import entry_point, inlined, step
 
@@ -40,7 +38,7 @@ class Walk(NamedTuple):
     graph: Graph
     proposed: Graph
     counter: np.ndarray  # (1,)
-    wanted: np.ndarray  # (3,): the members of a component of `proposed`, its key, and the grade it needs
+    wanted: np.ndarray  # (2,): the members of a component of `proposed`, and its key
 
 
 class Survey(NamedTuple):
@@ -48,7 +46,6 @@ class Survey(NamedTuple):
 
     components: np.ndarray
     keys: np.ndarray
-    uncached: np.ndarray  # the members of a component that is reached by trials alone, and else 0
     scores: np.ndarray  # shares of the log posterior
     guesses: np.ndarray  # that stand in for log evidences
     costs: np.ndarray  # of fitting the components that were guessed, and 0 for others
@@ -59,8 +56,8 @@ class _Assessment(NamedTuple):
 
     key: int
     log_evidence: float
-    grade: int  # the least
-    cached: bool  # all of them. One whose guess is trusted counts as cached and settled
+    settled: bool  # all of them, as is the next
+    cached: bool  # one whose guess is trusted counts as cached and settled
     guessed: int  # the members of such components. `log_evidence` is yet to lose what it counts twice
 
 
@@ -80,10 +77,10 @@ def advance(
 ) -> int:
     """Fill `draws`, from step `done` to `until`. Returns the steps done, too few if an evidence is wanted."""
     everyone = (1 << len(walk.graph.parents)) - 1
-    grade = _assess(walk.graph, everyone, families, library, pace.trusting).grade
-    if grade < SETTLED:  # the guess that let the chain in has been withdrawn
+    if not _assess(walk.graph, everyone, families, library, pace.trusting).settled:
+        # The chain was placed here, or the guess that let it in has been withdrawn.
         copy_graph(walk.graph, walk.proposed)
-        _want(walk, everyone, families, library, pace.trusting, grade)
+        _want(walk, everyone, families, library, pace.trusting)
         return done
     while done < until:
         start = walk.counter[0]
@@ -105,11 +102,10 @@ def survey(graphs: Graph, prior: GraphPrior, families: Families, library: Librar
             found.scores[row, variable] = edges_log_prior(prior, variable, graph.parents[variable])
             if variable == lowest(members):
                 found.keys[row, variable] = key_of(graph, members, members != 0)
-                own = _assess(graph, members, families, library, members != 0)
-                value = own.log_evidence - counted_twice(graph, own.guessed, families, library)
+                assessed = _assess(graph, members, families, library, members != 0)
+                value = assessed.log_evidence - counted_twice(graph, assessed.guessed, families, library)
                 found.scores[row, variable] += value
-                found.uncached[row, variable] = 0 if own.cached else members
-                if own.guessed:
+                if assessed.guessed:
                     found.guesses[row, variable] = value
                     found.costs[row, variable] = cost_of(graph, members, families)
         for place in range(count_causes(graph.causes)):
@@ -122,12 +118,6 @@ def component_keys(graph: Graph, members: int) -> tuple[int, int]:
     """Under which a library holds the evidence, and the guess."""
     key = key_of(graph, members, members == 0)
     return key, guess_key(key)
-
-
-@entry_point
-def describe(graph: Graph, members: int, families: Families) -> tuple[float, int]:
-    """An atom's surrogate, and how many of `families.features` are its own."""
-    return surrogate(families, graph, members), list_features(families, graph, members)
 
 
 @entry_point
@@ -178,20 +168,18 @@ def _step(
         tried = first_stage(move, families, library, pace, walk.counter)
         if math.isnan(tried):
             return True
+    if not after.settled:
+        _want(walk, touched, families, library, pace.trusting)
+        return False
     log_ratio += pace.beta * (after.log_evidence - before.log_evidence)
     if before.guessed:
         log_ratio += pace.beta * counted_twice(old, before.guessed, families, library)
-    # A proposal that fails with an upper bound would fail with the value, which is then never computed.
     bar = tried + math.log(uniform(walk.counter))
     if after.guessed and log_ratio > bar:
         log_ratio -= pace.beta * counted_twice(new, after.guessed, families, library)
-    accepted = after.grade == ABSENT or log_ratio > bar
-    if accepted and after.grade < SETTLED:
-        _want(walk, touched, families, library, pace.trusting, after.grade)
-        return False
-    if after.grade == SETTLED and log_ratio > -50:
+    if log_ratio > -50:
         record_inflow(new, touched, library, math.exp(min(log_ratio, 0.0)))
-    if accepted:
+    if log_ratio > bar:
         copy_graph(new, old)
     return True
 
@@ -201,7 +189,7 @@ def _assess(
     graph: Graph, variables: int, families: Families, library: Library, trusting: bool
 ) -> _Assessment:
     """Of the components that hold the variables."""
-    keys, total, grade, cached, guessed = 0, 0.0, SETTLED, True, 0
+    keys, total, settled, cached, guessed = 0, 0.0, True, True, 0
     while variables:
         members, key, variables = next_component(graph, variables)
         keys += key
@@ -216,9 +204,9 @@ def _assess(
         if not math.isnan(guess):
             total, guessed = total + guess, guessed | members
         else:
-            total, grade = total + library.values[slot], min(grade, library.grades[slot])
+            total, settled = total + library.values[slot], settled and library.settled[slot]
             cached = cached and library.cached[slot]
-    return _Assessment(keys, total, grade, cached, guessed)
+    return _Assessment(keys, total, settled, cached, guessed)
 
 
 @inlined
@@ -242,11 +230,9 @@ def _difference(old: Graph, new: Graph, prior: GraphPrior) -> tuple[int, float]:
 
 
 @step
-def _want(
-    walk: Walk, variables: int, families: Families, library: Library, trusting: bool, grade: int
-) -> None:
-    """Ask for the next grade of a proposed component that has this one."""
+def _want(walk: Walk, variables: int, families: Families, library: Library, trusting: bool) -> None:
+    """Ask for the evidence of a proposed component that lacks one."""
     while variables:
         members, key, variables = next_component(walk.proposed, variables)
-        if _assess(walk.proposed, members, families, library, trusting).grade == grade:
-            walk.wanted[0], walk.wanted[1], walk.wanted[2] = members, key, grade + 1
+        if not _assess(walk.proposed, members, families, library, trusting).settled:
+            walk.wanted[0], walk.wanted[1] = members, key

@@ -10,15 +10,12 @@ from admg2pymc.posterior.mcmc.masks import Graph, component_of, key_of, lowest
 from admg2pymc.runtime.hashing import slot_of
 from admg2pymc.runtime.jit import inlined, step
 
-# What a library holds of a component's evidence: nothing, an upper bound, or the value.
-ABSENT, BOUNDED, SETTLED = 0, 1, 2
-
 
 class Library(NamedTuple):
     """A hash table of confounded components, and of what guesses draw on."""
 
     keys: np.ndarray  # as many as a power of two
-    grades: np.ndarray
+    settled: np.ndarray  # whether the value is an annealed evidence
     values: np.ndarray
     cached: np.ndarray  # whether moves to and from it skip the first stage
     inflows: np.ndarray  # the sum of the chances of acceptance of the proposals that led to it

@@ -16,10 +16,10 @@ from admg2pymc.knowledge.rules import Rules
 from admg2pymc.posterior.target import Target, confounded_parts
 from admg2pymc.runtime.clock import tick
 
-ACTIVITY = "Searching for modes"
+_ACTIVITY = "Searching for modes"
 NEGLIGIBLE_JUMP = -12.0
 CLEAR_RISE = 4.0  # nats; less may be the noise of evidences that were annealed once
-MANY_ROWS = 2000  # beyond this the modes are so far apart that the chains' own search passes over some
+MANY_ROWS = 2000  # beyond this the modes are so far apart that the chains' each search passes over some
 _SHORTLIST = 3  # of the steps that Laplace's method likes best, so many are annealed
 
 
@@ -49,7 +49,7 @@ def second_causes(graph: MaskGraph, rules: Rules) -> Iterator[MaskGraph]:
     Such edges are what is left where one cause has too few states, and no small step leads from them to two causes.
     """
     arrows = MaskGraph(graph.parents, ()).skeleton()
-    for cause in (own for own in graph.causes if own.bit_count() > 2):
+    for cause in (each for each in graph.causes if each.bit_count() > 2):
         for member in bits(cause):
             if inside := arrows[member] & cause:
                 for outsider in bits(arrows[member] & ~cause):
@@ -76,13 +76,13 @@ def _in_place_of_edges(graph: MaskGraph, centre: int, others: int, rules: Rules)
     parents[centre] &= ~others
     for other in bits(others):
         parents[other] &= ~(1 << centre)
-    kept = tuple(own | required for own, required in zip(parents, rules.required, strict=True))
+    kept = tuple(mask | required for mask, required in zip(parents, rules.required, strict=True))
     return MaskGraph(kept, maximal((others | 1 << centre, *graph.causes)))
 
 
 def _released(graph: MaskGraph, cause: int, variable: int, rules: Rules) -> Iterator[MaskGraph]:
     """The variable becomes a parent of the others, or their child, as far as the rules and the order allow."""
-    causes = maximal(own ^ 1 << variable if own == cause else own for own in graph.causes)
+    causes = maximal(each ^ 1 << variable if each == cause else each for each in graph.causes)
     for outward in (True, False):
         parents = list(graph.parents)
         for other in bits(cause ^ 1 << variable):
@@ -137,7 +137,7 @@ class ModeSearch:
         target, estimates = self._target, self._target.estimates
         allowed = permitted(graphs, target.rules)
         parts = confounded_parts(allowed)
-        self._budget -= target.estimate_all(parts, False, self._executor, ACTIVITY, self._budget)
+        self._budget -= target.estimate_all(parts, False, self._executor, _ACTIVITY, self._budget)
         guesses = {
             graph: target.log_posterior(
                 graph, lambda p: estimates[p].likeliest if p in estimates else -math.inf
@@ -152,7 +152,7 @@ class ModeSearch:
 
     def _height(self, graph: MaskGraph) -> float:
         if graph not in self._heights:
-            tick(ACTIVITY)
+            tick(_ACTIVITY)
             estimate = partial(self._target.estimate, settled=True)
             self._heights[graph] = self._target.log_posterior(graph, lambda p: estimate(p).log_evidence)
         return self._heights[graph]

@@ -33,10 +33,10 @@ def overlooked(
     offsets, estimates = _neighbours(sample, set(held), target), target.estimates
     budget -= target.estimate_all(confounded_parts(offsets), False, executor, _ACTIVITY, budget)
 
-    def bound(part: Part) -> float:
-        return target.optimistic(estimates[part]) if part in estimates else -math.inf
+    def optimistic(part: Part) -> float:
+        return estimates[part].optimistic if part in estimates else -math.inf
 
-    hopeful = [g for g in offsets if offsets[g] + target.log_posterior(g, bound) > _NEGLIGIBLE]
+    hopeful = [g for g in offsets if offsets[g] + target.log_posterior(g, optimistic) > _NEGLIGIBLE]
     target.estimate_all(confounded_parts(hopeful), True, executor, _ACTIVITY, budget)
     logs = {g: offsets[g] + target.log_posterior(g, target.log_evidence) for g in hopeful}
     ranked = sorted((g for g in logs if logs[g] > _NEGLIGIBLE), key=logs.__getitem__, reverse=True)
@@ -47,7 +47,7 @@ def _neighbours(sample: GraphSample, held: set[Part], target: Target) -> dict[Ma
     """Each with what turns its log posterior into a log probability. Those of the commonest components come first."""
     assert sample.trace is not None
     draws = list(map(sample.graph, sample.trace.ravel()[:: 1 + sample.trace.size // _DRAWS]))
-    draws = [graph for graph in draws if all(part in target.estimates for part in confounded_parts([graph]))]
+    draws = [graph for graph in draws if all(map(target.is_settled, confounded_parts([graph])))]
     heights = {graph: target.log_posterior(graph, target.log_evidence) for graph in draws}
     hosts = {part: graph for graph in sorted(heights, key=heights.__getitem__) for part in graph.parts()}
     offsets: dict[MaskGraph, float] = {}
@@ -57,7 +57,7 @@ def _neighbours(sample: GraphSample, held: set[Part], target: Target) -> dict[Ma
         host = hosts[part]
         for step in permitted(_steps(host, part, target), target.rules):
             parts = step.parts()
-            if part not in parts and any(own.causes and own not in held for own in parts):
+            if part not in parts and any(new.causes and new not in held for new in parts):
                 # A step that changes two components needs both, so the rarer one, which is later, counts.
                 offsets[step] = math.log(times / len(draws)) - heights[host]
     return offsets

@@ -1,104 +1,106 @@
-"""Rounds of searching, annealing of evidences and sampling, until the edge probabilities are precise."""
+"""Runs replicates that share nothing, and pools what they found for another round until they agree."""
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from itertools import count
 
-from admg2pymc.errors import option
+import numpy as np
+
 from admg2pymc.graph.masks import MaskGraph, Part
-from admg2pymc.posterior.evidences import SECOND
-from admg2pymc.posterior.mcmc.ensemble import Ensemble, first_thinning
-from admg2pymc.posterior.mcmc.neighbours import OVERLOOKED
-from admg2pymc.posterior.mcmc.pacing import Allowance
-from admg2pymc.posterior.mcmc.sampling import Sampling, sample_in_haste
+from admg2pymc.posterior.mcmc.replicate import Replicate
+from admg2pymc.posterior.mcmc.sampling import WeightedDraws, sample_in_haste
 from admg2pymc.posterior.mcmc.search import search
-from admg2pymc.posterior.mcmc.tuning import stage_budget, tune, visit_overlooked
+from admg2pymc.posterior.mcmc.starts import find_starts
+from admg2pymc.posterior.mcmc.tuning import audit, tune
 from admg2pymc.posterior.options import Options
-from admg2pymc.posterior.refinement import Refiner
-from admg2pymc.posterior.sample import GraphSample
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.sample import Attempt, GraphSample, pooled
+from admg2pymc.posterior.target import Target, confounded_parts
 from admg2pymc.runtime.clock import OutOfTime, overtime
+from admg2pymc.runtime.seeds import stream
 
-# A round's effort is twice that of the last, unless it is a repeat.
-_MOST_EFFORT, _SEARCHING_EFFORTS, _REPEATS = 16, (4, 16), 3
-_CHAIN_AIM = 0.7  # of the target error
-_NEW_EVIDENCES, _TRIALS = 200, 3 * SECOND  # the first sample may try so many, or more that take less work
-_HASTY_DRAWS = 200
-_CHECK_BUDGETS = 4
-_SITTINGS = 4  # times that a sample is checked, if it only lacks a little precision
-_MOST_THINNING = 8
+REPLICATES = 2
+# A first round mostly fails on a component that it had not fitted, so the second needs no more effort.
+_EFFORTS = (1, 1, 2, 4, 8, 16)
+_LONGEST = 8  # times the draws asked for, to which a longer sample is thinned
+_LEADS = 2  # graphs that each replicate hands to the next round
+_SHARED_MASS = 0.002  # and the probability from which it hands on a component
+_OTHER_MODE = 6.0  # times the target error: replicates that differ by more have not found the same modes
 
 
-def sample_graphs(
-    target: Target, options: Options, starts: list[MaskGraph], executor: Executor | None
-) -> tuple[GraphSample, list[str]]:
-    """The draws of the first round that converges, or else of the last with its faults.
-
-    `starts` are graphs that every chain tries once.
-    """
-    chains = Ensemble(target, options, executor)
-    rounds: list[tuple[GraphSample, list[str]]] = []
+def sample_graphs(target: Target, options: Options, executor: Executor | None) -> Attempt:
+    """The pooled draws of the first round that converges, or else of the last, with its faults."""
+    groups = np.array_split(range(options.chains), min(REPLICATES, options.chains))
+    seeds = stream(options.random_seed, "replicates").integers(2**62, size=len(groups)).tolist()
+    replicates = [
+        Replicate(target.reseeded(seed), options, len(group), seed, executor)
+        for group, seed in zip(groups, seeds, strict=True)
+    ]
+    attempt = None
     try:
-        rounds.extend(_rounds(chains, starts))
-    except OutOfTime:
-        if not rounds:
-            with overtime():
-                sample = sample_in_haste(chains, min(options.draws, _HASTY_DRAWS), starts)
-            return sample, [
-                f"{option('max_time')} held the chains to the hidden causes that they had met, and no error counts that"
-            ]
-    return rounds[-1]
-
-
-def _rounds(chains: Ensemble, starts: list[MaskGraph]) -> Iterator[tuple[GraphSample, list[str]]]:
-    target, options = chains.target, chains.options
-    refiner = Refiner(target, options.target_mcse, chains.executor)
-    first_thin = first_thinning(len(target.nodes))
-    thin, effort, chain_effort, searching, repeats = first_thin, 1, 1, True, 0
-    for number in count(1):
-        chains.allowance = Allowance(
-            options.draws * thin, _NEW_EVIDENCES * chain_effort, _TRIALS * chain_effort
-        )
-        if searching:
-            levelled = search(chains, options.tune * thin, starts if number == 1 else [])
-        if target.estimator:
-            tune(chains, refiner, thin, effort)
-        target.widen_bounds()
-        sampling = Sampling(chains, number, thin, chain_effort)
-        for _ in range(_SITTINGS):
-            sample, parts, rare = sampling.run()
-            sample, faults = refiner.check(sample, parts, rare, _CHECK_BUDGETS * stage_budget(chains, effort))
-            sample = sample.resampled(options.draws)
-            if refiner.stopped:
-                faults.append(f"{option('max_time')} stopped the check of the evidences")
-            if not levelled:
-                faults.append("the search was still finding better modes")
-            if target.estimator and not (faults or options.faults(sample)):
-                faults = _overlooked(chains, sampling, sample, parts)
-            yield sample, faults
-            if faults or not options.nearly_passes(sample):
+        for attempt in _rounds(replicates, options):
+            if not attempt.faults or options.too_short:
                 break
-        if not (faults or options.faults(sample)) or options.too_short:
-            break
-        searching = not levelled
-        # A rare component that held one chain is cached from here on, so the same effort may do.
-        if repeats < _REPEATS and options.is_spoiled_by_one_chain(sample):
-            repeats += 1
-            continue
-        if (effort := 2 * effort) > _MOST_EFFORT:
-            break
-        # Where the chains did their part, the next round gives its greater budget to the evidences alone.
-        if sample.chain_error(sample.edges()).max() > _CHAIN_AIM * options.target_mcse:
-            thin, chain_effort = min(2 * thin, _MOST_THINNING * first_thin), effort
-            searching |= effort in _SEARCHING_EFFORTS
+    except (OutOfTime, KeyboardInterrupt) as stop:
+        if attempt is None:
+            with overtime():
+                sample = sample_in_haste(replicates[0])
+            fault = "the chains were held to the hidden causes that they had met, and no error counts that"
+            attempt = Attempt(sample, [fault, *options.faults(sample)])
+        return attempt._replace(stop=stop)
+    assert attempt is not None
+    return attempt
 
 
-def _overlooked(chains: Ensemble, sampling: Sampling, sample: GraphSample, parts: list[Part]) -> list[str]:
-    try:
-        if visit_overlooked(chains, sample, parts) > OVERLOOKED * chains.options.target_mcse:
-            return ["the chains never reached a probable graph that is one step from their draws"]
-        return sampling.faults(sample, parts)
-    except OutOfTime:
-        return [f"{option('max_time')} stopped the check of the graphs next to the draws"]
+def _rounds(replicates: list[Replicate], options: Options) -> Iterator[Attempt]:
+    leads: list[MaskGraph] = []
+    parts: list[Part] = []
+    searching = True
+    for number, effort in enumerate(_EFFORTS, 1):
+        levelled = True
+        for place, replicate in enumerate(replicates, 1):
+            replicate.start_round(f"Round {number}, replicate {place}", effort)
+            replicate.target.estimate_all(parts, True, replicate.executor, replicate.doing("pooling"))
+            if searching:
+                levelled &= search(replicate, leads or find_starts(replicate.target, replicate.seed))
+            tune(replicate, leads)
+        faults = [] if levelled else ["the search was still finding better modes"]
+        for attempt, samples in _samples(replicates, options, faults):  # noqa: B007  the last are pooled
+            yield attempt
+        leads = [sample.graph(k) for sample in samples for k in np.argsort(-sample.probabilities)[:_LEADS]]
+        parts = [part for sample in samples for part in _probable_parts(sample)]
+        gap = attempt.sample.replicate_gap(attempt.sample.edges()).max()
+        searching = not levelled or gap > _OTHER_MODE * options.target_mcse
+
+
+def _samples(
+    replicates: list[Replicate], options: Options, known_faults: list[str]
+) -> Iterator[tuple[Attempt, list[GraphSample]]]:
+    """Ever longer samples, pooled and apart, for as long as precision is all that they lack and it is in reach."""
+    draws = list(map(WeightedDraws, replicates))
+    length = options.draws
+    while True:
+        drawn, found = zip(*(each.checked(length) for each in draws), strict=True)
+        sample = pooled([(each.sample, each.parts) for each in drawn])
+        faults = list(dict.fromkeys([*known_faults, *(fault for some in found for fault in some)]))
+        imprecise = options.faults(sample)
+        if not (faults or imprecise):
+            # A stop during the audit leaves this sample as the result.
+            yield Attempt(sample, ["the graphs next to the draws were not checked"]), []
+            faults = list({fault for some in map(audit, replicates, drawn) for fault in some})
+        yield Attempt(sample, faults + imprecise), [each.sample for each in drawn]
+        growth = options.lengthening(sample)
+        if faults or length * growth > _LONGEST * options.draws:
+            return
+        # An error is itself uncertain, so a sample is measured again before it is more than doubled.
+        length = math.ceil(length * min(growth, 2))
+
+
+def _probable_parts(sample: GraphSample) -> list[Part]:
+    masses: Counter[Part] = Counter()
+    for index, probability in enumerate(sample.probabilities.tolist()):
+        for part in confounded_parts([sample.graph(index)]):
+            masses[part] += probability  # type: ignore[assignment]  # a Counter takes floats too
+    return [part for part, mass in masses.items() if mass > _SHARED_MASS]

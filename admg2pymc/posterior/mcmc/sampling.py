@@ -2,162 +2,87 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
-from admg2pymc.graph.masks import MaskGraph, Part
-from admg2pymc.posterior.mcmc.chain import Chain
-from admg2pymc.posterior.mcmc.ensemble import Drawn, Ensemble
-from admg2pymc.posterior.mcmc.importance import Draw, log_weights, truncated, way_back
-from admg2pymc.posterior.mcmc.neighbours import OVERLOOKED
+from admg2pymc.graph.masks import Part
+from admg2pymc.posterior.mcmc.chain import GraphChain
+from admg2pymc.posterior.mcmc.importance import Draw, log_weights
 from admg2pymc.posterior.mcmc.pacing import Pacer
-from admg2pymc.posterior.mcmc.tuning import pilot_draws
+from admg2pymc.posterior.mcmc.replicate import Drawn, Replicate
 from admg2pymc.posterior.sample import GraphSample, systematic
-from admg2pymc.runtime.clock import OutOfTime
-from admg2pymc.runtime.seeds import stream
 
 _STRETCHES, _STEPS_PER_TASK = 40, 100_000
 _BURN_IN_STRETCHES, _BURN_IN_SHARE = 4, 24  # the sample is so many times as long as each
-_LONGEST = 6  # times the draws asked for, to which a longer sample is thinned
-_FURTHER = 1.25  # times as long, at least, when a sample goes on
-_MOST_HELD_BACK = 0.1  # of the draws, in stays that were cut short; and of the weight
-_FEW_TRIED = 0.08  # of the draws
-_HASTY_THIN = 50
+_CHECK_BUDGETS = 4
+_HASTY_DRAWS, _HASTY_THIN = 200, 50
 
 
-class Sampling:
-    """Markov chains: the proposals, the guesses and the set of cached components stay as they are at the start."""
+class WeightedDraws:
+    """Of Markov chains: the proposals, the guesses and the set of cached components stay as they are at the start."""
 
-    def __init__(self, chains: Ensemble, number: int, thin: int, effort: int) -> None:
-        self._chains, self._thin, self._effort = chains, thin, effort
-        self._activity = f"Sampling, round {number}"
-        self._rng = stream(chains.options.random_seed, "roulette", number)
-        self._draws = [[Draw(chain.state, 0)] for chain in chains.chains]
-        self._burnt, self._pace = 0, 0.0
-        self._logs = np.zeros((len(self._draws), 0))  # the weights of the draws after the burn-in
+    def __init__(self, replicate: Replicate) -> None:
+        self._replicate = replicate
+        self._draws: list[list[Draw]] = [[] for _ in replicate.chains]
+        self._logs = np.zeros((len(self._draws), 0))  # their weights
         self._evidences: dict[Part, float] = {}  # under which those weights hold
-        self._cut, self._lost = 0, 0.0  # draws, and the share of the weight
-        self._heavy: dict[Part, None] = {}  # the components that were held to a limit, in order
-
-    def run(self) -> Drawn:
-        """Another call goes on from the last, under the evidences as they are by then.
-
-        If the clock stops a sample that is being lengthened, what it had before is returned.
-        """
-        samples: list[Drawn] = []
-        try:
-            samples.extend(self._lengthened())
-        except OutOfTime:
-            if not samples:
-                raise
-        self._evidences = {part: own.log_evidence for part, own in self._chains.target.estimates.items()}
-        return samples[-1]
-
-    def _lengthened(self) -> Iterator[Drawn]:
-        """A sample that nearly reaches its aim goes on, which costs less than another round."""
-        options, longest = self._chains.options, _LONGEST * self._chains.options.draws
-        if done := self._logs.shape[1]:
-            self._follow_evidences()
-            self._grow(max(done, min(math.ceil(done * _FURTHER), longest)))
-        else:
-            self._burn_in()
-            self._grow(options.draws)
-        while True:
-            yield (drawn := self._resampled())
-            done = self._logs.shape[1]
-            needed = done * options.lengthening(drawn.sample)
-            if options.too_short or not done < needed <= longest:
-                return
-            self._grow(min(math.ceil(needed + options.draws / 4), longest))
-
-    def _burn_in(self) -> None:
-        chains = self._chains
-        chains.begin(self._activity, frozen=True)
-        chains.pacer = Pacer(chains.target)  # a search's trials cost far more than these
+        replicate.begin("sampling", frozen=True)
+        # The burn-in also finds the pace of trials that the round can afford. A search's trials cost far more.
+        replicate.pacer = pacer = Pacer(replicate.target)
         for _ in range(_BURN_IN_STRETCHES):
-            self._extend(chains.options.draws // _BURN_IN_SHARE + 1, chains.pacer.pace(chains.allowance))
-        self._burnt, self._pace = len(self._draws[0]), chains.pacer.pace(chains.allowance)
+            replicate.draw(replicate.options.draws // _BURN_IN_SHARE + 1, pacer.pace(replicate.allowance))
+        self._pace = pacer.pace(replicate.allowance)
 
-    def _grow(self, wanted: int) -> None:
-        """To so many weighed draws in each chain."""
-        chains, done = self._chains, self._logs.shape[1]
-        per_task = max(1, min(_STEPS_PER_TASK // self._thin, chains.options.draws // _STRETCHES))
-        for first in range(done, wanted, per_task):
-            chains.activity = f"{self._activity}: {first / wanted:.0%}"
-            self._extend(min(per_task, wanted - first), self._pace)
-        new = [draw for own in self._draws for draw in own[self._burnt + done :]]
-        weighed = log_weights(
-            new, self._effort, self._rng, chains.interactions, chains.target, chains.executor
+    def checked(self, length: int) -> tuple[Drawn, list[str]]:
+        """Go on to so many draws a chain, and anneal the rough evidences that they met.
+
+        Returns as many draws as the options ask for, and the faults of those evidences.
+        """
+        replicate = self._replicate
+        drawn = self.grown(length)
+        sample, faults = replicate.refiner.check(*drawn, _CHECK_BUDGETS * replicate.budget)
+        return drawn._replace(sample=sample.resampled(replicate.options.draws)), faults
+
+    def grown(self, length: int) -> Drawn:
+        """So many draws a chain, resampled by their weights under the evidences as they are now."""
+        replicate, done = self._replicate, self._logs.shape[1]
+        self._follow_evidences()
+        per_task = max(1, min(_STEPS_PER_TASK // replicate.thin, replicate.options.draws // _STRETCHES))
+        for first in range(done, length, per_task):
+            replicate.activity = replicate.doing(f"sampling, {first / length:.0%}")
+            stretches = replicate.draw(min(per_task, length - first), self._pace)
+            for chain, stretch in zip(self._draws, stretches, strict=True):
+                chain += stretch
+        new = [draw for chain in self._draws for draw in chain[done:]]
+        logs = log_weights(new, replicate.effort, replicate.rng, replicate.target, replicate.executor)
+        self._logs = np.hstack([self._logs, logs.reshape(len(self._draws), -1)])
+        self._evidences = {p: e.log_evidence for p, e in replicate.target.estimates.items() if e.terms}
+        places = systematic(softmax(self._logs, axis=1), length).tolist()
+        return replicate.collected(
+            [[chain[place] for place in kept] for chain, kept in zip(self._draws, places, strict=True)]
         )
-        self._logs = np.hstack([self._logs, weighed.reshape(len(self._draws), -1)])
 
     def _follow_evidences(self) -> None:
         """Weigh the draws so far as if they had been made under the present evidences."""
-        estimates = self._chains.target.estimates
-        changes = {
-            p: estimates[p].log_evidence - was for p, was in self._evidences.items() if estimates[p].terms
-        }
-        gains = np.array(
-            [
-                [sum(changes.get(part, 0) for part in draw.graph.parts()) for draw in own]
-                for own in self._weighed
-            ]
-        )
-        self._logs += gains - logsumexp(gains, b=1 / gains.size)
-
-    @property
-    def _weighed(self) -> list[list[Draw]]:
-        return [own[self._burnt :][: self._logs.shape[1]] for own in self._draws]
-
-    def faults(self, sample: GraphSample, parts: list[Part]) -> list[str]:
-        """Whether the limits on weights and stays held back much. A run with their components fitted tells."""
-        if not self._heavy:
-            return []
-        chains, activity = self._chains, "Checking the weights"
-        chains.target.estimate_all(list(self._heavy), True, chains.executor, activity)
-        # These may stand for many like them, which no run can show.
-        if max(self._cut / sum(map(len, self._draws)), self._lost) > _MOST_HELD_BACK:
-            return ["the draws were kept from many hidden causes that may together be probable"]
-        chains.begin(activity, frozen=False)
-        free = chains.collected(chains.draw(pilot_draws(chains), self._thin, 0.0), self._thin)
-        shortfall = free.sample.mass_of(free.parts, self._heavy) - sample.mass_of(parts, self._heavy)
-        fault = "the draws were kept from hidden causes that prove to be probable"
-        return [fault] if shortfall > OVERLOOKED * chains.options.target_mcse else []
-
-    def _extend(self, count: int, pace: float) -> None:
-        for own, new in zip(self._draws, self._chains.draw(count, self._thin, pace), strict=True):
-            own += new
-        patience = self._patience()
-        for chain, own in zip(self._chains.chains, self._draws, strict=True):
-            if (place := way_back(own, patience)) is not None:
-                chain.place(own[place].graph)
-                self._cut += patience
-                self._heavy |= dict.fromkeys(part for draw in own[place:] for part in draw.tried)
-
-    def _patience(self) -> int:
-        """The longest stay. Where trials hold much of the probability, to cut long stays would be to lose it."""
-        options = self._chains.options
-        tried = np.median([np.mean([draw.uncached > 0 for draw in own]) for own in self._draws])
-        return round(math.sqrt(options.draws * options.chains) * max(1.0, float(tried) / _FEW_TRIED))
-
-    def _resampled(self) -> Drawn:
-        draws, logs = self._weighed, self._logs
-        weights, heavy = truncated([draw for own in draws for draw in own], logs.ravel())
-        self._heavy |= dict.fromkeys(heavy)
-        self._lost = -math.expm1(min(math.log(weights.sum()) - logsumexp(logs), 0))
-        places = systematic(weights.reshape(logs.shape), logs.shape[1]).tolist()
-        kept = [[own[place] for place in chosen] for own, chosen in zip(draws, places, strict=True)]
-        return self._chains.collected(kept, self._thin)
+        if self._logs.size:
+            log_evidence = self._replicate.target.log_evidence
+            changes = {part: log_evidence(part) - was for part, was in self._evidences.items()}
+            gains = np.array(
+                [
+                    [sum(changes.get(part, 0) for part in draw.fitted) for draw in chain]
+                    for chain in self._draws
+                ]
+            )
+            self._logs += gains - logsumexp(gains, b=1 / gains.size)
 
 
-def sample_in_haste(chains: Ensemble, draws: int, starts: list[MaskGraph]) -> GraphSample:
-    """Draws among the components met so far. A chain that was stopped while hot is better off at a start."""
-    chains.activity, chains.cached, steps = "Sampling", None, draws * _HASTY_THIN // 2
-    chains.each(Chain.wander, steps, 1.0, 0.0)
-    for start in starts:
-        chains.each(Chain.explore, start._replace(causes=chains.target.start.causes), steps, 0.0)
-    chains.begin("Sampling", frozen=False)
-    return chains.collected(chains.draw(draws, _HASTY_THIN, 0.0), _HASTY_THIN).sample
+def sample_in_haste(stopped: Replicate) -> GraphSample:
+    """Draws among the components met so far, by new chains: after Ctrl-C the old ones may still be running."""
+    options, steps = stopped.options, _HASTY_DRAWS * _HASTY_THIN // 2
+    replicate = Replicate(stopped.target.snapshot(), options, options.chains, stopped.seed, None)
+    replicate.thin = _HASTY_THIN
+    replicate.each(GraphChain.restart, steps, True)
+    for graph in stopped.footholds:
+        replicate.each(GraphChain.explore, graph, steps // 4, 0.0)
+    replicate.begin("sampling", frozen=False)
+    return replicate.collected(replicate.draw(min(options.draws, _HASTY_DRAWS), 0.0)).sample

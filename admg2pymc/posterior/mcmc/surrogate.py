@@ -12,7 +12,6 @@ from admg2pymc.inference.dirichlet import Tally, cost_with, index_cells
 from admg2pymc.inference.families import Cells
 from admg2pymc.posterior.mcmc.masks import (
     Graph,
-    cause_key,
     count_causes,
     family_key,
     is_within,
@@ -20,7 +19,7 @@ from admg2pymc.posterior.mcmc.masks import (
     lowest,
     size_of,
 )
-from admg2pymc.runtime.hashing import home_of, scrambled
+from admg2pymc.runtime.hashing import home_of
 from admg2pymc.runtime.jit import inlined, step
 
 _IDLE_CAUSE = -1.0  # about what a cause costs when an edge already does its work
@@ -44,7 +43,6 @@ class Families(NamedTuple):
     shrinkages: np.ndarray  # (variables,): the power of `_SHRINKAGE` that it has so far given each
     members: np.ndarray  # (variables,): room for a family
     shrunk: np.ndarray  # room for its concentrations
-    features: np.ndarray  # room for `list_features`
     tally: Tally
     keys: np.ndarray  # as many as a power of two
     values: np.ndarray
@@ -64,7 +62,6 @@ def families_of(cells: Cells, concentrations: Sequence[float]) -> Families:
         shrinkages,
         members,
         np.zeros(len(concentrations)),
-        np.zeros(len(cells.sizes) + 2, np.int64),
         cells.tally(),
         np.zeros(slots, np.int64),
         np.zeros(slots),
@@ -118,17 +115,6 @@ def surrogate(families: Families, graph: Graph, members: int) -> float:
 
 
 @step
-def list_features(families: Families, graph: Graph, cause: int) -> int:
-    """Write an atom's features as keys, and return their number: its size, its cause, and each member's family."""
-    features, count = families.features, 2
-    features[0], features[1] = scrambled(-size_of(cause)), scrambled(cause_key(cause))
-    while cause:
-        features[count] = scrambled(family_key(lowest(cause), graph.parents[lowest(cause)]))
-        count, cause = count + 1, cause & cause - 1
-    return count
-
-
-@step
 def _spanning_gain(families: Families, parents: np.ndarray, cause: int) -> float:
     """What the best tree of edges among a cause's members would add to the evidence.
 
@@ -176,10 +162,13 @@ def _shrinkage_gain(families: Families, parents: np.ndarray, cause: int) -> floa
 @step
 def _gain(families: Families, parents: np.ndarray, child: int, other: int) -> tuple[float, int]:
     """From adding the other variable to the child's context, alone or with its parents; and that context."""
-    own = best = families.context[child]
-    gain, before = _IDLE_CAUSE / _IDLE_SHARE if own >> other & 1 else -np.inf, family(families, child, own)
-    for wider in (own | 1 << other, (own | 1 << other | parents[other]) & ~(1 << child)):
-        if wider != own and family(families, child, wider) - before > gain:
+    context = best = families.context[child]
+    gain, before = (
+        _IDLE_CAUSE / _IDLE_SHARE if context >> other & 1 else -np.inf,
+        family(families, child, context),
+    )
+    for wider in (context | 1 << other, (context | 1 << other | parents[other]) & ~(1 << child)):
+        if wider != context and family(families, child, wider) - before > gain:
             gain, best = family(families, child, wider) - before, wider
     return gain, best
 

@@ -36,7 +36,7 @@ def local_proposals(recent: Graph) -> Proposals:
 
 def with_transplants(proposals: Proposals, seen: Graph, walker: Walker) -> tuple[Proposals, Graph]:
     """Adds, for each block, the best pieces seen there. Also returns the graphs that have them."""
-    components, keys, _, scores, _, _ = walker.survey(seen)
+    components, keys, scores, _, _ = walker.survey(seen)
     distinct = np.sort(np.unique(keys.sum(axis=1), return_index=True)[1])
     components, keys, scores = components[distinct].T, keys[distinct].T, scores[distinct].T
     some = distinct[:: 1 + len(distinct) // _GRAPHS_FOR_BLOCKS]

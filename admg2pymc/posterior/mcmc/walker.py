@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.graph.masks import MaskGraph, Part, maximal, positions
+from admg2pymc.graph.masks import MaskGraph, Part, maximal
 from admg2pymc.posterior.mcmc import kernel
 from admg2pymc.posterior.mcmc.importance import Draw, Guessed
 from admg2pymc.posterior.mcmc.kernel import Survey, Walk
-from admg2pymc.posterior.mcmc.library import BOUNDED, SETTLED, Library
+from admg2pymc.posterior.mcmc.library import Library
 from admg2pymc.posterior.mcmc.masks import Graph, GraphPrior
 from admg2pymc.posterior.mcmc.moves import Proposals
 from admg2pymc.posterior.mcmc.screening import Nominees, Pace
@@ -22,8 +22,7 @@ from admg2pymc.runtime.clock import tick
 _STEPS_PER_TICK = 5000
 _MOST_NOMINEES = 2000
 
-# The log evidence of a graph's component with these members if the flag is set, and else an upper bound.
-Oracle = Callable[[Graph, int, bool], float]
+Oracle = Callable[[Graph, int], float]  # the log evidence of a graph's component with these members
 
 _outermost = lru_cache(maxsize=1 << 16)(maximal)
 
@@ -34,7 +33,7 @@ class Catalogue(NamedTuple):
     keys: np.ndarray
     settled: np.ndarray
     cached: np.ndarray  # whether moves to them skip the first stage
-    values: np.ndarray  # log evidences where settled, and else upper bounds
+    values: np.ndarray
 
     @classmethod
     def of(cls, entries: Iterable[tuple[int, bool, bool, float]]) -> Catalogue:
@@ -52,19 +51,8 @@ def key_of(part: Part) -> int:
 @lru_cache(maxsize=1 << 17)
 def keys_of(part: Part) -> tuple[int, int]:
     """Of its evidence, and of its guess."""
-    return kernel.component_keys(_rows_of(part, 0), part.members)
-
-
-def describe(families: Families, part: Part) -> tuple[float, np.ndarray]:
-    """An atom's surrogate and its features."""
-    value, count = kernel.describe(_rows_of(part, len(families.sizes)), part.members, families)
-    return value, families.features[:count].copy()
-
-
-def _rows_of(part: Part, variables: int) -> Graph:
-    parents = part.graph.parents
-    parents += (0,) * (variables - len(parents))
-    return Graph(np.array(parents), np.array([*sorted(part.causes, reverse=True), 0]))
+    rows = Graph(np.array(part.graph.parents), np.array([*sorted(part.causes, reverse=True), 0]))
+    return kernel.component_keys(rows, part.members)
 
 
 def graph_of(parents: list[int], causes: list[int]) -> MaskGraph:
@@ -77,11 +65,9 @@ def votes_of(nominees: Nominees) -> dict[Part, float]:
     votes = {}
     for slot in np.argsort(-nominees.votes, kind="stable")[:_MOST_NOMINEES].tolist():
         if members := int(nominees.members[slot]):
-            parents, causes = graph_of(*(rows[slot].tolist() for rows in nominees.graphs))
-            own = tuple(cause for cause in causes if not cause & ~members)
-            votes[Part(members, tuple(parents[member] for member in positions(members)), own)] = (
-                nominees.votes[slot]
-            )
+            graph = graph_of(*(rows[slot].tolist() for rows in nominees.graphs))
+            inside = tuple(cause for cause in graph.causes if not cause & ~members)
+            votes[graph._replace(causes=inside).parts()[0]] = nominees.votes[slot]
     return votes
 
 
@@ -92,7 +78,7 @@ class Walker:
         self._prior = prior
         size = len(prior.allowed_parents)
         graph, proposed = (Graph(np.zeros(size, np.int64), np.zeros(most_causes + 1, np.int64)) for _ in "ab")
-        self._walk = Walk(graph, proposed, np.array([seed]), np.zeros(3, np.int64))
+        self._walk = Walk(graph, proposed, np.array([seed]), np.zeros(2, np.int64))
         self._families: Families | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -107,22 +93,21 @@ class Walker:
         """Without `families` the walk is over the prior."""
         self._families = self._families or (families or no_families)()
         self._activity = activity
-        grades = np.where(catalogue.settled, SETTLED, BOUNDED)
-        self._stock(Library(catalogue.keys, grades, catalogue.values, catalogue.cached, 0 * grades))
+        inflows = np.zeros(len(catalogue.keys))
+        self._stock(Library(catalogue.keys, catalogue.settled, catalogue.values, catalogue.cached, inflows))
 
     def place(self, parents: Sequence[int], causes: Sequence[int]) -> None:
         """Move to a graph. The next run asks for the evidences that it lacks."""
         self.graph.parents[:], self.graph.causes[:] = parents, 0
         self.graph.causes[: len(causes)] = sorted(causes, reverse=True)
 
-    def enter(self, key: int, settled: bool, value: float, cached: bool) -> None:
+    def enter(self, key: int, value: float, cached: bool) -> None:
         if 2 * self._entries >= len(self._library.keys):
             held = self._library.keys != 0
             self._stock(Library(*(column[held] for column in self._library)))
         library, slot = self._library, kernel.claim_slots(self._library.keys, np.array([key]))[0]
-        self._entries += not library.grades[slot]
-        library.grades[slot], library.values[slot] = SETTLED if settled else BOUNDED, value
-        library.cached[slot] |= cached
+        self._entries += 1
+        library.settled[slot], library.values[slot], library.cached[slot] = True, value, cached
 
     def run(
         self,
@@ -143,24 +128,23 @@ class Walker:
             until = min(done + _STEPS_PER_TICK, draws * thin)
             done = kernel.advance(*fixed, self._library, proposals, pace, nominees, kept, thin, done, until)
             if done < until:
-                members, key, grade = self._walk.wanted.tolist()
-                settled = grade == SETTLED
-                self.enter(key, settled, oracle(self._walk.proposed, members, settled), learning)
+                members, key = self._walk.wanted.tolist()
+                self.enter(key, oracle(self._walk.proposed, members), learning)
         return kept
 
     def survey(self, graphs: Graph) -> Survey:
         shape = graphs.parents.shape
-        found = Survey(*np.zeros((3, *shape), np.int64), *np.zeros((3, *shape)))
+        found = Survey(*np.zeros((2, *shape), np.int64), *np.zeros((3, *shape)))
         kernel.survey(graphs, self._prior, self._families, self._library, found)
         return found
 
     def draws(self, graphs: Graph, trusting: bool) -> list[Draw]:
         found = self.survey(graphs)
         states = map(graph_of, graphs.parents.tolist(), graphs.causes.tolist())
-        draws = list(map(Draw, states, found.uncached.sum(axis=1).tolist()))
+        draws = list(map(Draw, states))
         for place in zip(*np.nonzero(found.costs * trusting), strict=True):
             draw = draws[place[0]]
-            part = next(own for own in draw.graph.parts() if own.members == found.components[place])
+            part = next(each for each in draw.graph.parts() if each.members == found.components[place])
             guessed = Guessed(part, found.guesses[place], found.costs[place])
             draws[place[0]] = draw._replace(guessed=(*draw.guessed, guessed))
         return draws
@@ -175,7 +159,7 @@ class Walker:
     def _stock(self, entries: Library) -> None:
         self._entries = len(entries.keys)
         size = 1 << (4 * self._entries + 256).bit_length()
-        self._library = Library(*(np.zeros(size, kind) for kind in (np.int64, np.int64, float, bool, float)))
+        self._library = Library(*(np.zeros(size, kind) for kind in (np.int64, bool, float, bool, float)))
         slots = kernel.claim_slots(self._library.keys, entries.keys)
         for column, values in zip(self._library, entries, strict=True):
             column[slots] = values

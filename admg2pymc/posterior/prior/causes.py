@@ -8,6 +8,7 @@ another is absorbed by it. The rates of the sets of k variables that hold any on
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -18,6 +19,8 @@ from admg2pymc.graph.edges import CONFOUNDED
 from admg2pymc.graph.masks import (
     bits,
     mask_of,
+    maximal,
+    positions,
 )
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.knowledge.statements import Constraints
@@ -45,10 +48,11 @@ class CausePrior:
             for (one, kind, other), belief in constraints.beliefs.items()
             if kind == CONFOUNDED
         }
-        unthinned = {pair: self._by_size[2] + self._larger_sets(*pair) for pair in totals}
+        unthinned = {pair: self._by_size[2] + self._larger_sets(pair) for pair in totals}
         for pair, total in totals.items():
             self._thinning[pair] = self._thinning[pair[::-1]] = min(1, total / unthinned[pair])
-        self._pair_rates = {mask_of(pair): total - self._larger_sets(*pair) for pair, total in totals.items()}
+        self._pair_rates = {mask_of(pair): total - self._larger_sets(pair) for pair, total in totals.items()}
+        self._within: dict[int, float] = {}
 
     def rate(self, cause: int) -> float:
         if cause in self._pair_rates:
@@ -65,13 +69,11 @@ class CausePrior:
 
     def log_weight(self, causes: tuple[int, ...]) -> float:
         """Of the causes left after absorption: the sets inside them may or may not have been drawn."""
-        inside = {
-            mask_of(subset)
-            for cause in causes
-            for size in range(2, cause.bit_count())
-            for subset in combinations(bits(cause), size)
-        }
-        return sum(map(self.log_odds, causes)) + sum(map(self.rate, sorted(inside.difference(self.required))))
+        large = [cause for cause in causes if cause.bit_count() > 2]
+        pairs = {mask_of(pair) for cause in large for pair in combinations(bits(cause), 2)}
+        absorbed = sum(map(self.rate, sorted(pairs.difference(self.required))))
+        absorbed += self._larger_sets_within(large) - sum(map(self.rate, large))
+        return sum(map(self.log_odds, causes)) + absorbed
 
     def as_arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The log odds of each pair, infinite if it is required; the thinning; and the rates by size."""
@@ -81,13 +83,27 @@ class CausePrior:
             pair_odds[pair] = math.inf if cause in self.required else self.log_odds(cause)
         return pair_odds, self._thinning, self._by_size
 
-    def _larger_sets(self, one: int, other: int) -> float:
-        """The total rate of the sets of three or more that hold both variables."""
+    def _larger_sets_within(self, sets: Iterable[int]) -> float:
+        """The total rate of the sets of three or more that lie within any of these, by inclusion and exclusion."""
+        large = [members for members in maximal(sets) if members.bit_count() > 2]
+        total = 0.0
+        for place, members in enumerate(large):
+            if members not in self._within:
+                self._within[members] = self._larger_sets((), positions(members))
+            total += self._within[members] - self._larger_sets_within(
+                members & each for each in large[:place]
+            )
+        return total
+
+    def _larger_sets(self, held: tuple[int, ...], among: Sequence[int] | None = None) -> float:
+        """The total rate of the sets of three or more that have what is held, and otherwise only what is `among`."""
         thinning = self._thinning
-        joinable = np.flatnonzero(thinning[one] * thinning[other])
-        touched = [v for v in joinable if (thinning[v, [one, other, *joinable[joinable != v]]] < 1).any()]
+        gains = thinning[list(held)].prod(axis=0)[None]
+        joinable = np.flatnonzero(gains[0]) if among is None else np.array(among)
+        touched = [v for v in joinable if (thinning[v, [*held, *joinable[joinable != v]]] < 1).any()]
         # Sets of the variables that knowledge touches are listed; the rest are only counted.
-        weights, sizes, gains = thinning[one, [other]], np.array([2]), (thinning[one] * thinning[other])[None]
+        weights = np.array([math.prod(thinning[pair] for pair in combinations(held, 2))], float)
+        sizes = np.array([len(held)])
         for variable in touched:
             kept = gains[:, variable] > 0
             weights = np.concatenate([weights, weights[kept] * gains[kept, variable]])
@@ -95,8 +111,8 @@ class CausePrior:
             gains = np.concatenate([gains, gains[kept] * thinning[variable]])
             if gains.size > _MAX_SETS * 16:
                 raise SizeError(
-                    f"the belief in {self._nodes[one]} <-> {self._nodes[other]} cannot be fitted: knowledge "
-                    f"about confounding singles out too many variables ({listed(self._nodes[v] for v in touched)})"
+                    "the beliefs about confounding cannot be fitted: knowledge about it singles out too many "
+                    f"variables ({listed(self._nodes[v] for v in touched)})"
                 )
         more = np.arange(len(joinable) - len(touched) + 1)
         by_size = np.convolve(np.bincount(sizes, weights), comb(more[-1], more))
