@@ -41,6 +41,7 @@ HEADINGS = {
     "studies.posterior_accuracy": "rms z",
     "studies.posterior_calibration": "Brier scores",
     "studies.posterior_college": "most probable graphs",
+    "studies.posterior_listable": "edges within 3 errors",
     "studies.real_tables": "vitamin A: graph 232",
     "studies.verdict_designs": "worse, weighted",
     "studies.verdicts": "rivals that misfit by 20 nats",

@@ -11,7 +11,7 @@ from operator import contains, getitem
 from scipy.special import softmax
 
 from admg2pymc.compiler.plan import Plan
-from admg2pymc.compiler.planner import describe
+from admg2pymc.compiler.planner import plan_of_any_size
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.masks import Part, names_in, positions
 from admg2pymc.inference.circuit import Layouts
@@ -160,7 +160,7 @@ def _prepared(estimator: Estimator, part: Part) -> tuple[Plan, Callable[[tuple[i
     """A component's plan, and its circuit at any states. A fit is mostly followed by runs, which need the same."""
     nodes, prior = estimator.table.variables, estimator.prior
     component = part.named(nodes)
-    plan = choose_concentrations(describe(component, estimator.table, prior, set(component.members)), prior)
+    plan = choose_concentrations(plan_of_any_size(component, estimator.table, prior), prior)
     causes, layouts = [names_in(cause, nodes) for cause in part.causes], Layouts(plan)
 
     @cache
