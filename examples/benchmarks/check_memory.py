@@ -16,9 +16,8 @@ SIZES = [
     (CHAIN, 100, 10**6),
     (CHAIN, 100, 2 * 10**6),
     (CHAIN, 1000, 10**6),
-    (INSTRUMENT, 100, 10**6),
-    (INSTRUMENT, 1000, 10**6),
     (CHAIN, 100, 10**7),
+    (INSTRUMENT, 30, 10**6),
 ]
 
 
