@@ -1,5 +1,6 @@
 from . import plots as plots
 from .constraints.api import check as check
+from .data.frames import DataOptions as DataOptions
 from .discovery.api import discover as discover
 from .effects.api import effect as effect
 from .errors import ConvergenceWarning as ConvergenceWarning

@@ -102,11 +102,11 @@ def _labels(graph: ADMG, levels: int | Mapping[Any, int | Sequence[Hashable]]) -
     labels = {}
     for name in graph.nodes:
         wanted: Any = given.get(name, 2)
-        own = range(wanted) if isinstance(wanted, Integral) else wanted
-        is_list = isinstance(own, Sequence) and not isinstance(own, str)
-        if not is_list or not 1 <= len(own) <= MAX_LEVELS or len(set(own)) < len(own):
+        named = range(wanted) if isinstance(wanted, Integral) else wanted
+        is_list = isinstance(named, Sequence) and not isinstance(named, str)
+        if not is_list or not 1 <= len(named) <= MAX_LEVELS or len(set(named)) < len(named):
             raise InputError(f"{name!r} needs from 1 to {MAX_LEVELS} distinct levels, not {wanted!r}")
-        labels[name] = tuple(own)
+        labels[name] = tuple(named)
     return labels
 
 
@@ -144,7 +144,7 @@ def _rows(
     texts = pd.Categorical([",".join(regime) for regime in regimes])
     columns = labels | ({REGIME_COLUMN: tuple(texts.categories)} if regimes else {})
     # In the type that pandas keeps, so that it makes no copy.
-    codes = {name: np.empty(n, pd.Categorical([], own).codes.dtype) for name, own in columns.items()}
+    codes = {name: np.empty(n, pd.Categorical([], levels).codes.dtype) for name, levels in columns.items()}
     # Keyed by the regimes, or the rows of two calls would be the same units, and could not be pooled.
     design = [repr(regimes)] if any(regimes) else []
     noises, assignment = _streams(model, n, stream(seed, "rows", *design)), stream(seed, "set", *design)
@@ -207,7 +207,7 @@ def _from_prior(graph: ADMG, labels: Levels, prior: Prior, seed: int) -> _Struct
     for latent in (latent for plan in plans for latent in plan.latents):
         weights = rng.dirichlet(latent.alpha)
         model.noises[latent.members] = partial(np.random.Generator.choice, a=latent.states, p=weights)
-    tables = {table.name: (plan, table) for plan in plans for table in plan.tables}
+    tables = {table.name: (plan, table) for plan in plans for table in plan.mechanisms}
     for plan, table in (tables[name] for name in _causal_order(graph) if name in tables):
         entry = partial(_entry, table, [plan.latents[latent].members for latent in table.latents], labels)
         if isinstance(table, ResponseFunction):

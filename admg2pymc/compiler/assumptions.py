@@ -50,21 +50,21 @@ def restrictions_of(assumptions: Iterable[str], graph: ADMG, levels: Levels) -> 
             _check(text, event, graph.parents(event.left.variable))
             _refuse_mediators(text, event, graph, levels)
             claims[event.left.variable].append((text, event))
-    return {name: _restriction(own, graph.parents(name), levels) for name, own in claims.items()}
+    return {name: _restriction(claimed, graph.parents(name), levels) for name, claimed in claims.items()}
 
 
 def impossible_cells(plan: Plan) -> np.ndarray:
     """Which observed cells the assumptions rule out."""
     cells, observation = plan.completions
     possible = np.ones(len(observation), bool)
-    for table, rows, values in zip(plan.tables, *plan.locate(cells), strict=True):
-        if (own := table.restriction) is not None:
-            possible &= (values < 0) | ((own.lowest[rows] <= values) & (values <= own.highest[rows]))
+    for table, rows, values in zip(plan.mechanisms, *plan.locate(cells), strict=True):
+        if (allowed := table.restriction) is not None:
+            possible &= (values < 0) | ((allowed.lowest[rows] <= values) & (values <= allowed.highest[rows]))
     return np.bincount(observation, possible) == 0
 
 
 def refuse_impossible_cells(plan: Plan) -> None:
-    if any(table.restriction for table in plan.tables) and (ruled_out := impossible_cells(plan)).any():
+    if any(table.restriction for table in plan.mechanisms) and (ruled_out := impossible_cells(plan)).any():
         first = np.flatnonzero(ruled_out)[:1]
         raise PriorError(
             f"the assumptions rule out the cell {cell_labels(plan, plan.data, first)[0]}, which holds "

@@ -7,6 +7,7 @@ components that read it into one block.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import networkx as nx
@@ -34,8 +35,8 @@ def blocks(graph: ADMG, table: CountTable) -> tuple[Component, ...]:
     linked, read = nx.utils.UnionFind(graph.nodes), _has_factor(parents, table)
     for members in graph.components:
         linked.union(*members)
-    for child, own in parents.items():
-        linked.union(child, *(p for p in own if p in parents and (read[child] & _lacks(table, p)).any()))
+    for child, family in parents.items():
+        linked.union(child, *(p for p in family if p in parents and (read[child] & _lacks(table, p)).any()))
     causes = sorted_causes(graph)
     return tuple(
         Component(members, tuple(map(graph.parents, members)), tuple(c for c in causes if c[0] in members))
@@ -46,10 +47,12 @@ def blocks(graph: ADMG, table: CountTable) -> tuple[Component, ...]:
 def districts(block: Component) -> tuple[Component, ...]:
     """The c-components of a block."""
     edges = [
-        (parent, child) for child, own in zip(block.members, block.parents, strict=True) for parent in own
+        (parent, child)
+        for child, family in zip(block.members, block.parents, strict=True)
+        for parent in family
     ]
     return tuple(
-        own for own in split(ADMG(edges, block.causes, block.members)) if own.members[0] in block.members
+        part for part in split(ADMG(edges, block.causes, block.members)) if part.members[0] in block.members
     )
 
 
@@ -59,26 +62,34 @@ def complete(parents: Mapping[str, Names], table: CountTable) -> Completions:
     Raises:
         SizeError: if they are too many.
     """
-    observation, codes = np.arange(len(table.counts)), table.codes
     if not table.has_gaps:
-        return Completions(table, observation)
+        return Completions(table, np.arange(len(table.counts)))
     summed = {name: rows & _lacks(table, name) for name, rows in _has_factor(parents, table).items()}
-    log_cells = sum(
-        (rows * np.log(len(table.levels[name])) for name, rows in summed.items()), 0 * observation
-    )
-    if np.exp(np.minimum(log_cells, 100)).sum() > max(MAX_COMPLETIONS, len(observation)):
+    if (completions := filled_in(table, summed)) is None:
         blamed = sorted((name for name in summed if summed[name].any()), key=lambda name: -summed[name].sum())
         raise SizeError(
             f"the gaps in {listed(blamed)} join {len(parents)} variables into a block whose rows have more than "
             f"{MAX_COMPLETIONS:,} completions; leave out the first of those columns, or use {option('missing', 'drop')}"
         )
+    return completions
+
+
+def filled_in(
+    table: CountTable, summed: Mapping[str, np.ndarray], most: int | None = None
+) -> Completions | None:
+    """With every level of each variable in the cells where it is `summed`. None if that makes over `most` cells."""
+    observation, codes = np.arange(len(table.counts)), table.codes
+    log_cells = sum(
+        (rows * np.log(len(table.levels[name])) for name, rows in summed.items()), 0 * observation
+    )
+    if np.exp(np.minimum(log_cells, 100)).sum().round() > (most or max(MAX_COMPLETIONS, len(observation))):
+        return None
     for name, rows in summed.items():
         copies = np.where(rows[observation], len(table.levels[name]), 1)
         level = np.arange(copies.sum()) - np.repeat(np.cumsum(copies) - copies, copies)
         observation, codes = np.repeat(observation, copies), np.repeat(codes, copies, axis=0)
         codes[rows[observation], table.variables.index(name)] = level[rows[observation]]
-    cells = table.select(observation)
-    return Completions(CountTable(cells.levels, codes, cells.counts, cells.intervened), observation)
+    return Completions(replace(table.with_counts(table.counts).select(observation), codes=codes), observation)
 
 
 def _lacks(table: CountTable, variable: str) -> np.ndarray:

@@ -18,10 +18,10 @@ MAX_CONFOUNDED_MEMBERS = 64
 def check_size(plan: Plan) -> None:
     """Refuse a plan that could not be sampled in reasonable time and memory."""
     plan.completions  # noqa: B018  # refuses too many, with the columns to blame
-    _at_most(plan, len(plan.tables), MAX_CONFOUNDED_MEMBERS, "members")
+    _at_most(plan, len(plan.mechanisms), MAX_CONFOUNDED_MEMBERS, "members")
     _at_most(plan, max(plan.sizes, default=1), MAX_STATES, "states in one latent")
     _at_most(plan, plan.table_entries, MAX_TABLE_ENTRIES, "table entries")
-    if not plan.has_closed_form and plan.tables:
+    if not plan.has_closed_form and plan.mechanisms:
         _at_most(plan, plan.terms, MAX_TERMS, "terms in its likelihood")
         widest = max(states_of(product.joint, plan.sizes) for product in plan.products)
         _at_most(plan, widest, MAX_TABLE_ENTRIES // 4, "joint states of its hidden causes")

@@ -34,11 +34,11 @@ class Latent(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
-    """The model and counts of a component, or of a block that gaps have joined. Members of one level have no table."""
+    """The model and counts of a component, or of a block that gaps have joined. Constants have no mechanism."""
 
     members: Names
     latents: tuple[Latent, ...]
-    tables: tuple[Mechanism, ...]  # parents before children
+    mechanisms: tuple[Mechanism, ...]  # parents before children
     few_states: bool  # response functions with fewer states than the default
     data: CountTable  # the observations of the members and their parents
     n: float  # the effective number of observations
@@ -50,26 +50,30 @@ class Plan:
 
     @property
     def has_closed_form(self) -> bool:
-        return not self.latents and len(self.tables) <= 1
+        return not self.latents and len(self.mechanisms) <= 1
+
+    @property
+    def tables(self) -> tuple[Mechanism, ...]:
+        return self.mechanisms
 
     def is_all(self, kind: type[Mechanism]) -> bool:
-        return all(isinstance(mechanism, kind) for mechanism in self.tables)
+        return all(isinstance(mechanism, kind) for mechanism in self.mechanisms)
 
     @property
     def chance_tables(self) -> tuple[ChanceTable, ...]:
         """The mechanisms, for an engine that takes no other kind."""
         assert self.is_all(ChanceTable)
-        return cast(tuple[ChanceTable, ...], self.tables)
+        return cast(tuple[ChanceTable, ...], self.mechanisms)
 
     @property
     def first_entries(self) -> np.ndarray:
         """An entry is a row of a mechanism, numbered on from the earlier ones'. Where each starts, and the total."""
-        return np.cumsum([0, *(mechanism.rows for mechanism in self.tables)])
+        return np.cumsum([0, *(mechanism.rows for mechanism in self.mechanisms)])
 
     @property
     def responses(self) -> Restriction:
         """Of all the entries."""
-        each = zip((mechanism.responses for mechanism in self.tables), self.first_entries, strict=False)
+        each = zip((mechanism.responses for mechanism in self.mechanisms), self.first_entries, strict=False)
         moved = (r._replace(row_of=r.row_of + first, ordered=r.ordered + first) for r, first in each)
         return Restriction(*map(np.concatenate, zip(*moved, strict=True)))
 
@@ -78,17 +82,19 @@ class Plan:
         return self.complete(self.data)
 
     def complete(self, observations: CountTable) -> Completions:
-        return complete({table.name: table.parents for table in self.tables}, observations)
+        return complete({table.name: table.parents for table in self.mechanisms}, observations)
 
     def with_states(self, states: Mapping[Names, int]) -> Plan:
         latents = tuple(u._replace(states=states.get(u.members, u.states)) for u in self.latents)
         sizes = tuple(latent.states for latent in latents)
-        return replace(self, latents=latents, tables=tuple(each.resized(sizes) for each in self.tables))
+        return replace(
+            self, latents=latents, mechanisms=tuple(each.resized(sizes) for each in self.mechanisms)
+        )
 
     def as_chances(self, concentrations: Sequence[float] | None = None) -> Plan:
         """With a table of chances for each mechanism, flat unless it is given a concentration."""
-        pairs = zip(self.tables, concentrations or [1.0] * len(self.tables), strict=True)
-        return replace(self, tables=tuple(mechanism.as_chances(each) for mechanism, each in pairs))
+        pairs = zip(self.mechanisms, concentrations or [1.0] * len(self.mechanisms), strict=True)
+        return replace(self, mechanisms=tuple(mechanism.as_chances(each) for mechanism, each in pairs))
 
     @property
     def states(self) -> dict[Names, int]:
@@ -105,11 +111,11 @@ class Plan:
     @property
     def scopes(self) -> list[Scope]:
         """The latents of each factor: the tables, then the weights, then the constant 1."""
-        return [*(table.latents for table in self.tables), *((k,) for k in range(len(self.latents))), ()]
+        return [*(table.latents for table in self.mechanisms), *((k,) for k in range(len(self.latents))), ()]
 
     @property
     def table_entries(self) -> int:
-        return sum(math.prod(table.parameter_shape) for table in self.tables)
+        return sum(math.prod(table.parameter_shape) for table in self.mechanisms)
 
     @cached_property
     def products(self) -> list[Product]:
@@ -125,16 +131,16 @@ class Plan:
 
     def locate(self, cells: CountTable) -> tuple[np.ndarray, np.ndarray]:
         """The row that each cell reads in each table, and the value that it needs there."""
-        rows = np.array([table.row_of(cells) for table in self.tables])
+        rows = np.array([table.row_of(cells) for table in self.mechanisms])
         return rows, self.values(cells)
 
     def values(self, cells: CountTable) -> np.ndarray:
         """(tables, cells). A member that was set has no factor, though its value still serves its children."""
-        columns = [np.where(cells.is_set(t.name), NO_FACTOR, cells.column(t.name)) for t in self.tables]
-        return np.array(columns, np.int64).reshape(len(self.tables), len(cells.counts))
+        columns = [np.where(cells.is_set(t.name), NO_FACTOR, cells.column(t.name)) for t in self.mechanisms]
+        return np.array(columns, np.int64).reshape(len(self.mechanisms), len(cells.counts))
 
     def __repr__(self) -> str:
-        prior = self.tables[0].prior_name if self.tables else "constant"
+        prior = self.mechanisms[0].prior_name if self.mechanisms else "constant"
         lines = [f"{prior}, {len(self.data.counts):,} observed cells, {self.table_entries:,} table entries"]
         lines += [
             f"  latent of {', '.join(latent.members)}: {latent.states:,} states, "
@@ -144,6 +150,6 @@ class Plan:
         lines += [
             f"  {table.name} | {', '.join(table.parents) or 'no parents'}: {table.levels} levels, "
             f"table {' x '.join(map(str, table.parameter_shape))}"
-            for table in self.tables
+            for table in self.mechanisms
         ]
         return "\n".join(lines)

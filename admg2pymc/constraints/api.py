@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
+from typing import Unpack
 
 import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.constraints.examination import Examination
 from admg2pymc.constraints.result import Check
-from admg2pymc.constraints.sample import Sample
-from admg2pymc.data.frames import tabulate_with_variances
+from admg2pymc.data.frames import DataOptions, described_table
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import ConvergenceWarning, InputWarning, SizeError, option, positive
 from admg2pymc.graph.admg import ADMG, as_graph
@@ -25,15 +25,12 @@ def check(
     graph: ADMG | str,
     data: pd.DataFrame | CountTable,
     *,
-    counts: Hashable | None = None,
-    missing: str = "raise",
-    intervened: Hashable | None = None,
-    weights: Hashable | None = None,
     assume: Assume = None,
     level: float = LEVEL,
     max_time: float | None = None,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
+    **described: Unpack[DataOptions],
 ) -> Check:
     """Test whether any model of a graph could have produced the data, and name the constraints that it breaks.
 
@@ -42,16 +39,12 @@ def check(
     Args:
         graph: An `ADMG` or its text.
         data: One row per observation, or a count table. Columns that the graph does not name are ignored.
-        counts: The column that holds the counts, if there is one.
-        missing: "raise" refuses missing values, "drop" leaves their rows out, and "model" counts incomplete rows
-            for what they show, taking values to be missing at random.
-        intervened: The column that names the variables that an experimenter set in each row, with commas.
-        weights: The column of survey weights. Rows are taken to be drawn independently, not in clusters.
         assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"`. It is tested along with the graph.
         level: The greatest chance of refuting a true graph.
         max_time: Seconds after which to return the tests made so far, as not converged.
         random_seed: For the starts of EM, which fits components that have several hidden causes.
         progressbar: Whether runs of more than two seconds show their progress, on stderr.
+        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
 
     Warns:
         ConvergenceWarning: if time ran out.
@@ -63,7 +56,7 @@ def check(
     graph, level, seed = as_graph(graph), positive("level", level, below=1), as_seed(random_seed)
     assumptions = as_assumptions(assume)
     with watching(max_time, progressbar):
-        sample = sample_of(data, graph.nodes, counts, missing, intervened, weights)
+        sample = described_table(data, graph.nodes, described, "check")
         examination = Examination(graph, sample, assumptions, seed)
         examination.run()
     if not examination.in_time:
@@ -86,11 +79,11 @@ def check(
         left_out=tuple(findings.left_out),
         random_seed=seed,
         _constraints=findings.constraints(),
-        _data=sample.table,
+        _data=sample,
     )
 
 
-def p_value_of(graph: ADMG, sample: Sample, assumptions: Sequence[str], seed: int) -> float | None:
+def p_value_of(graph: ADMG, sample: CountTable, assumptions: Sequence[str], seed: int) -> float | None:
     """That of `check`, for a caller that gives its own warnings. None if size or time prevented a verdict."""
     try:
         examination = Examination(graph, sample, assumptions, seed)
@@ -99,15 +92,3 @@ def p_value_of(graph: ADMG, sample: Sample, assumptions: Sequence[str], seed: in
         return None
     p_value = examination.findings.p_value()
     return p_value if p_value <= LEVEL or (examination.in_time and not examination.tested_nothing) else None
-
-
-def sample_of(
-    data: pd.DataFrame | CountTable | None,
-    variables: Iterable[str],
-    counts: Hashable | None,
-    missing: str,
-    intervened: Hashable | None,
-    weights: Hashable | None,
-) -> Sample:
-    """What `tabulate` gives, with the variance of each count."""
-    return Sample(*tabulate_with_variances(data, variables, counts, missing, intervened, weights))

@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaincc, xlogy
 
-from admg2pymc.constraints.sample import Sample
-from admg2pymc.data.table import CHUNK_ROWS
+from admg2pymc.data.table import CHUNK_ROWS, CountTable
 
 _SMALL_COUNT, _TERMS = 5, 26  # below this expected count, the deviance's mean is a sum of so many terms
 _DENSE = 4  # labels a cell, up to which counting them all is quicker than sorting
@@ -93,15 +92,15 @@ class _Crossed(NamedTuple):
 
 
 def associations(
-    sample: Sample, variable: int, others: Sequence[np.ndarray], stratum: np.ndarray
+    sample: CountTable, variable: int, others: Sequence[np.ndarray], stratum: np.ndarray
 ) -> list[tuple[Discrepancy, float]]:
     """Between a variable and each other numbering of the cells, within strata. Their tables are stacked, for speed.
 
     With each comes the share of the rows that would have to move for the two to be independent.
     """
-    value, strata = sample.table.codes[:, variable], int(stratum.max()) + 1
+    value, strata = sample.codes[:, variable], int(stratum.max()) + 1
     levels, width = int(value.max()) + 1, max(int(other.max()) for other in others) + 1
-    amounts = [sample.mass.astype(float)] + [sample.variance] * sample.is_weighted
+    amounts = [sample.counts.astype(float)] + [sample.variance] * sample.is_weighted
     start = stratum * (width * levels) + value
     tables = [_summed(start + other * np.int64(levels), amounts) for other in others]
     test = np.repeat(np.arange(len(others)), [len(keys) for keys, *_ in tables])
@@ -109,7 +108,7 @@ def associations(
     row, level = np.divmod(keys + test * (strata * width * levels), levels)
     crossed = _Crossed.of(counts, row, level, row // width, test)
     # What must leave the cells that are too full is what the others, the empty ones too, lack.
-    distances = np.bincount(test, np.maximum(counts - crossed.expected(), 0)) / sample.table.n
+    distances = np.bincount(test, np.maximum(counts - crossed.expected(), 0)) / sample.n
     if sample.is_weighted:
         counts = np.rint(counts / _design_effects(crossed, *variances)[crossed.row])
         if not (seen := counts > 0).any():

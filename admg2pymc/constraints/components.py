@@ -9,19 +9,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from admg2pymc.compiler.assumptions import impossible_cells
 from admg2pymc.compiler.cells import cell_labels
+from admg2pymc.compiler.gaps import filled_in
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.constraints.association import Discrepancy
+from admg2pymc.constraints.deviance import deviance_test
 from admg2pymc.constraints.facets import broken_facets, directions
 from admg2pymc.constraints.findings import Constraint, Findings, Tested
 from admg2pymc.constraints.inequalities import Frequencies, Inequality
-from admg2pymc.constraints.sample import chain_rule, groups, is_free, settings
+from admg2pymc.constraints.kernels import chain_rule, groups, is_free, settings
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import SizeError
 from admg2pymc.graph.masks import bits
@@ -57,7 +58,7 @@ class ComponentTest:
             chain_rule(self._table, self._blankets, settings(self._table, self._members))
         )
         self._names = ", ".join(fit.plan.members)
-        self._restricted = any(table.restriction is not None for table in fit.plan.tables)
+        self._restricted = any(table.restriction is not None for table in fit.plan.mechanisms)
 
     def test(self) -> None:
         fit, findings = self._fit, self._findings
@@ -73,7 +74,7 @@ class ComponentTest:
                 "they have too many response types to search, and count only through the misfit"
             )
         if strata is not None and len(fit.plan.latents) == 1:
-            found = Discrepancy.total(own.found for own in strata)
+            found = Discrepancy.total(stratum.found for stratum in strata)
         else:
             # Which constraints are active is unknown, so all are taken to be.
             df = self._full_dimension()
@@ -90,30 +91,27 @@ class ComponentTest:
             )
         findings.terms.append(found)
         findings.unnamed += [found.p_value] * found.is_informative
-        for stratum in sorted(strata or (), key=lambda own: own.found.p_value)[:_MOST_NAMED]:
+        for stratum in sorted(strata or (), key=lambda part: part.found.p_value)[:_MOST_NAMED]:
             if stratum.found.deviance > _NOTHING:
                 self._name_inequality(stratum)
 
     def _discrepancy(self, deviance: float, df: float, cells: np.ndarray, possible: float) -> Discrepancy:
         """For the observed `cells`, among so many that the fit makes possible."""
-        mass, variance = self._table.counts[cells], self._frequencies.observed.variance[cells]
-        rows = mass**2 / variance
-        if rows.sum() < _FEWEST_ROWS_A_CELL * possible:
+        observed = self._table.select(cells)
+        if observed.effective_counts.sum() < _FEWEST_ROWS_A_CELL * possible:
             self._findings.leave_out(
                 f"the misfit within {self._names}, in the strata that have under {_FEWEST_ROWS_A_CELL} rows a cell"
             )
             return Discrepancy()
-        # Small counts inflate a deviance (Williams 1976), and so do unequal weights (Rao and Scott 1981).
-        design = max((variance / mass).mean(), variance.sum() / mass.sum())
-        return Discrepancy.chi_squared(deviance / design / (1 + (0.5 / (rows + 1)).mean()), df)
+        return deviance_test(deviance, df, observed)
 
     def _dimension(self, cells: CountTable) -> int:
         """Of the unconstrained model in which only these cells are possible."""
         total = 0
         for member, given in self._blankets.items():
             if (free := is_free(cells, member)).any():
-                context = groups(own := cells.select(free), given, settings(own, self._members))
-                total += int(groups(own, 1 << member, [context]).max() - context.max())
+                context = groups(shown := cells.select(free), given, settings(shown, self._members))
+                total += int(groups(shown, 1 << member, [context]).max() - context.max())
         return total
 
     def _full_dimension(self) -> int:
@@ -121,28 +119,23 @@ class ComponentTest:
         total = 0
         for member, given in self._blankets.items():
             if (free := is_free(self._table, member)).any():
-                context = groups(own := self._table.select(free), given, settings(own, self._members))
-                total += int((context.max() + 1) * (len(np.unique(own.codes[:, member])) - 1))
+                context = groups(shown := self._table.select(free), given, settings(shown, self._members))
+                total += int((context.max() + 1) * (len(np.unique(shown.codes[:, member])) - 1))
         return total
 
     def _all_cells(self) -> tuple[CountTable, np.ndarray, np.ndarray]:
         """Every cell of the contexts that occur; which observed cell each is, or -1; and its context."""
         table, context = self._table, self._frequencies.context
         source = np.unique(context, return_index=True)[1]
-        codes = table.codes[source]
-        for member in bits(self._members):
-            free = is_free(table, member)[source]
-            copies = np.where(free, len(table.levels[table.variables[member]]), 1)
-            if copies.sum() > MAX_CELLS:
-                raise SizeError
-            level = np.arange(copies.sum()) - np.repeat(np.cumsum(copies) - copies, copies)
-            source, codes, free = (np.repeat(each, copies, axis=0) for each in (source, codes, free))
-            codes[free, member] = level[free]
+        free = {table.variables[member]: is_free(table, member)[source] for member in bits(self._members)}
+        if (every := filled_in(table.select(source), free, MAX_CELLS)) is None:
+            raise SizeError
+        codes, source = every.cells.codes, source[every.observation]
         both = CountTable(table.levels, np.vstack([codes, table.codes]), np.append(source, context))
         number = groups(both, self._members, [np.append(context[source], context)])
         observed = np.full(len(source), -1)
         observed[number[len(source) :]] = np.arange(len(context))
-        return replace(table.select(source), codes=codes), observed[number[: len(source)]], context[source]
+        return every.cells, observed[number[: len(source)]], context[source]
 
     def _strata(self) -> Iterator[_Stratum]:
         """With the causes taken as one, which can only add distributions."""
@@ -152,12 +145,12 @@ class ComponentTest:
             if len(events) > MAX_STRATUM_CELLS:
                 raise SizeError
             seen = observed[events] >= 0
-            own = observed[events[seen]]
-            counts = self._table.counts[own].astype(float)
+            filled = observed[events[seen]]
+            counts = self._table.counts[filled].astype(float)
             if len(np.unique(context[events])) == 1 and not self._restricted:
                 continue
-            if counts.sum() < _FEWEST_ROWS_A_CELL * len(own) and not self._frequencies.observed.is_weighted:
-                self._discrepancy(0, 0, own, len(own))
+            if counts.sum() < _FEWEST_ROWS_A_CELL * len(filled) and not self._table.is_weighted:
+                self._discrepancy(0, 0, filled, len(filled))
                 continue
             showing = types.only(seen)
             mixture = best_mixture(showing, counts)
@@ -167,29 +160,29 @@ class ComponentTest:
             ]
             possible = (face := types.holds(support)).any(axis=1)
             df = self._dimension(cells.select(events[possible])) - (np.linalg.matrix_rank(face * 1.0) - 1)
-            deviance = max(2 * (counts @ self._unconstrained[own] - mixture.loglik - mixture.gap), 0)
-            found = self._discrepancy(deviance, max(df, deviance > _NOTHING), own, int(possible.sum()))
+            deviance = max(2 * (counts @ self._unconstrained[filled] - mixture.loglik - mixture.gap), 0)
+            found = self._discrepancy(deviance, max(df, deviance > _NOTHING), filled, int(possible.sum()))
             fitted = types.holds(mixture.types) @ mixture.weights
             yield _Stratum(found, types, support, fitted, observed[events], context[events])
 
     def _name_inequality(self, stratum: _Stratum) -> None:
         frequencies, cells, context = self._frequencies, stratum.cells, stratum.context
         seen, suffix = cells >= 0, ", under the assumptions" * self._restricted
-        point = np.where(seen, frequencies.sample.mass[cells], 0) / frequencies.size[context]
+        point = np.where(seen, frequencies.reweighted.counts[cells], 0) / frequencies.size[context]
         n, unknown = frequencies.effective[context], 1 - (frequencies.mass / frequencies.size)[context]
         errors = np.sqrt((np.minimum(point, 1.001 - point) + 1 / n) / n) + ~seen * np.abs(unknown)
         # An assumption that responses are equal has no other row, so its equalities are shown as inequalities.
-        tied = any(len(table.responses.row_of) > table.rows for table in self._fit.plan.tables)
+        tied = any(len(table.responses.row_of) > table.rows for table in self._fit.plan.mechanisms)
         found, span = [], np.eye(len(point)) if tied else directions(stratum.types)
         for coefficients, bound in broken_facets(
             stratum.types, stratum.support, stratum.fitted, point, errors, span
         ):
-            own = cells[used := coefficients > 0]
-            mass, variance = frequencies.sample.mass[own], frequencies.sample.variance[own]
-            inequality = Inequality(coefficients[used], own, self._members, mass, variance, bound)
+            terms = cells[used := coefficients > 0]
+            mass, variance = frequencies.reweighted.counts[terms], frequencies.reweighted.variance[terms]
+            inequality = Inequality(coefficients[used], terms, self._members, mass, variance, bound)
             found.append(frequencies.tested(inequality, math.inf, stratum.found.df, suffix))
-        for tested in sorted(found, key=lambda own: -own.nats)[:1]:
-            rivals = (own.nats for own in self._findings.tested if own.constraint.kind == "inequality")
+        for tested in sorted(found, key=lambda test: -test.nats)[:1]:
+            rivals = (test.nats for test in self._findings.tested if test.constraint.kind == "inequality")
             if not any(math.isclose(tested.nats, nats, rel_tol=1e-9) for nats in rivals):
                 self._findings.tested.append(tested)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from admg2pymc.constraints.association import Discrepancy, associations
 from admg2pymc.constraints.findings import Constraint, Findings, Tested
-from admg2pymc.constraints.sample import NEARLY_EMPTY, Sample, groups, is_free, kernel, settings
+from admg2pymc.constraints.kernels import NEARLY_EMPTY, groups, is_free, kernel, settings
 from admg2pymc.constraints.separations import (
     Separation,
     Step,
@@ -21,6 +21,7 @@ from admg2pymc.constraints.separations import (
     ordered_blankets,
     separations,
 )
+from admg2pymc.data.table import CountTable
 from admg2pymc.graph.admg import Names
 from admg2pymc.graph.masks import MaskGraph, bits, mask_of, masks_of, names_in
 from admg2pymc.runtime.clock import tick
@@ -30,15 +31,14 @@ _CLEAR_NATS = 5.0  # a joint independence gets a row only if it fails by this mu
 
 
 class Equalities:
-    def __init__(self, graph: MaskGraph, sample: Sample, findings: Findings) -> None:
+    def __init__(self, graph: MaskGraph, sample: CountTable, findings: Findings) -> None:
         self._graph, self._sample, self._findings = graph, sample, findings
-        table = sample.table
-        self._nodes, self._all = table.variables, (1 << len(table.variables)) - 1
-        self._targets = masks_of(table.regimes, self._nodes)
+        self._nodes, self._all = sample.variables, (1 << len(sample.variables)) - 1
+        self._targets = masks_of(sample.regimes, self._nodes)
         self._cut = [graph.cut(targets) for targets in self._targets]
-        self._regime = np.zeros(len(sample.mass), np.int64)
-        if table.intervened is not None:
-            self._regime = np.unique(table.intervened, axis=0, return_inverse=True)[1].ravel()
+        self._regime = np.zeros(len(sample.counts), np.int64)
+        if sample.intervened is not None:
+            self._regime = np.unique(sample.intervened, axis=0, return_inverse=True)[1].ravel()
         self._worst_pair: defaultdict[int, float] = defaultdict(float)
 
     def test(self) -> None:
@@ -58,7 +58,7 @@ class Equalities:
         for (variable, other, given, steps), regimes in holds_in.items():
             if variable < other or holds_in.get(Separation(other, variable, given, steps)) != regimes:
                 alike[variable, given, steps, tuple(regimes)].append(other)
-        size = max(_CELLS_AT_ONCE // len(self._sample.mass), 1)
+        size = max(_CELLS_AT_ONCE // len(self._sample.counts), 1)
         for done, (shared, others) in enumerate(alike.items()):
             for start in range(0, len(others), size):
                 tick("testing independences", done / len(alike))
@@ -66,17 +66,17 @@ class Equalities:
 
     def test_blanket(self, variable: int) -> None:
         """That nothing else tells of a variable, given its Markov blanket in the whole graph."""
-        children = (child for child, own in enumerate(self._graph.parents) if own >> variable & 1)
+        children = (child for child, parents in enumerate(self._graph.parents) if parents >> variable & 1)
         inside = reduce(or_, (blanket(self._graph, v, self._all) | 1 << v for v in (variable, *children)))
         regimes = tuple(r for r, targets in enumerate(self._targets) if not targets >> variable & 1)
         for other in bits(self._all & ~inside if regimes else 0):
             tick("testing independences")
             self._test_against([other], variable, inside ^ 1 << variable, (), regimes)
 
-    def _stratified(self, regimes: tuple[int, ...], given: int) -> tuple[Sample, np.ndarray, np.ndarray]:
+    def _stratified(self, regimes: tuple[int, ...], given: int) -> tuple[CountTable, np.ndarray, np.ndarray]:
         rows = np.isin(self._regime, regimes)
-        sample = self._sample.select(rows)
-        return sample, self._regime[rows], groups(sample.table, given, [self._regime[rows]])
+        sample = self._sample if rows.all() else self._sample.select(rows)
+        return sample, self._regime[rows], groups(sample, given, [self._regime[rows]])
 
     def _test_against(
         self, others: list[int], variable: int, given: int, steps: tuple[Step, ...], regimes: tuple[int, ...]
@@ -86,9 +86,9 @@ class Equalities:
         for district, among in steps:
             found = kernel(sample, self._graph, district, among, fixed, [regime])
             # Where some combination never occurs, the data does not say what setting the variables would do.
-            invented = (sample.mass == NEARLY_EMPTY) & (found.sample.mass > 0.01)
+            invented = (sample.counts == NEARLY_EMPTY) & (found.reweighted.counts > 0.01)
             known = np.isclose(
-                np.bincount(found.context, found.sample.mass * ~invented), found.size, rtol=1e-9
+                np.bincount(found.context, found.reweighted.counts * ~invented), found.size, rtol=1e-9
             )
             if not known.all():
                 self._findings.leave_out(
@@ -97,7 +97,7 @@ class Equalities:
                 )
             if not (rows := known[found.context]).any():
                 return
-            sample, regime, stratum = found.sample.select(rows), regime[rows], stratum[rows]
+            sample, regime, stratum = found.reweighted.select(rows), regime[rows], stratum[rows]
             outside = self._graph.parents_of(district) & ~district
             fixed, done = fixed | outside, done | outside & descendants(self._graph, district, among)
         when = self._given(given & ~done)
@@ -105,7 +105,7 @@ class Equalities:
             when += f" once {_are_set(names_in(done or fixed, self._nodes))}"
         if len(regimes) < sum(not targets >> variable & 1 for targets in self._targets):
             when += f", {self._in_regimes(regimes)}"
-        columns = [sample.table.codes[:, other] for other in others]
+        columns = [sample.codes[:, other] for other in others]
         for other, tested in zip(others, associations(sample, variable, columns, stratum), strict=True):
             pair = (name, self._nodes[other])
             statement = f"{name} is independent of {pair[1]}{when}"
@@ -125,18 +125,18 @@ class Equalities:
             sample, regime_of, _ = self._stratified(tuple(regimes), 0)
             name, where = self._nodes[variable], self._in_regimes(tuple(regimes))
             statement = f"{name}{self._given(given)} has the same distribution {where}"
-            (tested,) = associations(sample, variable, [regime_of], groups(sample.table, given))
+            (tested,) = associations(sample, variable, [regime_of], groups(sample, given))
             self._add("independence", statement, (name, *names_in(given, self._nodes)), *tested)
 
     def _test_in_order(self) -> None:
         """Each variable against all that come before it. These deviances and the components' make up the whole."""
-        table, before = self._sample.table, 0
+        table, before = self._sample, 0
         past = groups(table, 0, settings(table, self._all))
         for variable, given in ordered_blankets(self._graph).items():
             tick("testing the whole table")
             if (free := is_free(table, variable)).any() and (before != given or table.intervened is not None):
                 sample, members = self._sample.select(free), district_of(self._graph, variable, self._all)
-                stratum = groups(sample.table, given, settings(sample.table, members))
+                stratum = groups(sample, given, settings(sample, members))
                 ((found, distance),) = associations(sample, variable, [past[free]], stratum)
                 self._findings.terms.append(found)
                 if found.nats > self._worst_pair[variable] + _CLEAR_NATS:

@@ -14,11 +14,11 @@ from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import plan_of_any_size
 from admg2pymc.constraints.association import Discrepancy
 from admg2pymc.constraints.components import ComponentTest, ruled_out
+from admg2pymc.constraints.deviance import deviance_test
 from admg2pymc.constraints.equalities import Equalities
+from admg2pymc.constraints.filling import filled_table
 from admg2pymc.constraints.findings import Findings
 from admg2pymc.constraints.inequalities import Frequencies, instrumental
-from admg2pymc.constraints.sample import Sample
-from admg2pymc.constraints.saturated import saturated
 from admg2pymc.constraints.separations import Separation, descendants, ordered_blankets
 from admg2pymc.constraints.triangles import finner
 from admg2pymc.data.table import MISSING, CountTable
@@ -28,6 +28,7 @@ from admg2pymc.graph.masks import MaskGraph, masks_of
 from admg2pymc.inference.best_fit import BestFit, best_fit
 from admg2pymc.inference.fit_bounds import markov_bound
 from admg2pymc.inference.mixtures import MAX_OBSERVATIONS
+from admg2pymc.inference.saturated import saturated_fit
 from admg2pymc.priors import Canonical
 from admg2pymc.runtime.clock import OutOfTime, tick
 from admg2pymc.runtime.seeds import stream
@@ -36,10 +37,10 @@ MAX_CELLS_FOR_EM = 2000  # observed, in a component of several causes
 
 
 class Examination:
-    def __init__(self, graph: ADMG, sample: Sample, assumptions: Sequence[str], seed: int) -> None:
+    def __init__(self, graph: ADMG, sample: CountTable, assumptions: Sequence[str], seed: int) -> None:
         self._graph, self._sample, self._seed = graph, sample, seed
-        self._restrictions = restrictions_of(assumptions, graph, sample.table.levels)
-        self._blocks = blocks(graph, sample.table)
+        self._restrictions = restrictions_of(assumptions, graph, sample.levels)
+        self._blocks = blocks(graph, sample)
         self._fits: dict[Component, BestFit] = {}
         self._saturated = -math.inf
         self._is_impossible = False
@@ -54,11 +55,11 @@ class Examination:
                 self.findings.tested += ruled_out(plan)
                 self._is_impossible = True
         try:
-            self._saturated, filled = saturated(self._sample)
-            if not self._sample.table.has_gaps:
+            self._saturated = (saturated := saturated_fit(self._sample)).loglik
+            if not self._sample.has_gaps:
                 self._test(self._graph, self._sample, self._fits)
             else:
-                self._test_with_gaps(filled)
+                self._test_with_gaps(filled_table(self._sample, saturated))
         except OutOfTime:
             self.in_time = False
             self.findings.leave_out(f"the tests that had not been made when {option('max_time')} ran out")
@@ -88,7 +89,7 @@ class Examination:
         return misfit if misfit > 1e-6 + 1e-13 * abs(self._saturated) else 0.0
 
     def _plan(self, block: Component) -> Plan:
-        return plan_of_any_size(block, self._sample.table, Canonical(), self._restrictions)
+        return plan_of_any_size(block, self._sample, Canonical(), self._restrictions)
 
     def _fit(self, block: Component, table: CountTable, fits: dict[Component, BestFit]) -> BestFit | None:
         tick("finding the best fit")
@@ -109,15 +110,15 @@ class Examination:
             )
         return fit
 
-    def _test(self, graph: ADMG, sample: Sample, fits: dict[Component, BestFit]) -> None:
+    def _test(self, graph: ADMG, sample: CountTable, fits: dict[Component, BestFit]) -> None:
         """On a table with no gaps."""
-        sample = sample._replace(table=replace(sample.table, codes=np.asfortranarray(sample.table.codes)))
+        sample = replace(sample, codes=np.asfortranarray(sample.codes))
         masks, components = MaskGraph.of(graph), split(graph)
         Equalities(masks, sample, self.findings).test()
         kernels = {
-            own: Frequencies(masks, masks_of([own.members], graph.nodes)[0], sample)
-            for own in components
-            if own.causes or own.members[0] in self._restrictions
+            component: Frequencies(masks, masks_of([component.members], graph.nodes)[0], sample)
+            for component in components
+            if component.causes or component.members[0] in self._restrictions
         }
         for frequencies in kernels.values():
             for tested in instrumental(frequencies):
@@ -125,27 +126,28 @@ class Examination:
                 self.findings.tested.append(tested)
             self.findings.tested += finner(masks, frequencies.members, sample)
         blankets = ordered_blankets(masks)
-        for own in () if self._is_impossible else sorted(components, key=lambda own: len(own.variables)):
-            if (fit := self._fit(own, sample.table, fits)) and own in kernels and fit.upper > -math.inf:
-                ComponentTest(kernels[own], blankets, fit, self.findings).test()
+        for component in (
+            () if self._is_impossible else sorted(components, key=lambda part: len(part.variables))
+        ):
+            if (fit := self._fit(component, sample, fits)) and component in kernels and fit.upper > -math.inf:
+                ComponentTest(kernels[component], blankets, fit, self.findings).test()
 
-    def _test_with_gaps(self, filled: Sample | None) -> None:
+    def _test_with_gaps(self, filled: CountTable | None) -> None:
         """What is missing may depend on any observed value, so no test may simply drop the incomplete rows."""
         for block in () if self._is_impossible else self._blocks:
-            self._fit(block, self._sample.table, self._fits)
+            self._fit(block, self._sample, self._fits)
         if filled is None:
             self._test_around_gaps()
             return
         self._test(self._graph, filled, {})
         # The filled table says how many constraints are active, and the incomplete one how far they fail.
-        design = float((self._sample.variance / self._sample.mass).mean())
         df = Discrepancy.total(self.findings.terms).df
         if not self.findings.left_out:
-            self.findings.terms = [Discrepancy.chi_squared(2 * self.misfit / max(design, 1), df)]
+            self.findings.terms = [deviance_test(2 * self.misfit, df, self._sample)]
 
     def _test_around_gaps(self) -> None:
         """The constraints that need no value filled in."""
-        table, graph, findings = self._sample.table, self._graph, self.findings
+        table, graph, findings = self._sample, self._graph, self.findings
         lacking = [name for name in graph.nodes if (table.column(name) == MISSING).any()]
         masks, (gaps,) = MaskGraph.of(graph), masks_of([lacking], graph.nodes)
         below = descendants(masks, gaps, (1 << len(graph.nodes)) - 1)
@@ -155,9 +157,9 @@ class Examination:
                 f"in the table; check fewer variables, or use {option('missing', 'drop')} if the gaps are haphazard"
             )
 
-        def is_complete_but_below(own: Separation) -> bool:
-            pair = 1 << own.variable | 1 << own.other
-            return bool(pair & below and not (pair | own.given) & gaps and not own.steps)
+        def is_complete_but_below(separation: Separation) -> bool:
+            pair = 1 << separation.variable | 1 << separation.other
+            return bool(pair & below and not (pair | separation.given) & gaps and not separation.steps)
 
         Equalities(masks, self._sample, findings).test_pairs(is_complete_but_below)
         if len(lacking) == 1:  # given all the rest, it is then missing completely at random
@@ -166,8 +168,7 @@ class Examination:
         if kept := [name for v, name in enumerate(graph.nodes) if not below >> v & 1]:
             edges = [(parent, name) for name in kept for parent in graph.parents(name)]
             part = ADMG(edges, (cause.intersection(kept) for cause in graph.confounded), kept)
-            variance = replace(table, counts=self._sample.variance).margin(kept).counts
-            self._test(part, Sample(table.margin(kept), variance), {})
+            self._test(part, table.margin(kept), {})
 
 
 def _refuse_long_fit(component: Component, table: CountTable) -> None:
@@ -175,7 +176,7 @@ def _refuse_long_fit(component: Component, table: CountTable) -> None:
     if not component.causes:
         return
     cells, members = table.margin(component.variables, component.members), frozenset(component.members)
-    outside = {frozenset(own) - members for own in component.parents}
+    outside = {frozenset(parents) - members for parents in component.parents}
     if members not in map(frozenset, component.causes):
         if len(cells.counts) > MAX_CELLS_FOR_EM:
             raise SizeError(f"it has several hidden causes and over {MAX_CELLS_FOR_EM:,} observed cells")

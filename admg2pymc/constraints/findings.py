@@ -41,7 +41,7 @@ class Findings:
             self.left_out.append(what)
 
     def _small_tests(self) -> list[float]:
-        return [own.constraint.p_value for own in self.tested] + self.unnamed
+        return [test.constraint.p_value for test in self.tested] + self.unnamed
 
     @property
     def is_empty(self) -> bool:
@@ -54,7 +54,7 @@ class Findings:
 
     def constraints(self) -> tuple[Constraint, ...]:
         """The most violated first, with Holm's p-values."""
-        ranked = sorted(self.tested, key=lambda own: (own.constraint.p_value, -own.nats))
+        ranked = sorted(self.tested, key=lambda test: (test.constraint.p_value, -test.nats))
         listed: dict[object, Constraint] = {}
         adjusted = 0.0
         for rank, (constraint, _, subject) in enumerate(ranked):

@@ -11,7 +11,8 @@ from scipy.special import chdtrc, ndtr
 
 from admg2pymc.compiler.language import quoted
 from admg2pymc.constraints.findings import Constraint, Tested
-from admg2pymc.constraints.sample import Sample, groups, is_free, kernel, settings
+from admg2pymc.constraints.kernels import groups, is_free, kernel, merged, settings
+from admg2pymc.data.table import CountTable
 from admg2pymc.graph.masks import MaskGraph, bits, names_in
 
 FEWEST_ROWS = 10  # in a context whose frequencies an instrumental inequality reads
@@ -31,14 +32,14 @@ class Inequality(NamedTuple):
 class Frequencies:
     """The estimate of a component's kernel, with a cell for each joint value of its members and their parents."""
 
-    def __init__(self, graph: MaskGraph, members: int, sample: Sample) -> None:
+    def __init__(self, graph: MaskGraph, members: int, sample: CountTable) -> None:
         self.graph, self.members, self.outside = graph, members, graph.parents_of(members) & ~members
-        self.observed = sample.merged(members | self.outside, members)
-        self.table, everything = self.observed.table, (1 << len(graph.parents)) - 1
+        self.table = merged(sample, members | self.outside, members)
+        everything = (1 << len(graph.parents)) - 1
         more = settings(self.table, members)
-        self.sample, self.context, self.size = kernel(self.observed, graph, members, everything, 0, more)
-        self.variance = np.bincount(self.context, self.sample.variance)
-        self.mass = np.bincount(self.context, self.sample.mass)
+        self.reweighted, self.context, self.size = kernel(self.table, graph, members, everything, 0, more)
+        self.variance = np.bincount(self.context, self.reweighted.variance)
+        self.mass = np.bincount(self.context, self.reweighted.counts)
         self.effective = self.mass**2 / self.variance
         self.is_conditional = not graph.ancestors_of(self.outside) & members
 
@@ -55,7 +56,7 @@ class Frequencies:
             return None
         factor = (weight[stratum] / self.size)[self.context]
         return Frequencies(
-            self.graph.induced(~covariates), self.members, self.sample.scaled(factor).select(factor > 0)
+            self.graph.induced(~covariates), self.members, self.reweighted.scaled(factor).select(factor > 0)
         )
 
     def tested(
@@ -68,7 +69,7 @@ class Frequencies:
         terms = (
             f" {'+-'[times < 0]} {f'{abs(times)} ' * (abs(times) > 1)}{self.term(cell, inequality.shown)}"
             for cell, times in sorted(
-                coefficients.items(), key=lambda own: (own[1] < 0, self.context[own[0]])
+                coefficients.items(), key=lambda term: (term[1] < 0, self.context[term[0]])
             )
             if times
         )
@@ -92,12 +93,12 @@ class Frequencies:
     def _excess(self, inequality: Inequality) -> tuple[float, float]:
         """The value, and its distance above the bound in standard errors, with a correction for continuity."""
         times, cells, _, mass, variance, bound = inequality
-        contexts, own = np.unique(self.context[cells], return_inverse=True)
+        contexts, context_of = np.unique(self.context[cells], return_inverse=True)
         size = self.size[contexts]
-        mean, square = (np.bincount(own, times**power * mass) / size for power in (1, 2))
+        mean, square = (np.bincount(context_of, times**power * mass) / size for power in (1, 2))
 
         def scatter(of_terms: np.ndarray, of_contexts: np.ndarray) -> np.ndarray:
-            inside = np.bincount(own, of_terms * times * (times - 2 * mean[own]))
+            inside = np.bincount(context_of, of_terms * times * (times - 2 * mean[context_of]))
             return inside + (mean**2 + 1e-12) * of_contexts[contexts]
 
         design = scatter(variance, self.variance) / scatter(mass, self.mass)
@@ -145,19 +146,19 @@ def _of_member(frequencies: Frequencies, member: int, suffix: str) -> Iterator[T
     entry, value = groups(table, parents), table.codes[:, member]
     cells = np.flatnonzero(is_free(table, member) & (frequencies.effective[context] > FEWEST_ROWS - 1e-9))
     cells = cells[np.argsort(entry[cells], kind="stable")]
-    for own in np.split(cells, np.flatnonzero(np.diff(entry[cells])) + 1):
-        contexts, row = np.unique(context[own], return_inverse=True)
+    for row_cells in np.split(cells, np.flatnonzero(np.diff(entry[cells])) + 1):
+        contexts, row = np.unique(context[row_cells], return_inverse=True)
         if len(contexts) < 2:
             continue
         shape = len(contexts), len(table.levels[table.variables[member]])
-        place = row * shape[1] + value[own]
+        place = row * shape[1] + value[row_cells]
         mass, variance = (
-            np.bincount(place, amounts[own], math.prod(shape))
-            for amounts in (frequencies.sample.mass, frequencies.sample.variance)
+            np.bincount(place, amounts[row_cells], math.prod(shape))
+            for amounts in (frequencies.reweighted.counts, frequencies.reweighted.variance)
         )
         if (picked := _highest(mass.reshape(shape) / frequencies.size[contexts, None])) is not None:
             example = np.zeros(len(mass), int)
-            example[place] = own
+            example[place] = row_cells
             ones, shown = np.ones(len(picked), int), parents & frequencies.members | 1 << member
             inequality = Inequality(ones, example[picked], shown, mass[picked], variance[picked], 1)
             candidates = min(shape[0] ** shape[1] - shape[0], 10**18)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import html
 from dataclasses import dataclass
 
 import pandas as pd
 
 from admg2pymc.constraints.findings import Constraint
-from admg2pymc.data.table import CountTable, OfData
+from admg2pymc.data.table import CountTable
+from admg2pymc.display import Report, Result, with_assumptions
 from admg2pymc.graph.admg import ADMG
 
 SHOWN_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Check(OfData):
+class Check(Result):
     """Whether a graph fits a table. One that is not refuted may still be false.
 
     Attributes:
@@ -62,22 +62,12 @@ class Check(OfData):
         misfit = f"misfit {'' if self.converged else 'at least '}{self.misfit:,.2f} nats"
         return f"{verdict}, {p_in_words(self.p_value)}, {misfit}, {self._data.size_in_words()}"
 
-    def _subject(self) -> str:
-        return f"{self.graph}" + (f", assuming {', '.join(self.assume)}" if self.assume else "")
-
-    def _notes(self) -> list[str]:
-        return [f"left out: {what}" for what in self.left_out]
-
-    def __repr__(self) -> str:
-        broken = [own for own in self._constraints[:1] if self.refuted and own.p_value <= self.level]
-        lines = [f"most violated: {own.statement} ({own.value:.4g} against {own.bound:g})" for own in broken]
-        return "\n  ".join([f"<Check: {self._headline()}: {self._subject()}", *lines, *self._notes()]) + ">"
-
-    def _repr_html_(self) -> str:
-        lines = (f"Check: {self._headline()}: {self._subject()}", *self._notes())
-        with pd.option_context("display.max_colwidth", None):
-            rows = self.constraints().head(SHOWN_ROWS).to_html(float_format="{:.4g}".format)
-        return "".join(f"<p>{html.escape(line)}</p>" for line in lines) + rows * bool(self._constraints)
+    def _report(self) -> Report:
+        broken = [worst for worst in self._constraints[:1] if self.refuted and worst.p_value <= self.level]
+        notes = [f"most violated: {c.statement} ({c.value:.4g} against {c.bound:g})" for c in broken]
+        notes += [f"left out: {what}" for what in self.left_out]
+        heading = f"{self._headline()}: {with_assumptions(self.graph, self.assume)}"
+        return Report([heading], notes=notes, details=self.constraints().head(SHOWN_ROWS))
 
 
 def p_in_words(p_value: float) -> str:

@@ -58,9 +58,9 @@ def separations(graph: MaskGraph, variables: int) -> Iterator[Separation]:
     ancestors = [graph.ancestors_of(1 << v) for v in range(len(graph.parents))]
     skeleton = graph.skeleton()
     for variable in bits(variables):
-        for other, own in enumerate(ancestors):
-            apart = not (own >> variable & 1 or skeleton[variable] >> other & 1)
-            if apart and (found := _separate(graph, variable, other, ancestors[variable] | own)):
+        for other, lineage in enumerate(ancestors):
+            apart = not (lineage >> variable & 1 or skeleton[variable] >> other & 1)
+            if apart and (found := _separate(graph, variable, other, ancestors[variable] | lineage)):
                 yield found
 
 

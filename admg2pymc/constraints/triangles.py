@@ -14,17 +14,18 @@ from scipy.special import betainc
 
 from admg2pymc.compiler.language import quoted
 from admg2pymc.constraints.findings import Constraint, Tested
-from admg2pymc.constraints.sample import Sample, groups, totals
+from admg2pymc.constraints.kernels import groups, merged, totals
+from admg2pymc.data.table import CountTable
 from admg2pymc.graph.masks import MaskGraph, bits, mask_of, names_in
 from admg2pymc.runtime.clock import tick
 
 
-def finner(graph: MaskGraph, members: int, sample: Sample) -> Iterator[Tested]:
+def finner(graph: MaskGraph, members: int, sample: CountTable) -> Iterator[Tested]:
     """For each three members that share a source in pairs, and not all together. Only observation is used."""
-    if (flags := sample.table.intervened) is not None:
+    if (flags := sample.intervened) is not None:
         sample = sample.select(flags.sum(axis=1) == 0)
     sources = {}
-    for member in bits(members if len(sample.mass) else 0):
+    for member in bits(members if len(sample.counts) else 0):
         ancestors = graph.ancestors_of(1 << member)
         causes = (k for k, cause in enumerate(graph.causes, len(graph.parents)) if cause & ancestors)
         sources[member] = ancestors | mask_of(causes)
@@ -32,14 +33,14 @@ def finner(graph: MaskGraph, members: int, sample: Sample) -> Iterator[Tested]:
         a, b, c = map(sources.__getitem__, three)
         if a & b and b & c and a & c and not a & b & c:
             tick("testing inequalities")
-            yield _tested(sample.merged(mask_of(three), 0), mask_of(three))
+            yield _tested(merged(sample, mask_of(three), 0), mask_of(three))
 
 
-def _tested(sample: Sample, three: int) -> Tested:
+def _tested(table: CountTable, three: int) -> Tested:
     """At the cell that fails most surely. The margins rise with the cell, so taking them as known is cautious."""
-    table, mass = sample.table, sample.mass
+    mass = table.counts
     bound = np.sqrt(math.prod(totals(groups(table, 1 << v), mass) / table.n for v in bits(three)))
-    design = np.maximum(sample.variance / mass, sample.variance.sum() / table.n)
+    design = np.maximum(table.variance / mass, table.variance.sum() / table.n)
     tail = betainc(mass / design, (table.n - mass) / design + 1, bound)
     excess = mass / table.n - bound
     cell = np.lexsort([-excess, tail])[0] if excess.max() > 0 else excess.argmax()

@@ -1,4 +1,4 @@
-"""The columns that say how rows came about: their counts, their survey weights and their regimes."""
+"""The columns that say how rows came about: their counts, weights, clusters, strata and regimes."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from admg2pymc.data.columns import is_missing
+from admg2pymc.data.survey import Survey, summing
+from admg2pymc.data.table import number_rows
 from admg2pymc.errors import DataError, with_near_matches
 
 MAX_OBSERVATIONS = 10**12  # past this, rounding in the log-likelihood nears its Monte Carlo error
+FEWEST_CLUSTERS = 5
 
 
 def read_counts(column: pd.Series, name: str) -> np.ndarray:
@@ -54,6 +57,45 @@ def effective_counts(counts: np.ndarray | None, weights: np.ndarray) -> np.ndarr
     # Single precision, so that the scale of the weights leaves no trace in their rounding.
     relative = (weights / used.max()).astype(np.float32).astype(float)
     return counts * relative * (counts @ relative) / (counts @ relative**2)
+
+
+def read_survey(
+    frame: pd.DataFrame, clusters: str | None, strata: str | None, amounts: np.ndarray, copies: np.ndarray
+) -> Survey | None:
+    """Of rows that each stand for `copies` observations, which together count for `amounts`.
+
+    A cluster lies inside its stratum, so clusters may be numbered afresh in each.
+    """
+    if clusters is None and strata is None:
+        return None
+    stratum = np.zeros(len(frame), np.int64) if strata is None else _groups(frame[strata], strata)
+    if clusters is None:
+        survey = Survey(summing(np.arange(len(frame)), amounts / copies), copies, stratum)
+    else:
+        cluster = number_rows([stratum, _groups(frame[clusters], clusters)], len(frame))
+        first = np.unique(cluster, return_index=True)[1]
+        survey = Survey(summing(cluster, amounts).T.tocsr(), np.ones(len(first), np.int64), stratum[first])
+        if len(first) < FEWEST_CLUSTERS:
+            raise DataError(
+                f"{clusters!r} has {len(first)} clusters, and an error cannot be estimated from fewer than "
+                f"{FEWEST_CLUSTERS}; if they are all that there are, make {clusters!r} a variable"
+            )
+    if strata is not None and len(lonely := np.flatnonzero(np.bincount(survey.stratum, survey.copies) < 2)):
+        raise DataError(
+            f"the stratum {frame[strata].tolist()[np.argmax(stratum == lonely[0])]!r} of {strata!r} has one "
+            f"{'row' if clusters is None else 'cluster'}, which shows no spread; merge it with a similar stratum"
+        )
+    return survey
+
+
+def _groups(column: pd.Series, name: str) -> np.ndarray:
+    numbers, labels = pd.factorize(column)
+    lacking = np.array([*map(is_missing, labels.tolist()), True])[numbers]
+    if lacking.any():
+        raise DataError(
+            f"{name!r} is missing in row {column.index[lacking.argmax()]}, so that row is in no group"
+        )
+    return numbers
 
 
 def read_regimes(column: pd.Series, name: str, variables: Sequence[str]) -> dict[str, np.ndarray]:

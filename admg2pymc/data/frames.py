@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -15,15 +16,48 @@ from admg2pymc.data.aggregates import refuse_totals, refuse_unused_counts
 from admg2pymc.data.columns import Column, check_discrete, encode, level_order
 from admg2pymc.data.dropout import refuse_explained_gaps
 from admg2pymc.data.spellings import respelt, warn_of_doubtful_levels
-from admg2pymc.data.table import CountTable, count_rows
+from admg2pymc.data.survey import summing
+from admg2pymc.data.table import CountTable, Rows, cell_numbers, count_rows
 from admg2pymc.errors import AT_SHELL, DataError, InputWarning, listed, option, with_near_matches
 from admg2pymc.graph.formats.dagitty import quote
 
 MISSING_POLICIES = ("raise", "drop", "model")
 MIN_OBSERVATIONS = 3  # below this, 1 / log n is no tempering
+_TAKE_A_SURVEY: tuple[str, ...] = ()
 
 
-class _Rows(NamedTuple):
+class DataOptions(TypedDict, total=False):
+    """The keywords that describe a table. Every function that takes data takes them.
+
+    Attributes:
+        counts: The column that holds the counts, if there is one. False says that each row is one observation,
+            even if a column looks like counts.
+        missing: "raise", the default, refuses missing values, "drop" leaves their rows out, and "model" counts
+            incomplete rows for what they show, taking values to be missing at random.
+        intervened: The column that names the variables that an experimenter set in each row, with commas.
+        weights: The column of survey weights. They are scaled to add up to Kish's effective n.
+    """
+
+    counts: Hashable | None
+    missing: str
+    intervened: Hashable | None
+    weights: Hashable | None
+
+
+class SurveyOptions(DataOptions, total=False):
+    """Two more, for the functions that can allow for how the rows were drawn.
+
+    Attributes:
+        clusters: The column that names the cluster, such as a village, in which each row was drawn.
+        strata: The column that names the stratum within which rows, or clusters, were drawn.
+    """
+
+    clusters: Hashable | None
+    strata: Hashable | None
+
+
+class _CodedRows(NamedTuple):
+    frame: pd.DataFrame
     columns: dict[str, Column]
     counts: np.ndarray | None
     weights: np.ndarray | None
@@ -35,12 +69,29 @@ class _Rows(NamedTuple):
     def effective_counts(self) -> np.ndarray | None:
         return self.counts if self.weights is None else design.effective_counts(self.counts, self.weights)
 
-    def table(self, amounts: np.ndarray | None) -> CountTable:
+    def table(self, clusters: str | None, strata: str | None, kept: Sequence[str] | None) -> CountTable:
         levels = {name: column.labels for name, column in self.columns.items()}
-        return count_rows(levels, [column.codes for column in self.columns.values()], amounts, self.regimes)
+        codes, amounts = [column.codes for column in self.columns.values()], self.effective_counts()
+        table = count_rows(levels, codes, amounts, self.regimes)
+        if not table.is_weighted and clusters is None and strata is None and kept is None:
+            return table
+        copies = np.ones(len(self.frame), np.int64) if self.counts is None else self.counts
+        amounts = copies if amounts is None else amounts
+        variance = amounts * (amounts / np.maximum(copies, 1))
+        if table.is_weighted:
+            table = replace(table, squares=count_rows(levels, codes, variance, self.regimes).counts)
+        if clusters is None and strata is None and kept is None:
+            return table
+        used = amounts > 0
+        rows, amounts = self.keep(used), amounts[used]
+        cell = cell_numbers([column[used] for column in codes], rows.regimes)
+        survey = design.read_survey(rows.frame, clusters, strata, amounts, copies[used])
+        behind = None if kept is None else Rows(rows.frame[list(kept)], cell, amounts, variance[used], survey)
+        return replace(table, survey=survey and survey.combined(summing(cell)), rows=behind)
 
-    def keep(self, rows: np.ndarray) -> _Rows:
-        return _Rows(
+    def keep(self, rows: np.ndarray) -> _CodedRows:
+        return _CodedRows(
+            self.frame[rows],
             {name: column.keep(rows) for name, column in self.columns.items()},
             None if self.counts is None else self.counts[rows],
             None if self.weights is None else self.weights[rows],
@@ -55,36 +106,62 @@ def tabulate(
     missing: str = "raise",
     intervened: Hashable | None = None,
     weights: Hashable | None = None,
+    *,
+    clusters: Hashable | None = None,
+    strata: Hashable | None = None,
+    keep: Sequence[str] | None = None,
 ) -> CountTable:
     """Count `variables`, or every column that has no other role. The DataFrame is only read.
 
-    `counts=False` says that each row is one observation, even if a column looks like counts.
+    With `keep`, the table has its `rows` too, with those columns.
     """
     if missing not in MISSING_POLICIES:
         raise DataError(f"{option('missing')} must be one of {listed(MISSING_POLICIES)}, not {missing!r}")
     if isinstance(data, CountTable):
         return data if variables is None else data.margin(_known(variables, data.variables))
-    rows = _checked_rows(as_frame(data), variables, counts, missing, intervened, weights)
-    return rows.table(rows.effective_counts())
+    given = {"counts": None if counts is False else counts, "regimes": intervened, "weights": weights}
+    roles = {role: str(name) for role, name in given.items() if name is not None}
+    clusters, strata = (None if name is None else str(name) for name in (clusters, strata))
+    variables, others = (
+        None if variables is None else list(variables),
+        [*filter(None, (clusters, strata)), *(keep or ())],
+    )
+    frame = with_names(as_frame(data), [*(variables or ()), *roles.values(), *others])
+    if others:
+        _known(others, frame.columns, in_graph=False)
+    if variables is None and others:
+        variables = [name for name in frame.columns if name not in (*roles.values(), *others)]
+    return _checked_rows(frame, variables, roles, missing, counts is False).table(clusters, strata, keep)
 
 
-def tabulate_with_variances(
+def described_table(
     data: pd.DataFrame | CountTable | None,
-    variables: Iterable[str] | None = None,
-    counts: Hashable | None = None,
-    missing: str = "raise",
-    intervened: Hashable | None = None,
-    weights: Hashable | None = None,
-) -> tuple[CountTable, np.ndarray]:
-    """The table, and the variance of each count: the sum of its rows' squared weights."""
-    if weights is None or isinstance(data, CountTable) or missing not in MISSING_POLICIES:
-        table = tabulate(data, variables, counts, missing, intervened)
-        return table, table.counts.astype(float)
-    rows = _checked_rows(as_frame(data), variables, counts, missing, intervened, weights)
-    effective = rows.effective_counts()
-    assert effective is not None
-    squares = effective.astype(float) ** 2 / (1 if rows.counts is None else np.maximum(rows.counts, 1))
-    return rows.table(effective), rows.table(squares).counts
+    variables: Iterable[str] | None,
+    described: Mapping[str, Any],
+    caller: str,
+) -> CountTable:
+    """`tabulate`, with the keywords that a public function did not know."""
+    check_keywords(described, caller)
+    return tabulate(data, variables, **described)
+
+
+def named_columns(described: Mapping[str, Any]) -> list[Hashable]:
+    return [
+        name
+        for role, name in described.items()
+        if role != "missing" and name is not None and name is not False
+    ]
+
+
+def check_keywords(described: Mapping[str, Any], caller: str) -> None:
+    for name in sorted(described.keys() - SurveyOptions.__annotations__.keys()):
+        raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}")
+    for name in ("clusters", "strata"):
+        if described.get(name) is not None and caller not in _TAKE_A_SURVEY:
+            raise DataError(
+                f"{caller} takes the rows to be independent, so it cannot use {option(name)}; "
+                f"those that can are {', '.join(_TAKE_A_SURVEY)}"
+            )
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -118,16 +195,11 @@ def with_names(frame: pd.DataFrame, typed: Collection[Hashable]) -> pd.DataFrame
 
 def _checked_rows(
     frame: pd.DataFrame,
-    variables: Iterable[str] | None,
-    counts: Hashable | None,
+    variables: list[str] | None,
+    roles: dict[str, str],
     missing: str,
-    intervened: Hashable | None,
-    weights: Hashable | None,
-) -> _Rows:
-    given = {"counts": None if counts is False else counts, "regimes": intervened, "weights": weights}
-    roles = {role: str(name) for role, name in given.items() if name is not None}
-    variables = None if variables is None else list(variables)
-    frame = with_names(frame, [*(variables or ()), *roles.values()])
+    rows_are_meant: bool,
+) -> _CodedRows:
     wanted = _variables(list(frame.columns), variables, roles)
 
     def without(*names: str) -> pd.DataFrame:
@@ -136,16 +208,17 @@ def _checked_rows(
     def column_of(role: str) -> tuple[pd.Series, str]:
         return frame[roles[role]], roles[role]
 
-    if counts is None:
+    if "counts" not in roles and not rows_are_meant:
         refuse_unused_counts(without(*roles.values()), wanted, variables is not None)
-    if weights is not None and not (sampled := design.read_weights(*column_of("weights")) > 0).all():
+    if "weights" in roles and not (sampled := design.read_weights(*column_of("weights")) > 0).all():
         frame = frame[sampled]  # a row that counts for nothing declares no level
     encoded = {name: encode(frame[name], name) for name in wanted}
-    rows = _Rows(
+    rows = _CodedRows(
+        frame,
         {name: column for name, column in encoded.items() if isinstance(column, Column)},
         design.read_counts(*column_of("counts")) if "counts" in roles else None,
-        None if weights is None else design.read_weights(*column_of("weights")),
-        {} if intervened is None else design.read_regimes(*column_of("regimes"), wanted),
+        design.read_weights(*column_of("weights")) if "weights" in roles else None,
+        design.read_regimes(*column_of("regimes"), wanted) if "regimes" in roles else {},
     )
     if len(rows.columns) < len(encoded):
         check_discrete(encoded, rows.observations(np.broadcast_to(True, len(frame))))
@@ -181,9 +254,9 @@ def _variables(names: list[str], variables: list[str] | None, roles: dict[str, s
     return wanted
 
 
-def _check_size(rows: _Rows) -> None:
+def _check_size(rows: _CodedRows) -> None:
     counts = rows.effective_counts()
-    n = rows.observations(np.broadcast_to(True, len(next(iter(rows.columns.values())).codes)))
+    n = rows.observations(np.broadcast_to(True, len(rows.frame)))
     if (effective := n if counts is None else counts.sum()) < MIN_OBSERVATIONS:
         raise DataError(
             f"the data has n = {effective:g} observations, and at least {MIN_OBSERVATIONS} are needed"
@@ -208,7 +281,7 @@ def no_column(absent: list[str], columns: Collection[str], variables: list[str])
     return f"{message}; to mark a variable as hidden, write {quote(variables[0])} [latent] in the graph"
 
 
-def _check_values_exist(rows: _Rows, index: pd.Index) -> None:
+def _check_values_exist(rows: _CodedRows, index: pd.Index) -> None:
     for name, column in rows.columns.items():
         if len(index) and column.codes.max() < 0:
             raise DataError(f"column {name!r} has no value at all, from row {index[0]} to row {index[-1]}")
@@ -216,7 +289,7 @@ def _check_values_exist(rows: _Rows, index: pd.Index) -> None:
             raise DataError(f"{name!r} was set in row {index[unstated.argmax()]}, but has no value there")
 
 
-def _usable_rows(rows: _Rows, missing: str) -> _Rows:
+def _usable_rows(rows: _CodedRows, missing: str) -> _CodedRows:
     gaps = {
         name: column.codes < 0 for name, column in rows.columns.items() if column.codes.min(initial=0) < 0
     }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -107,9 +106,9 @@ def pooled(
         _regime_texts(table),
         table.counts / rows * earlier.total_weight / table.n,
     ]
-    for name, own, first, default in zip(names.columns, roles.columns, old, (1, "", 1), strict=True):
+    for name, role, first, default in zip(names.columns, roles.columns, old, (1, "", 1), strict=True):
         if name is not None:
-            columns[name] = [*first, *([default] * len(data) if own is None else data[own])]
+            columns[name] = [*first, *([default] * len(data) if role is None else data[role])]
     frame = pd.DataFrame(columns, index=_index([*range(-len(table.counts), 0), *data.index]))
     both = tabulate(frame, None, names.counts, missing, names.intervened, names.weights)
     if roles.weights is None:
@@ -118,7 +117,7 @@ def pooled(
     # Kish's n is (sum w)^2 / sum w^2, so the first table's n gives back its sum of squares.
     total, squares = total + earlier.total_weight, squares + earlier.total_weight**2 / table.n
     if "f" in (both.counts.dtype.kind, table.counts.dtype.kind):
-        both = replace(both, counts=both.counts * (total**2 / squares / both.n))
+        both = both.with_counts(both.counts * (total**2 / squares / both.n))
     return both, roles.filled_from(earlier)._replace(total_weight=total)
 
 

@@ -1,4 +1,4 @@
-"""The counted form of a data set, which is all that scoring and searching see."""
+"""A data set as every analysis sees it: counted, with its design, and with its rows where those are needed."""
 
 from __future__ import annotations
 
@@ -6,14 +6,34 @@ import hashlib
 import json
 import math
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+from admg2pymc.data.survey import Survey, summing
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING = -1  # the code of a value that was not observed
 # Rows handled at once, so that scratch memory does not grow with the data.
 CHUNK_ROWS = 1 << 18
 _MAX_DENSE_CELLS = 1 << 20
+
+
+class Rows(NamedTuple):
+    """The rows behind a table's cells."""
+
+    columns: pd.DataFrame  # those that were asked for, as they were given, on the data's index
+    cell: np.ndarray  # (rows,)
+    counts: np.ndarray  # (rows,) what each adds to its cell
+    variance: np.ndarray  # (rows,) of that count
+    survey: Survey | None
+
+    def covariance(self, scores: np.ndarray) -> np.ndarray:
+        """As `CountTable.covariance`, with a score for each row."""
+        return _covariance(scores, self.variance, self.survey)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +44,9 @@ class CountTable:
     codes: np.ndarray  # (cells, variables): positions in `levels`, or MISSING
     counts: np.ndarray  # (cells,): positive; int64, or floats where rows are weighted
     intervened: np.ndarray | None = None  # (cells, variables): which an experimenter set; None if none was
+    squares: np.ndarray | None = None  # (cells,): the sum of the rows' squared weights, if they have any
+    survey: Survey | None = None  # of the cells, if clusters or strata were named
+    rows: Rows | None = None  # only if asked for; no table that is derived from this one has them
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -33,6 +56,29 @@ class CountTable:
     def n(self) -> float:
         """The observations: a whole number, unless rows are weighted."""
         return self.counts.sum().item()
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.counts.dtype.kind == "f"
+
+    @property
+    def variance(self) -> np.ndarray:
+        """Of each count, if the rows are independent."""
+        return self.counts.astype(float) if self.squares is None else self.squares
+
+    @property
+    def effective_counts(self) -> np.ndarray:
+        """The rows of equal weight that would tell as much as each cell does."""
+        return self.counts.astype(float) ** 2 / self.variance
+
+    @property
+    def design_effect(self) -> float:
+        """By which the weights inflate a deviance: the mean over the cells or over the rows, whichever is more."""
+        return float(max((self.variance / self.counts).mean(), self.variance.sum() / self.counts.sum()))
+
+    def covariance(self, scores: np.ndarray) -> np.ndarray:
+        """Of `counts @ scores`, under the weights, clusters and strata. `scores` is (cells, sums), and has mean 0."""
+        return _covariance(scores, self.variance, self.survey)
 
     @property
     def has_gaps(self) -> bool:
@@ -56,7 +102,7 @@ class CountTable:
 
     def size_in_words(self) -> str:
         """For a result's headline, such as "n = 756, 80 incomplete"."""
-        size = f"n = {self.n:,}" if self.counts.dtype.kind == "i" else f"effective n = {self.n:,.1f}"
+        size = f"effective n = {self.n:,.1f}" if self.is_weighted else f"n = {self.n:,}"
         return size + (f", {self.incomplete:,.0f} incomplete" if self.has_gaps else "")
 
     def select(self, cells: np.ndarray) -> CountTable:
@@ -64,7 +110,37 @@ class CountTable:
         intervened = (
             None if self.intervened is None or not self.intervened[cells].any() else self.intervened[cells]
         )
-        return CountTable(self.levels, self.codes[cells], self.counts[cells], intervened)
+        squares = None if self.squares is None else self.squares[cells]
+        survey = self.survey and self.survey._replace(
+            amounts=self.survey.amounts[np.arange(len(self.counts))[cells]]
+        )
+        return CountTable(self.levels, self.codes[cells], self.counts[cells], intervened, squares, survey)
+
+    def with_counts(self, counts: np.ndarray, squares: np.ndarray | None = None) -> CountTable:
+        """The same cells, of other rows."""
+        return CountTable(self.levels, self.codes, counts, self.intervened, squares)
+
+    def scaled(self, factor: np.ndarray) -> CountTable:
+        """With the weights of each cell's rows multiplied."""
+        survey = self.survey and self.survey.combined(summing(np.arange(len(factor)), factor))
+        return replace(self.with_counts(self.counts * factor, self.variance * factor**2), survey=survey)
+
+    def merged(self, group: np.ndarray) -> CountTable:
+        """A cell for each group, which are numbered from 0. It has the values of the group's first."""
+        counts = np.bincount(group, self.counts).astype(self.counts.dtype)
+        squares = None if self.squares is None else np.bincount(group, self.squares)
+        first = self.with_counts(self.counts).select(np.unique(group, return_index=True)[1])
+        survey = self.survey and self.survey.combined(summing(group))
+        return replace(first, counts=counts, squares=squares, survey=survey)
+
+    def with_unobserved(self, levels: Mapping[str, tuple[Hashable, ...]]) -> CountTable:
+        """With more variables, each missing in every row. That is all that makes a variable hidden."""
+        names = [*self.variables, *levels]
+        order, more = np.argsort(names), [(0, 0), (0, len(levels))]
+        codes = np.pad(self.codes, more, constant_values=MISSING)[:, order]
+        intervened = None if self.intervened is None else np.pad(self.intervened, more)[:, order]
+        every = {name: {**self.levels, **levels}[name] for name in sorted(names)}
+        return replace(self, levels=every, codes=codes, intervened=intervened)
 
     def sizes(self, variables: Iterable[str]) -> tuple[int, ...]:
         """The number of levels of each variable."""
@@ -102,34 +178,32 @@ class CountTable:
         """The table with every other variable summed out. It tells regimes apart only by `settable`, if given."""
         levels = {variable: self.levels[variable] for variable in sorted(variables)}
         regimes = {name: self.is_set(name) for name in (levels if settable is None else settable)}
-        return count_rows(levels, [self.column(variable) for variable in levels], self.counts, regimes)
+        columns = [self.column(variable) for variable in levels]
+        margin = count_rows(levels, columns, self.counts, regimes)
+        if self.squares is None and self.survey is None:
+            return margin
+        merged = self.merged(cell_numbers(columns, regimes))
+        return replace(margin, squares=merged.squares, survey=merged.survey)
 
     def fingerprint(self) -> str:
         """A digest that is equal for equal data, whatever the order of its rows and columns."""
         labels = {variable: [str(label) for label in labels] for variable, labels in self.levels.items()}
         digest = hashlib.sha256(json.dumps(labels).encode())
         digest.update(self.codes.astype("<i2").tobytes())
-        whole = self.counts.dtype.kind == "i"
         # Single precision, because the order of the rows decides how sums of weights are rounded.
-        digest.update(self.counts.astype("<i8" if whole else "<f4").tobytes())
+        digest.update(self.counts.astype("<f4" if self.is_weighted else "<i8").tobytes())
         digest.update(b"" if self.intervened is None else self.intervened.tobytes())
         return digest.hexdigest()
 
 
-class OfData:
-    """What every result says of the table that it came from."""
+def _covariance(scores: np.ndarray, variance: np.ndarray, survey: Survey | None) -> np.ndarray:
+    deviations = scores * np.sqrt(variance)[:, None] if survey is None else survey.deviations(scores)
+    return deviations.T @ deviations
 
-    _data: CountTable
 
-    @property
-    def n(self) -> float:
-        """The number of observations, or Kish's effective number where they are weighted."""
-        return self._data.n
-
-    @property
-    def incomplete(self) -> float:
-        """The observations that lack a value."""
-        return self._data.incomplete
+def cell_numbers(columns: Sequence[np.ndarray], regimes: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The cell in which `count_rows` puts each row, if all rows count."""
+    return number_rows([*columns, *(regimes[name] for name in sorted(regimes))], len(columns[0]))
 
 
 def number_rows(columns: Sequence[np.ndarray], rows: int) -> np.ndarray:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Hashable
 from concurrent.futures import Executor
+from typing import Unpack
 
 import pandas as pd
 
-from admg2pymc.data.frames import tabulate
+from admg2pymc.data.frames import DataOptions, described_table
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.columns import varying_columns
 from admg2pymc.discovery.edge_tables import EdgeTables
-from admg2pymc.discovery.result import Discovery, HiddenCause
+from admg2pymc.discovery.result import Discovery, HiddenCause, as_found
 from admg2pymc.discovery.rivals import shortlist
 from admg2pymc.discovery.searches import Search, new_search
 from admg2pymc.discovery.starts import check_size, checked_start, least_graph
@@ -33,10 +33,6 @@ CANONICAL_CELLS = 27  # joint values of the variables, up to which `Canonical` i
 def discover(
     data: pd.DataFrame | CountTable,
     *,
-    counts: Hashable | None = None,
-    missing: str = "raise",
-    intervened: Hashable | None = None,
-    weights: Hashable | None = None,
     knowledge: Knowledge | None = None,
     start: ADMG | str | None = None,
     prior: Prior | None = None,
@@ -44,6 +40,7 @@ def discover(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
+    **described: Unpack[DataOptions],
 ) -> Discovery:
     """Search for the graph that the data supports best, with the rivals that it cannot tell from that one.
 
@@ -51,11 +48,6 @@ def discover(
 
     Args:
         data: One row per observation, or a count table. Every column without another role is a variable.
-        counts: The column that holds the counts, if there is one.
-        missing: "raise" refuses missing values, "drop" leaves their rows out, and "model" counts those rows
-            for what they show, under `LatentClass` only.
-        intervened: The column that names the variables that an experimenter set in each row.
-        weights: The column of survey weights.
         knowledge: What every graph must keep to, and beliefs that tilt the search.
         start: A graph to search from. It may leave variables out, and the search may change any of it.
         prior: `Canonical()` searches by WBIC, and assumes nothing of the hidden causes. `LatentClass()`
@@ -65,6 +57,7 @@ def discover(
         random_seed: The same seed gives the same result, with any executor, unless the search is stopped.
         progressbar: Whether runs of more than two seconds show their progress, on stderr.
         executor: Scores candidates in parallel. Its workers receive counts, not rows.
+        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
 
     Warns:
         InputWarning: of constant and duplicated columns, and of those with nearly as many values as rows.
@@ -75,7 +68,7 @@ def discover(
     """
     check_executor(executor)
     knowledge, seed = as_knowledge(knowledge), as_seed(random_seed)
-    table = tabulate(data, None, counts, missing, intervened, weights)
+    table = described_table(data, None, described, "discover")
     prior = _default_prior(table) if prior is None else as_prior(prior)
     _check_prior(prior, table)
     constraints = knowledge.bind(table.variables)
@@ -90,28 +83,30 @@ def discover(
             search = new_search(table, prior, rules, first, seed, executor)
         stopped_by = _run(search)
         with overtime():
-            findings = search.findings()
+            outcome = search.outcome()
     if stopped_by:
         warnings.warn(
             f"{stopped_by} stopped the search; this is the best graph so far", ConvergenceWarning, 2
         )
-    if findings.unsettled:
+    if outcome.unsettled:
         warnings.warn(
             "the score of the graph found, or of a close rival, did not converge", ConvergenceWarning, 2
         )
-    alternatives = shortlist(findings.graph, findings.rivals)
-    tables = EdgeTables(findings, alternatives, rules)
+    alternatives = shortlist(outcome.graph, outcome.rivals)
+    tables = EdgeTables(outcome, alternatives, rules)
+    causes, member_edges = tuple(map(HiddenCause._make, tables.causes())), tables.by_member()
     return Discovery(
-        graph=findings.graph.named(rules.nodes),
-        causes=tuple(map(HiddenCause._make, tables.causes())),
-        objective=findings.objective.value,
-        prior=findings.prior,
+        graph=as_found(outcome.graph.named(rules.nodes), causes, member_edges),
+        causes=causes,
+        objective=outcome.objective.value,
+        prior=outcome.prior,
         alternatives=tuple(graph.named(rules.nodes) for graph in alternatives),
+        converged=not (stopped_by or outcome.unsettled),
         complete=not stopped_by,
         knowledge=knowledge,
         random_seed=seed,
         _edges=tables.by_pair(),
-        _member_edges=tables.by_member(),
+        _member_edges=member_edges,
         _given_prior=prior,
         _data=table,
     )

@@ -18,7 +18,7 @@ _LEAST_ID_LEVELS = 8
 _FIRST_LOOK = 64  # cells, which nearly always show that a column is no recoding
 
 
-def varying_columns(table: CountTable) -> np.ndarray:
+def varying_columns(table: CountTable, warn: bool = True) -> np.ndarray:
     """Which variables take more than one value, and repeat them. Warns of those that do not, and of copies."""
     constant, unique, alike = [], [], defaultdict(list)
     for name in table.variables:
@@ -43,7 +43,7 @@ def varying_columns(table: CountTable) -> np.ndarray:
             f"a column with over half as many values as rows gets no edge: {listed(unique)}; "
             "merge its levels or leave it out"
         )
-    for message in messages:
+    for message in messages if warn else ():
         warnings.warn(message, InputWarning, stacklevel=3)
     return np.array([name not in constant and name not in unique for name in table.variables])
 

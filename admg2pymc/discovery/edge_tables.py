@@ -9,8 +9,8 @@ from itertools import product
 
 import pandas as pd
 
+from admg2pymc.discovery.outcome import Nats, SearchOutcome
 from admg2pymc.discovery.projection import projected, reaches, spelled_out
-from admg2pymc.discovery.result import Findings, Nats
 from admg2pymc.graph.admg import cause_name
 from admg2pymc.graph.edges import CONFOUNDED, DIRECTED
 from admg2pymc.graph.edits import Link, changes, holds, links, reversed_edge, toggled
@@ -27,16 +27,19 @@ _UNKNOWN = Nats(math.nan)
 
 
 class EdgeTables:
-    def __init__(self, findings: Findings, alternatives: Sequence[MaskGraph], rules: Rules) -> None:
-        self._findings, self._alternatives, self._rules = findings, alternatives, rules
+    def __init__(self, outcome: SearchOutcome, alternatives: Sequence[MaskGraph], rules: Rules) -> None:
+        self._outcome, self._alternatives, self._rules = outcome, alternatives, rules
         self._width = len(rules.nodes)
-        self._dag = findings.dag or spelled_out(findings.graph)
+        self._dag = outcome.dag or spelled_out(outcome.graph)
         self._reached = [*(1 << v for v in range(self._width)), *reaches(self._dag, self._width)]
-        self._names = [*rules.nodes, *(cause_name(rules.names(own)) for own in self._reached[self._width :])]
+        self._names = [
+            *rules.nodes,
+            *(cause_name(rules.names(reached)) for reached in self._reached[self._width :]),
+        ]
         self._indirect = self._by_effect()
 
     def by_pair(self) -> pd.DataFrame:
-        return _table(self._row(link, self._costs(link), [link]) for link in links(self._findings.graph))
+        return _table(self._row(link, self._costs(link), [link]) for link in links(self._outcome.graph))
 
     def by_member(self) -> pd.DataFrame:
         arrows = sorted(links(self._dag), key=lambda arrow: max(arrow.source, arrow.target, self._width - 1))
@@ -55,9 +58,9 @@ class EdgeTables:
                 self._names[node],
                 states,
                 tuple(self._names[parent] for parent in bits(parents[node])),
-                tuple(self._names[child] for child, own in enumerate(parents) if own >> node & 1),
+                tuple(self._names[child] for child, family in enumerate(parents) if family >> node & 1),
             )
-            for node, states in zip(nodes, self._findings.states or [None] * len(nodes), strict=True)
+            for node, states in zip(nodes, self._outcome.states or [None] * len(nodes), strict=True)
         ]
 
     def _row(self, link: Link, costs: dict[str, Nats], implied: list[Link]) -> tuple[object, ...]:
@@ -82,8 +85,8 @@ class EdgeTables:
 
     def _costs(self, link: Link) -> dict[str, Nats]:
         """The cheapest way of making each change."""
-        costs, known = {}, self._findings.changes
-        for name, ways in changes(self._findings.graph, link).items():
+        costs, known = {}, self._outcome.changes
+        for name, ways in changes(self._outcome.graph, link).items():
             permitted = [way for way in ways if way in known or self._rules.permits(way)]
             if all(way in known for way in permitted):
                 costs[name] = min(map(known.__getitem__, permitted), default=Nats(math.inf))
@@ -94,11 +97,11 @@ class EdgeTables:
     def _by_effect(self) -> dict[tuple[Link, str], list[Nats]]:
         """The changes that do something to each edge among other things, as those at a cause with parents do."""
         effects: dict[tuple[Link, str], list[Nats]] = defaultdict(list)
-        present = set(links(self._findings.graph))
-        for rival, cost in self._findings.changes.items() if any(self._dag.parents[self._width :]) else ():
-            own = set(links(rival))
-            gained = {frozenset(link[::2]): link.kind for link in own - present}
-            for link in present - own:
+        present = set(links(self._outcome.graph))
+        for rival, cost in self._outcome.changes.items() if any(self._dag.parents[self._width :]) else ():
+            held = set(links(rival))
+            gained = {frozenset(link[::2]): link.kind for link in held - present}
+            for link in present - held:
                 kind = gained.get(frozenset(link[::2]))
                 effects[
                     link, "remove" if kind is None else "reverse" if kind == link.kind else "retype"
@@ -117,7 +120,7 @@ class EdgeTables:
                 or not toggled(self._dag, *ends).ancestors_of(1 << arrow.target) >> arrow.source & 1
             )
             otherwise = _UNKNOWN if acyclic and self._rules.permits(rival) else Nats(math.inf)
-            costs[name] = self._findings.changes.get(rival, otherwise) if acyclic else otherwise
+            costs[name] = self._outcome.changes.get(rival, otherwise) if acyclic else otherwise
         return costs
 
 

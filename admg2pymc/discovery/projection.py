@@ -9,8 +9,8 @@ def spelled_out(graph: MaskGraph) -> MaskGraph:
     """The DAG in which each cause is a node without parents."""
     width = len(graph.parents)
     parents = (
-        own | mask_of(node for node, cause in enumerate(graph.causes, width) if cause >> child & 1)
-        for child, own in enumerate(graph.parents)
+        family | mask_of(node for node, cause in enumerate(graph.causes, width) if cause >> child & 1)
+        for child, family in enumerate(graph.parents)
     )
     return MaskGraph((*parents, *[0] * len(graph.causes)), ())
 
@@ -31,7 +31,7 @@ def reaches(dag: MaskGraph, width: int) -> list[int]:
 def projected(dag: MaskGraph, width: int) -> MaskGraph:
     """The latent projection: a path through hidden nodes is an edge, and each is a cause of all that it reaches."""
     observed, reached = (1 << width) - 1, reaches(dag, width)
-    parents = [own & observed for own in dag.parents[:width]]
+    parents = [family & observed for family in dag.parents[:width]]
     for inputs, members in zip(dag.parents[width:], reached, strict=True):
         for member in bits(members if inputs & observed else 0):
             parents[member] |= inputs & observed

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from admg2pymc.data.table import CountTable
@@ -23,4 +21,9 @@ def random_half(table: CountTable, rng: np.random.Generator) -> CountTable:
     units, weights = whole_units(table)
     while not (kept := rng.binomial(units, 0.5)).any():
         pass
-    return replace(table, counts=kept if table.counts.dtype.kind == "i" else kept * weights).select(kept > 0)
+    half = (
+        table.with_counts(kept * weights, table.variance * kept / units)
+        if table.is_weighted
+        else table.with_counts(kept)
+    )
+    return half.select(kept > 0)

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import html
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
 from typing import NamedTuple
 
 import pandas as pd
 
-from admg2pymc.data.table import CountTable, OfData
+from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.columns import varying_columns
-from admg2pymc.errors import InputError, InputWarning, whole
+from admg2pymc.display import Report, Result, brief, counted
+from admg2pymc.errors import InputError, whole
 from admg2pymc.graph.admg import ADMG, Names, sorted_causes
-from admg2pymc.graph.formats.dagitty import quote
+from admg2pymc.graph.formats.drawing import hide, unused_names
 from admg2pymc.graph.masks import MaskGraph, masks_of
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.knowledge.statements import Knowledge
@@ -26,24 +24,6 @@ from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed, as_seed
 from admg2pymc.runtime.tasks import check_executor
 from admg2pymc.scoring.results import Score
-
-
-class Nats(NamedTuple):
-    value: float
-    error: float = 0.0
-
-
-class Findings(NamedTuple):
-    """What either search hands back."""
-
-    graph: MaskGraph
-    objective: Nats
-    prior: Prior  # as it applies to `graph`
-    rivals: Sequence[MaskGraph]  # tied or equivalent
-    changes: Mapping[MaskGraph, Nats]  # what each graph one change away adds to the objective
-    unsettled: bool = False  # some score behind the choice failed its checks
-    dag: MaskGraph | None = None  # `graph` with its causes as further nodes, where those may have parents
-    states: tuple[int | None, ...] = ()  # of each of those nodes
 
 
 class HiddenCause(NamedTuple):
@@ -55,16 +35,17 @@ class HiddenCause(NamedTuple):
     children: Names
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Discovery(OfData):
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Discovery(Result):
     """The graph that a search found, with its rivals.
 
     Attributes:
-        graph: The graph found. A path through a hidden cause that has parents is an edge of it.
+        graph: The graph found. A path through a hidden cause that has parents is in its `directed` edges.
         causes: Each hidden cause's `name`, `states`, `parents` and `children`.
         objective: The value that the search minimised, for `graph`, in nats.
         prior: The prior, and so the search, that was used, with the states chosen for each hidden cause.
         alternatives: Graphs that are equivalent to `graph` or tied with it, the simplest first.
+        converged: Whether the search ran to its end, and every score behind the choice passed its checks.
         complete: False if `max_time` or Ctrl-C cut the search short.
         knowledge: The knowledge that was given.
         random_seed: The seed that repeats the search.
@@ -75,13 +56,14 @@ class Discovery(OfData):
     objective: float
     prior: Prior
     alternatives: tuple[ADMG, ...]
+    converged: bool
     complete: bool
     knowledge: Knowledge
     random_seed: int
-    _edges: pd.DataFrame = field(repr=False)
-    _member_edges: pd.DataFrame = field(repr=False)
-    _given_prior: Prior = field(repr=False)  # before the search chose any states
-    _data: CountTable = field(repr=False)
+    _edges: pd.DataFrame
+    _member_edges: pd.DataFrame
+    _given_prior: Prior  # before the search chose any states
+    _data: CountTable
 
     @cached_property
     def score(self) -> Score:
@@ -133,47 +115,27 @@ class Discovery(OfData):
         check_executor(executor)
         resamples = whole("resamples", resamples, 1)
         seed = self.random_seed if random_seed is None else as_seed(random_seed)
-        with warnings.catch_warnings(action="ignore", category=InputWarning):  # the search gave them
-            rules = Rules.of(self.knowledge.bind(self._data.variables), varying_columns(self._data))
+        rules = Rules.of(self.knowledge.bind(self._data.variables), varying_columns(self._data, warn=False))
         causes = tuple(masks_of(sorted_causes(self.graph), rules.nodes))
         graph = MaskGraph.of(self.graph)._replace(causes=causes)
         with watching(max_time, progressbar):
             return frequencies(graph, self._data, self._given_prior, rules, resamples, seed, executor)
 
-    def _spelled_out(self) -> str:
-        """The graph as text, with the arrows into its hidden causes where they have any."""
-        if not any(cause.parents for cause in self.causes):
-            return str(self.graph)
-        unused = (name for number in count(1) if (name := f"U{number}") not in self.graph.nodes)
-        short = {cause.name: next(unused) for cause in self.causes}
-        arrows = list(zip(self._member_edges["source"], self._member_edges["target"], strict=True))
-        plain = [arrow for arrow in arrows if set(arrow).isdisjoint(short)]
-        statements = [str(ADMG(plain))] if plain else []
-
-        def group(names: Names) -> str:
-            listed = " ".join(short.get(name) or quote(name) for name in names)
-            return listed if len(names) == 1 else f"{{{listed}}}"
-
-        for name, _, parents, children in self.causes:
-            path = map(group, filter(None, (parents, (name,), children)))
-            statements += [f"{short[name]} [latent]", " -> ".join(path)]
-        alone = set(self.graph.nodes).difference(*arrows)
-        return "; ".join([*statements, *map(quote, sorted(alone))])
-
-    def _size(self) -> str:
-        return f"n = {round(self.n, 1):,}" + (
-            f" ({round(self.incomplete, 1):,} incomplete)" if self.incomplete else ""
+    def _report(self) -> Report:
+        status = "" if self.converged else ", NOT converged" if self.complete else ", stopped early"
+        headline = (
+            f"{type(self.prior).__name__} search{status}, objective {self.objective:.2f} nats, "
+            f"{self._data.size_in_words()}, {counted(len(self.alternatives), 'alternative')}: {brief(self.graph)}"
         )
+        return Report([headline], details=self._member_edges, picture=self.graph)
 
-    def _headline(self) -> str:
-        search = f"{type(self.prior).__name__} search{'' if self.complete else ', stopped early'}"
-        alternatives = f"{len(self.alternatives)} alternative{'' if len(self.alternatives) == 1 else 's'}"
-        return f"{search}, objective {self.objective:.2f} nats, {self._size()}, {alternatives}"
 
-    def __repr__(self) -> str:
-        return f"<Discovery: {self._headline()}: {self._spelled_out()}>"
-
-    def _repr_html_(self) -> str:
-        table = self._member_edges.to_html(index=False, float_format="{:.1f}".format, na_rep="")
-        graph = html.escape(self._spelled_out())
-        return f'<div><p>{self._headline()}</p><pre style="white-space: pre-wrap">{graph}</pre>{table}</div>'
+def as_found(graph: ADMG, causes: Sequence[HiddenCause], member_edges: pd.DataFrame) -> ADMG:
+    """The graph with the arrows into its hidden causes, where they have any."""
+    if not any(cause.parents for cause in causes):
+        return graph
+    short = dict(zip((cause.name for cause in causes), unused_names(graph.nodes), strict=False))
+    arrows = [
+        [short.get(name, name) for name in arrow] for arrow in member_edges[["source", "target"]].to_numpy()
+    ]
+    return hide(ADMG(arrows, nodes=graph.nodes), short.values())

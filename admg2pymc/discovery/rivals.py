@@ -64,9 +64,9 @@ def equivalent_with_few_states(
 def agree_under(graph: MaskGraph, other: MaskGraph, experiments: Sequence[int]) -> bool:
     """Whether equivalent graphs stay so: no experiment sets just the source of an arrow that one of them lacks."""
     return not any(
-        (own ^ other.parents[child]) & targets and not targets >> child & 1
+        (family ^ other.parents[child]) & targets and not targets >> child & 1
         for targets in experiments
-        for child, own in enumerate(graph.parents)
+        for child, family in enumerate(graph.parents)
     )
 
 

@@ -70,13 +70,13 @@ def _search_half(
         tick()
         search = new_search(random_half(table, rng), prior, rules, None, int(rng.integers(2**63)), None)
         search.run()
-        findings = search.findings()
+        outcome = search.outcome()
     settled = (
         link
-        for link in links(findings.graph)
-        if link.kind == CONFOUNDED or all(holds(rival, link) for rival in findings.rivals)
+        for link in links(outcome.graph)
+        if link.kind == CONFOUNDED or all(holds(rival, link) for rival in outcome.rivals)
     )
-    return {*settled, *_adjacencies(findings.graph)}, findings.graph.causes
+    return {*settled, *_adjacencies(outcome.graph)}, outcome.graph.causes
 
 
 def _adjacencies(graph: MaskGraph) -> set[Link]:

@@ -32,7 +32,7 @@ def checked_start(start: ADMG, stated: Rules, rules: Rules) -> MaskGraph:
     ]
     if barred:
         raise GraphError(f"{option('start')} has edges that the knowledge rules out: {shown(barred)}")
-    parents = tuple(own & rules.allowed[v] | rules.required[v] for v, own in enumerate(graph.parents))
+    parents = tuple(family & rules.allowed[v] | rules.required[v] for v, family in enumerate(graph.parents))
     if cyclic := rules.everything & ~mask_of(topological_order(parents, rules.everything)):
         required = [
             (nodes[p], DIRECTED, nodes[v]) for v in bits(cyclic) for p in bits(rules.required[v] & cyclic)

@@ -11,8 +11,8 @@ from admg2pymc.compiler.assumptions import Restrictions, refuse_impossible_cells
 from admg2pymc.compiler.language import Query, parse_query
 from admg2pymc.constraints.api import LEVEL, p_value_of
 from admg2pymc.constraints.result import p_in_words
-from admg2pymc.constraints.sample import Sample
 from admg2pymc.data.table import CountTable
+from admg2pymc.display import brief
 from admg2pymc.effects import queries
 from admg2pymc.effects.expansion import components_read, expand, is_counterfactual
 from admg2pymc.effects.fullest import fullest_graph
@@ -37,15 +37,14 @@ class Analysis:
     def __init__(
         self,
         source: Source,
-        sample: Sample,
+        table: CountTable,
         text: str,
         assume: tuple[str, ...],
         prior: Prior,
         level: float | None,
     ) -> None:
         """Without a level there are the bounds alone. Refuses what it can before any long work."""
-        table = self._table = sample.table
-        self._sample, self._assume, self._prior, self._level = sample, assume, prior, level
+        self._table, self._assume, self._prior, self._level = table, assume, prior, level
         query = self._query = parse_query(text, table.levels)
         queries.refuse_constants(query, table.levels)
         widest, self._candidates = queries.widest_span(query, table.levels), candidates(source, query, table)
@@ -59,7 +58,7 @@ class Analysis:
             restrictions = restrictions_of(assume, graph, table.levels)
             if (read := components_read(query, graph, table)) not in shared:
                 shared[read] = Solver(
-                    expand(query, graph, sample, restrictions), restrictions, widest, bool(level)
+                    expand(query, graph, table, restrictions), restrictions, widest, bool(level)
                 )
                 for block in shared[read].expansion.blocks:
                     refuse_impossible_cells(block.plan)
@@ -114,7 +113,7 @@ class Analysis:
     def _ranges_in(self, graph: ADMG, level: float) -> Ranges:
         restrictions = _restrictions_that_apply(self._assume, graph, self._table)
         widest = queries.widest_span(self._query, self._table.levels)
-        solver = Solver(expand(self._query, graph, self._sample, restrictions), restrictions, widest, True)
+        solver = Solver(expand(self._query, graph, self._table, restrictions), restrictions, widest, True)
         solver.bound()
         solver.widen(level)
         return solver.ranges
@@ -138,11 +137,11 @@ class Analysis:
 
     def _check(self, seed: int) -> None:
         graph = self._candidates[0].graph
-        if (p_value := p_value_of(graph, self._sample, self._assume, seed)) is not None:
+        if (p_value := p_value_of(graph, self._table, self._assume, seed)) is not None:
             self.refuted = p_value <= LEVEL
             if self.refuted:
                 self.cautions.append(
-                    f"check refutes {graph}{' with its assumptions' if self._assume else ''} "
+                    f"check refutes {brief(graph)}{' with its assumptions' if self._assume else ''} "
                     f"({p_in_words(p_value)}), and the effect rests on it; run check to see what fails"
                 )
         tick()
@@ -151,32 +150,34 @@ class Analysis:
         """Each draw is of one graph, by the graphs' weights. Graphs share the draws of the components they share."""
         tick()
         weighted = {
-            solver: own.weight
-            for own, solver in zip(self._candidates, self._solvers, strict=True)
-            if own.weight
+            solver: candidate.weight
+            for candidate, solver in zip(self._candidates, self._solvers, strict=True)
+            if candidate.weight
         }
         read = {block.component: block for solver in weighted for block in solver.expansion.blocks}
         restrictions = {
-            t.name: t.restriction for block in read.values() for t in block.plan.tables if t.restriction
+            t.name: t.restriction for block in read.values() for t in block.plan.mechanisms if t.restriction
         }
         plans = plan_components(list(read), self._table, self._prior, restrictions)
         posteriors = dict(zip(read, draw_parameters(plans, sampling), strict=True))
         shape = next(
-            (own.loglik.shape for own in posteriors.values()), (sampling.chains, sampling.draws or DRAWS)
+            (drawn.loglik.shape for drawn in posteriors.values()), (sampling.chains, sampling.draws or DRAWS)
         )
         size, rng = math.prod(shape), stream(sampling.seed, "graphs")
         chosen = np.searchsorted(np.cumsum([*weighted.values()])[:-1], (rng.permutation(size) + 0.5) / size)
         draws = np.empty(size)
         for place, solver in enumerate(weighted):
-            own = [posteriors[block.component] for block in solver.expansion.blocks]
+            of_blocks = [posteriors[block.component] for block in solver.expansion.blocks]
             wanted = chosen == place
             kept = np.flatnonzero(wanted | (np.arange(size) % max(1, size // _MEDIAN_DRAWS) == 0))
-            values = effect_draws(solver.expansion, own, kept)
+            values = effect_draws(solver.expansion, of_blocks, kept)
             draws[wanted] = values[wanted[kept]]
             if not np.isnan(values).all():
                 self._medians[solver] = float(np.nanquantile(values, 0.5, method="nearest"))
         self.draws = draws.reshape(shape)
-        self.problems += dict.fromkeys(text for own in posteriors.values() for text in own.diagnosis.problems)
+        self.problems += dict.fromkeys(
+            text for drawn in posteriors.values() for text in drawn.diagnosis.problems
+        )
         if not self.problems and not _has_mixed(self.draws):
             self.problems.append("the chains disagree on the effect itself")
 

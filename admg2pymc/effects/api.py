@@ -5,12 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from concurrent.futures import Executor
+from typing import Unpack
 
 import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.constraints.api import sample_of
+from admg2pymc.data.frames import DataOptions, described_table
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.result import Discovery
 from admg2pymc.effects.analysis import Analysis
@@ -36,10 +37,6 @@ def effect(
     outcome: Hashable | None = None,
     control: Hashable | None = None,
     event: Hashable | None = None,
-    counts: Hashable | None = None,
-    missing: str = "raise",
-    intervened: Hashable | None = None,
-    weights: Hashable | None = None,
     assume: Assume = None,
     level: float = 0.95,
     prior: Prior | None = None,
@@ -50,6 +47,7 @@ def effect(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
+    **described: Unpack[DataOptions],
 ) -> Effect:
     """Bound an interventional or counterfactual quantity, with an interval for sampling error and a posterior.
 
@@ -65,11 +63,6 @@ def effect(
         outcome: Its mean is compared, or else the probability of its higher level.
         control: The level of the treatment to compare against. Text such as "drug" and "placebo" needs it.
         event: The level of the outcome whose probability is compared. Text such as "alive" and "dead" needs it.
-        counts: The column that holds the counts, if there is one. False says that each row is one observation.
-        missing: "raise" refuses missing values, "drop" leaves their rows out, and "model" counts incomplete rows
-            for what they show.
-        intervened: The column that names the variables that an experimenter set in each row, with commas.
-        weights: The column of survey weights.
         assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"` or `"X(Z=0) = 0"`; one text or a list.
         level: Of the interval.
         prior: Of the posterior: `Canonical()` by default, and over a `GraphPosterior` its own.
@@ -80,6 +73,7 @@ def effect(
         random_seed: The same seed gives the same draws. The bounds and the interval depend on none.
         progressbar: Whether runs of more than two seconds show their progress, on stderr.
         executor: Runs the chains, in place of this process's own threads.
+        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
 
     Warns:
         InputWarning: if `check` refutes the graph, or a part of the result is left out for its size.
@@ -102,9 +96,9 @@ def effect(
     )
 
     with watching(max_time, progressbar):
-        sample = sample_of(data, variables_of(source), counts, missing, intervened, weights)
-        text = query_text(query, treatment, outcome, sample.table.levels, control, event)
-        analysis = Analysis(source, sample, text, assumptions, prior, None if bounds_alone else level)
+        table = described_table(data, variables_of(source), described, "effect")
+        text = query_text(query, treatment, outcome, table.levels, control, event)
+        analysis = Analysis(source, table, text, assumptions, prior, None if bounds_alone else level)
         stopped = None
         try:
             analysis.run(sampling)
@@ -132,5 +126,5 @@ def effect(
         random_seed=sampling.seed,
         _graphs=analysis.by_graph(),
         _draws=analysis.draws,
-        _data=sample.table,
+        _data=table,
     )

@@ -20,17 +20,17 @@ class BestFits(NamedTuple):
 def best_fits(expansion: Expansion) -> BestFits:
     programs: list[list[Program]] = [[] for _ in expansion.blocks]
     convex: list[Conditionals | Stratum] = []
-    for block, own in zip(expansion.blocks, programs, strict=True):
+    for block, of_block in zip(expansion.blocks, programs, strict=True):
         if not block.factors:
             continue
         if block.is_one_table:
             convex.append(table := Conditionals(block))
-            own += table.programs()
+            of_block += table.programs()
         elif len(block.causes) > 1:
-            own.append(merge(block))
+            of_block.append(merge(block))
         else:
             for stratum in fitted_strata(block, list(strata_of(block))):
                 tick("finding the best fit")
                 convex.append(stratum)
-                own.append(stratum)
+                of_block.append(stratum)
     return BestFits(Region(programs, expansion.size), convex)

@@ -53,9 +53,9 @@ class Bounder:
                 if not np.isfinite(evaluate(expression, point)):
                     return math.nan
                 cost = sign * gradient(expression, point)[program.positions]
-                if (own := program.realised(point[program.positions], cost, search)) is None:
+                if (realised := program.realised(point[program.positions], cost, search)) is None:
                     return math.nan
-                point[program.positions] = own
+                point[program.positions] = realised
         return float(evaluate(expression, point))
 
     def _extreme(self, expression: Expression, sign: int) -> Extreme:
@@ -67,7 +67,7 @@ class Bounder:
         parts = expression.left, expression.right
         low, high = combined(expression.sign, *map(self.span, parts))
         signed = Operation("*", _first_polynomial(expression).constant(sign), expression)
-        starts = [self.extreme(part, own).point for part in parts for own in (1, -1)]
+        starts = [self.extreme(part, side).point for part in parts for side in (1, -1)]
         ends = [self._region.descended(signed, start) for start in (*starts, np.mean(starts, axis=0))]
         best = min(ends, key=lambda end: np.nan_to_num(evaluate(signed, end), nan=np.inf))
         return Extreme(low if sign > 0 else -high, best)

@@ -33,7 +33,7 @@ def connected(members: Iterable[str], causes: Iterable[Members]) -> list[Members
 
 def owners(plan: Plan) -> np.ndarray:
     """The name of the member that each entry belongs to."""
-    return np.repeat(np.array([table.name for table in plan.tables], object), np.diff(plan.first_entries))
+    return np.repeat(np.array([table.name for table in plan.mechanisms], object), np.diff(plan.first_entries))
 
 
 def known_factors(
@@ -56,7 +56,7 @@ class _Algebra:
     def __init__(self, plan: Plan, causes: list[Members]) -> None:
         self._plan, self._causes = plan, causes
         self._names = [name for name, labels in plan.levels.items() if len(labels) > 1]
-        self._parents = {table.name: table.parents for table in plan.tables}  # parents first
+        self._parents = {table.name: table.parents for table in plan.mechanisms}  # parents first
         self.found: dict[Members, np.ndarray] = {}
 
     def observed(self, probability: np.ndarray) -> Iterable[tuple[Members, np.ndarray]]:
@@ -65,7 +65,7 @@ class _Algebra:
         free = np.array([~data.is_set(name) for name in self._parents]).T
         codes = np.array([data.column(name) for name in self._names]).T
         for pattern in np.unique(free[free.any(axis=1)], axis=0):
-            members = frozenset(name for name, own in zip(self._parents, pattern, strict=True) if own)
+            members = frozenset(name for name, is_free in zip(self._parents, pattern, strict=True) if is_free)
             cells = (free == pattern).all(axis=1) & (codes != MISSING).all(axis=1)
             low = np.zeros((1, *data.sizes(self._names)))
             low[0][tuple(codes[cells].T)] = probability[cells]
@@ -80,7 +80,7 @@ class _Algebra:
                 ancestors.update(members.intersection(self._parents[name]) if name in ancestors else ())
             order = [name for name in self._parents if name in ancestors]
             margins = [self._margin(members, bracket, frozenset(order[:k])) for k in range(len(order) + 1)]
-            (district,) = (own for own in connected(order, self._causes) if own >= target)
+            (district,) = (part for part in connected(order, self._causes) if part >= target)
             bracket = np.ones((2, *[1] * len(self._names)))
             for name, before, after in zip(order, margins, margins[1:], strict=False):
                 if name in district:
@@ -103,7 +103,7 @@ class _Algebra:
         others = np.broadcast_to([name not in members for name in data.variables], codes.shape)
         events = Types.of(self._plan, CountTable(data.levels, codes, np.ones(len(codes)), others))
         pairs = np.stack([events.entries, events.values], axis=-1).tolist()
-        factors = (tuple((entry, value) for entry, value in own if value != NO_FACTOR) for own in pairs)
+        factors = (tuple((entry, value) for entry, value in event if value != NO_FACTOR) for event in pairs)
         return dict(zip(factors, zip(bracket[0][places], bracket[1][places], strict=True), strict=True))
 
     def _margin(self, members: Members, bracket: np.ndarray, kept: Members) -> np.ndarray:

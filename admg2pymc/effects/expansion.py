@@ -6,7 +6,6 @@ The terms factor by c-component (Correa, Lee and Bareinboim 2021).
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +26,6 @@ from admg2pymc.compiler.language import (
 )
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.compiler.planner import plan_of_any_size
-from admg2pymc.constraints.sample import Sample
 from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.effects import queries
 from admg2pymc.effects.expressions import Expression, Operation, Polynomial
@@ -49,18 +47,17 @@ class Block(NamedTuple):
     plan: Plan
     factors: list[Factor]
     positions: np.ndarray  # of its factors in a point
-    variance: np.ndarray  # of each count of the plan's data, which is the count unless rows are weighted
 
     @property
     def causes(self) -> list[frozenset[str]]:
         """Among the members that vary. The noise of an unconfounded one counts as a cause."""
-        varying = {table.name for table in self.plan.tables}
+        varying = {table.name for table in self.plan.mechanisms}
         return [frozenset(latent.members) & varying for latent in self.plan.latents]
 
     @property
     def is_one_table(self) -> bool:
         """Whether each factor is one probability of a lone variable given its parents, free of the others."""
-        tables = self.plan.tables
+        tables = self.plan.mechanisms
         return (
             len(tables) == 1
             and not len(tables[0].responses.ordered)
@@ -113,7 +110,7 @@ def simplified(query: Query, graph: ADMG, levels: Levels) -> Query:
         return query
     worlds, sides = (
         Worlds(graph, levels),
-        [simplified(own, graph, levels) for own in (query.left, query.right)],
+        [simplified(side, graph, levels) for side in (query.left, query.right)],
     )
 
     def resolved(term: Query) -> object:
@@ -145,35 +142,33 @@ def is_counterfactual(term: Probability | Expectation, graph: ADMG, levels: Leve
     worlds, responses = Worlds(graph, levels), queries.responses_of(term)
     settings = dict(setting for response in responses for setting in response.settings)
     return any(isinstance(value, Response) for value in settings.values()) or any(
-        worlds.source(own) != worlds.source(Response(own.variable, tuple(settings.items())))
-        for own in responses
+        worlds.source(response) != worlds.source(Response(response.variable, tuple(settings.items())))
+        for response in responses
     )
 
 
-def expand(query: Query, graph: ADMG, sample: Sample, restrictions: Restrictions) -> Expansion:
+def expand(query: Query, graph: ADMG, table: CountTable, restrictions: Restrictions) -> Expansion:
     """Raises `SizeError` if the terms are too many, and `InputError` if a condition contradicts itself."""
-    table, squares = sample.table, replace(sample.table, counts=sample.variance)
     components = components_read(query, graph, table)
     plans = [plan_of(component, table, restrictions) for component in components]
     expander = _Expander(graph, table.levels, plans)
     expression = expander.expression(simplified(query, graph, table.levels))
-    own = zip(components, plans, expander.positions, strict=True)
+    each = zip(components, plans, expander.positions, strict=True)
     read = [
         Block(
             c,
             plan,
             list(known),
             np.array([*known.values()], np.int64),
-            squares.margin(c.variables, c.members).counts,
         )
-        for c, plan, known in own
+        for c, plan, known in each
     ]
     return Expansion(expression, read, expander.size)
 
 
 def plan_of(component: Component, table: CountTable, restrictions: Restrictions) -> Plan:
     plan = plan_of_any_size(component, table, Canonical(), restrictions)
-    if sum(own.rows for own in plan.tables) > MAX_ENTRIES:
+    if sum(mechanism.rows for mechanism in plan.mechanisms) > MAX_ENTRIES:
         raise SizeError(
             f"the parents of {listed(plan.members)} have more than {MAX_ENTRIES:,} joint values, which is the limit"
         )
@@ -195,7 +190,7 @@ class _Expander:
         self._homes = {
             table.name: (column, table, int(first))
             for column, plan in enumerate(plans)
-            for table, first in zip(plan.tables, plan.first_entries, strict=False)
+            for table, first in zip(plan.mechanisms, plan.first_entries, strict=False)
         }
 
     def expression(self, query: Query) -> Expression:
@@ -237,9 +232,9 @@ class _Expander:
         numbers = np.ones(1) if mean is None else queries.numbers_of(mean, self._levels)
         factors = np.zeros((len(terms), len(self.positions)), np.int64)
         for column in range(len(self.positions)):
-            own = [k for k, copy in enumerate(copies) if self._homes[copy.variable][0] == column]
-            if own:
-                factors[:, column] = self._numbered(terms[:, own], self.positions[column])
+            inside = [k for k, copy in enumerate(copies) if self._homes[copy.variable][0] == column]
+            if inside:
+                factors[:, column] = self._numbered(terms[:, inside], self.positions[column])
         return Polynomial.collected(numbers[_values(terms, averaged)], factors)
 
     def _branched(self, terms: np.ndarray, copies: list[_Copy]) -> np.ndarray:
@@ -268,7 +263,7 @@ class _Expander:
     def _numbered(self, pairs: np.ndarray, known: dict[Factor, int]) -> np.ndarray:
         like = number_rows(list(pairs.reshape(len(pairs), 2 * pairs.shape[1]).T), len(pairs))
         distinct = pairs[np.unique(like, return_index=True)[1]].tolist()
-        factors = [tuple(sorted({(entry, value) for entry, value in own})) for own in distinct]
+        factors = [tuple(sorted({(entry, value) for entry, value in term})) for term in distinct]
         for factor in factors:
             if factor not in known:
                 known[factor], self.size = self.size, self.size + 1

@@ -48,8 +48,8 @@ def _of_posterior(posterior: GraphPosterior, query: Query, table: CountTable) ->
             tick("grouping the graphs")
         graph = sample.graph(index).named(posterior.nodes)
         groups.setdefault(components_read(query, graph, table), []).append((graph, share))
-    leaders = [own[0][0] for own in groups.values()]
-    probability = np.array([sum(share for _, share in own) for own in groups.values()])
+    leaders = [group[0][0] for group in groups.values()]
+    probability = np.array([sum(share for _, share in group) for group in groups.values()])
     kept, weights = _thinned(probability, MOST_MECHANISMS, _COVERED)
     return [
         Candidate(leaders[k], float(probability[k]), float(w)) for k, w in zip(kept, weights, strict=True)

@@ -104,7 +104,7 @@ def _spanning(types: Types, rng: np.random.Generator) -> np.ndarray:
 
 def _random_table(plan: Plan, place: int, rng: np.random.Generator, states: int = 1) -> np.ndarray:
     """(rows, states, levels)"""
-    table = plan.tables[place]
+    table = plan.mechanisms[place]
     shares = rng.uniform(0.1, 1, (table.rows, states, table.levels)) * table.allowed[:, None]
     return shares / shares.sum(axis=-1, keepdims=True)
 
@@ -113,8 +113,8 @@ def _random_fit(plan: Plan, rng: np.random.Generator) -> np.ndarray:
     """The probability of each observation, under causes of two states."""
     plan = plan.with_states(dict.fromkeys(plan.states, 2)).as_chances()
     tables = [
-        _random_table(plan, place, rng, 2 ** len(own.latents)).reshape(1, *own.parameter_shape)
-        for place, own in enumerate(plan.tables)
+        _random_table(plan, place, rng, 2 ** len(mechanism.latents)).reshape(1, *mechanism.parameter_shape)
+        for place, mechanism in enumerate(plan.mechanisms)
     ]
     weights = [rng.dirichlet([8, 8], 1) for _ in plan.latents]
     return cell_probabilities(plan, plan.data, tables, weights)[0]
@@ -124,14 +124,14 @@ def _observable(data: CountTable) -> CountTable:
     """Every cell that this design could show. A variable that is always missing at another's level stays so."""
     names, gaps = data.variables, data.codes == MISSING
     designs = np.unique(np.column_stack([gaps, *map(data.is_set, names)]), axis=0)
-    sizes = [np.where(own[: len(names)], 1, data.sizes(names)).tolist() for own in designs]
+    sizes = [np.where(pattern[: len(names)], 1, data.sizes(names)).tolist() for pattern in designs]
     if sum(map(math.prod, sizes)) > MAX_GRID:
         raise SizeError(
             f"{listed(names)} have more than {MAX_GRID:,} possible cells, which is the limit; merge levels, or "
             "leave out variables that the query does not need"
         )
     design = np.repeat(designs, list(map(math.prod, sizes)), axis=0)
-    codes = np.vstack([np.indices(own).reshape(len(names), -1).T for own in sizes])
+    codes = np.vstack([np.indices(shape).reshape(len(names), -1).T for shape in sizes])
     codes[design[:, : len(names)]] = MISSING
     shown = np.ones(len(codes), bool)
     for hidden in np.flatnonzero(gaps.any(axis=0)):

@@ -49,16 +49,16 @@ class _Model:
     def __init__(self, block: Block, types: Types, states: int) -> None:
         causes = len(block.causes)
         joint = np.indices([states] * causes).reshape(causes, -1)
-        sizes, own = [1] + [states] * causes, []
-        for table in block.plan.tables:
+        sizes, states_read = [1] + [states] * causes, []
+        for table in block.plan.mechanisms:
             state = np.ravel_multi_index(tuple(joint[list(table.latents)]), [states] * len(table.latents))
-            own += [state] * table.rows
-        groups = np.array([state.max() + 1 for state in own])
+            states_read += [state] * table.rows
+        groups = np.array([state.max() + 1 for state in states_read])
         first = len(sizes) + np.cumsum(groups) - groups
         sizes += np.repeat(types.highest - types.lowest + 1, groups).tolist()
         starts, self.group = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
         place = (
-            starts[(first[:, None] + own)[types.entries]]
+            starts[(first[:, None] + states_read)[types.entries]]
             + (types.values - types.lowest[types.entries])[..., None]
         )
         tables = np.where(types.values[..., None] == NO_FACTOR, 0, place)

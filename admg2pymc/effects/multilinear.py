@@ -33,7 +33,10 @@ class Region:
     """The points that the best fits can have. `programs` has a list for each component."""
 
     def __init__(self, programs: list[list[Program]], size: int) -> None:
-        self.components, self.programs = programs, [program for own in programs for program in own]
+        self.components, self.programs = (
+            programs,
+            [program for component in programs for program in component],
+        )
         self.start, self._owner = np.ones(size), np.full(size, -1)
         for number, program in enumerate(self.programs):
             self.start[program.positions], self._owner[program.positions] = program.start, number
@@ -56,8 +59,8 @@ class Region:
         cost = np.bincount(linear, polynomial.coefficients[~coupled], len(point))
         bound = float(cost[0] + self._solve(self._programs_in(linear), cost, point))
         for label in np.unique(cluster[coupled]):
-            own = Polynomial(polynomial.coefficients[cluster == label], polynomial.factors[cluster == label])
-            bound += self._least_of_cluster(own, point)
+            part = Polynomial(polynomial.coefficients[cluster == label], polynomial.factors[cluster == label])
+            bound += self._least_of_cluster(part, point)
         return Extreme(bound, point)
 
     def descended(self, expression: Expression, point: np.ndarray) -> np.ndarray:
@@ -81,12 +84,12 @@ class Region:
         corners, solves = [], len(last)
         for program in others:
             if (
-                not (own := self._corners(program, polynomial))
-                or (solves := solves * len(own)) > _MOST_SOLVES
+                not (found := self._corners(program, polynomial))
+                or (solves := solves * len(found)) > _MOST_SOLVES
             ):
                 point[:] = self.descended(polynomial, point)
                 return self._boxed_bound(polynomial, column, last, others)
-            corners.append(own)
+            corners.append(found)
         bound, trial = np.inf, point.copy()
         for corner in itertools.product(*corners):
             tick("bounding the effect")
@@ -127,9 +130,9 @@ class Region:
         """The vertices of the program, as far as the polynomial tells its points apart."""
         term, slot = np.nonzero(np.isin(polynomial.factors, program.positions))
         rest = number_rows(list(np.delete(polynomial.factors[term], slot[0], axis=1).T), len(term))
-        own = np.searchsorted(program.positions, polynomial.factors[term, slot])
+        places = np.searchsorted(program.positions, polynomial.factors[term, slot])
         forms = coo_array(
-            (polynomial.coefficients[term], (rest, own)), (rest.max() + 1, len(program.positions))
+            (polynomial.coefficients[term], (rest, places)), (rest.max() + 1, len(program.positions))
         )
         if forms.shape[0] * forms.shape[1] > 10**6:
             return None

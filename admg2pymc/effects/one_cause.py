@@ -49,11 +49,11 @@ def strata_of(block: Block) -> Iterator[StratumEvents]:
     for events, _, types in every.strata(together):
         seen, read = events[events < len(observation)], events[events >= len(observation)]
         if len(read):
-            own, local = np.unique(observation[seen], return_inverse=True)
-            check_size(block.plan, len(own), len(events))
-            rows = summing(local, np.arange(len(seen)), (len(own), len(events)))
+            observations, local = np.unique(observation[seen], return_inverse=True)
+            check_size(block.plan, len(observations), len(events))
+            rows = summing(local, np.arange(len(seen)), (len(observations), len(events)))
             reads = summing(np.arange(len(read)), np.arange(len(seen), len(events)), (len(read), len(events)))
-            yield StratumEvents(block.positions[read - len(observation)], types, rows, reads, own)
+            yield StratumEvents(block.positions[read - len(observation)], types, rows, reads, observations)
 
 
 class Stratum(Mixtures):
@@ -76,15 +76,15 @@ class Conditionals:
     """A lone variable's probabilities given its parents, all at once, since its strata may be many thousands."""
 
     def __init__(self, block: Block) -> None:
-        plan, (table,) = block.plan, block.plan.tables
-        entries, self._values = (own[:, 0] for own in as_events(block.factors))
+        plan, (table,) = block.plan, block.plan.mechanisms
+        entries, self._values = (part[:, 0] for part in as_events(block.factors))
         read, self._row = np.unique(entries, return_inverse=True)
         (rows,), (values,) = plan.locate(plan.data)
         cells = (values != NO_FACTOR) & np.isin(rows, read)
         self._counts, self._positions = np.zeros((len(read), table.levels)), block.positions
         self._variance, places = self._counts.copy(), (np.searchsorted(read, rows[cells]), values[cells])
         np.add.at(self._counts, places, plan.data.counts[cells])
-        np.add.at(self._variance, places, block.variance[cells])
+        np.add.at(self._variance, places, plan.data.variance[cells])
         self._allowed = table.allowed[read]
 
     def programs(self) -> Iterator[Program]:
@@ -92,8 +92,10 @@ class Conditionals:
         seen = totals > 0
         yield Program(self._positions[seen], self._counts[self._row, self._values][seen] / totals[seen])
         unseen = np.flatnonzero(~seen)[np.argsort(self._row[~seen], kind="stable")]
-        for own in np.split(unseen, np.unique(self._row[unseen], return_index=True)[1])[1:]:
-            yield _Simplex(self._positions[own], len(own) == self._allowed[self._row[own[0]]].sum())
+        for factors in np.split(unseen, np.unique(self._row[unseen], return_index=True)[1])[1:]:
+            yield _Simplex(
+                self._positions[factors], len(factors) == self._allowed[self._row[factors[0]]].sum()
+            )
 
     @cached_property
     def row_of_event(self) -> np.ndarray:
@@ -134,7 +136,7 @@ def fitted_strata(block: Block, layouts: list[StratumEvents]) -> Iterator[Stratu
     data = block.plan.data
     context = data.contexts(block.plan.members)
     for layout in layouts:
-        own = layout.observations
+        seen = layout.observations
         yield Stratum(
-            layout, data.counts[own].astype(float), block.variance[own], len(set(context[own].tolist()))
+            layout, data.counts[seen].astype(float), data.variance[seen], len(set(context[seen].tolist()))
         )

@@ -23,11 +23,13 @@ def effect_draws(expansion: Expansion, posteriors: Sequence[Parameters], kept: n
         with overtime():
             tick("evaluating the draws")
         point = np.ones((expansion.size, len(draws)))
-        for block, own in zip(expansion.blocks, posteriors, strict=True):
-            places = np.unravel_index(draws, own.loglik.shape)
-            tables, weights = ([array[places] for array in arrays] for arrays in (own.tables, own.weights))
+        for block, drawn in zip(expansion.blocks, posteriors, strict=True):
+            places = np.unravel_index(draws, drawn.loglik.shape)
+            tables, weights = (
+                [array[places] for array in arrays] for arrays in (drawn.tables, drawn.weights)
+            )
             point[block.positions] = event_probabilities(
-                own.plan, *as_events(block.factors), tables, weights
+                drawn.plan, *as_events(block.factors), tables, weights
             ).T
         values.append(evaluate(expansion.expression, point, 0.0))
     return np.concatenate(values)

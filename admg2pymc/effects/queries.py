@@ -19,7 +19,6 @@ from admg2pymc.compiler.language import (
     Response,
     term_text,
 )
-from admg2pymc.compiler.language import events_text as events_text
 from admg2pymc.data.order import Unordered
 from admg2pymc.data.spellings import find
 from admg2pymc.effects.expressions import Span, combined
@@ -108,15 +107,15 @@ def terms_of(query: Query) -> Iterator[Probability | Expectation]:
 
 
 def responses_of(term: Probability | Expectation) -> list[Response]:
-    own, events = ([], term.events) if isinstance(term, Probability) else ([term.response], ())
+    averaged, events = ([], term.events) if isinstance(term, Probability) else ([term.response], ())
     sides = (side for event in (*events, *term.given) for side in (event.left, event.right))
-    return own + [side for side in sides if isinstance(side, Response)]
+    return averaged + [side for side in sides if isinstance(side, Response)]
 
 
 def refuse_constants(query: Query, levels: Levels) -> None:
     """A model holds only the levels that it is given, so it would be certain of a variable that has one."""
     for term in terms_of(query):
-        for name in (own.variable for own in responses_of(term._replace(given=()))):
+        for name in (response.variable for response in responses_of(term._replace(given=()))):
             if len(levels[name]) == 1:
                 raise InputError(
                     f"{name!r} is {levels[name][0]!r} in every row, and nothing says what else it could be; "

@@ -62,7 +62,7 @@ class Solver:
             self.ranges = self.ranges._replace(inner=self._bounds)
         for sign, bound in zip((1, -1), self._bounds, strict=True):
             reached = self.ranges.inner or ()
-            if not any(_agree(bound, own) for own in reached):
+            if not any(_agree(bound, end) for end in reached):
                 value = self._bounder.reached(self.expansion.expression, sign, search)
                 if not math.isnan(value):
                     values = [*reached, float(np.clip(value, *self._bounds))]
@@ -93,7 +93,7 @@ def united(each: list[Ranges]) -> Ranges:
 
     all_bounds, inners, intervals, identified = map(list, zip(*each, strict=True))
     bounds, interval = (None if None in spans else hull(spans) for spans in (all_bounds, intervals))
-    agree = bounds is not None and all(np.allclose(own, bounds, 0, _POINT) for own in all_bounds)
+    agree = bounds is not None and all(np.allclose(span, bounds, 0, _POINT) for span in all_bounds)
     return Ranges(bounds, bounds and hull(inners), interval, all(identified) and agree)
 
 

@@ -68,16 +68,18 @@ def _of_block(expansion: Expansion, region: Region, place: int, level: float) ->
 
     def shaken(errors: np.ndarray) -> CountTable:
         """The root of a count has a standard error of a half, and more under weights."""
-        roots = np.sqrt(data.counts) + errors * np.sqrt(block.variance / data.counts) / 2
-        return replace(data, counts=np.maximum(roots, 0.03) ** 2)
+        roots = np.sqrt(data.counts) + errors * np.sqrt(data.variance / data.counts) / 2
+        return data.with_counts(np.maximum(roots, 0.03) ** 2)
 
-    tail, each = (1 + level) / 2, np.array([moves(shaken(own)) for own in (*signs, *-signs)])
+    tail, each = (1 + level) / 2, np.array([moves(shaken(errors)) for errors in (*signs, *-signs)])
     finite = np.isfinite(each).all(axis=0)
     each = np.where(finite, each, 0)
     quantile = ndtri(tail) if pairs >= len(data.counts) else stdtrit(pairs, tail)
     # A ratio is skewed, so each end is also pushed the whole way in the direction that moves it most.
     steepest = (each[:pairs] - each[pairs:]).T @ signs
-    pushed = [moves(shaken(quantile * own / (np.linalg.norm(own) or 1))) for own in steepest]
+    pushed = [
+        moves(shaken(quantile * direction / (np.linalg.norm(direction) or 1))) for direction in steepest
+    ]
     spread = np.maximum(quantile * each.std(axis=0), np.diagonal(pushed))
     margins = np.hypot(spread, np.max([np.zeros(2), *map(moves, filled)], axis=0))
     return np.where(finite, margins + _BIAS_PER_SHIFT * np.maximum(-each.mean(axis=0), 0), np.inf)
@@ -88,7 +90,7 @@ def _with_empty_cells_filled(
 ) -> list[CountTable]:
     """The data with one more cell, for some of the empty cells that differ from a seen one in one value."""
     data, cells, codes = plan.data, [np.arange(len(plan.data.counts))], [plan.data.codes]
-    for table, values in zip(plan.tables, plan.values(data), strict=True):
+    for table, values in zip(plan.mechanisms, plan.values(data), strict=True):
         for value in range(table.levels):
             cells.append(np.flatnonzero(values != NO_FACTOR))
             codes.append(data.codes[cells[-1]])
@@ -99,5 +101,5 @@ def _with_empty_cells_filled(
     empty = rng.permutation(first[first >= len(data.counts)])
     empty = empty[~impossible_cells(replace(plan, data=near.select(empty)))] if len(empty) else empty
     counts = np.append(data.counts, count)
-    filled = (replace(near.select(np.append(cells[0], own)), counts=counts) for own in empty[:most])
+    filled = (near.select(np.append(cells[0], cell)).with_counts(counts) for cell in empty[:most])
     return [table.margin(data.variables) for table in filled]

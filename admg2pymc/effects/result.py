@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import html
 import math
-import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from admg2pymc.data.table import CountTable, OfData
+from admg2pymc.data.table import CountTable
+from admg2pymc.display import Report, Result, brief
 from admg2pymc.effects.expressions import UNBOUNDED, Span
 from admg2pymc.effects.ranges import Ranges, united
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.priors import LatentClass, Prior
 from admg2pymc.runtime.arviz_compat import inference_data
 
-_WIDTH = 100
 _IF_COMPLETE = ", if the search missed nothing"
 
 
@@ -35,7 +33,7 @@ class GraphEffect(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Effect(OfData):
+class Effect(Result):
     """What the data, the graph and the prior say of one quantity.
 
     Attributes:
@@ -112,33 +110,29 @@ class Effect(OfData):
         False, is the fullest graph that the knowledge allows.
         """
         rows = [
-            {"graph": own.graph, "probability": own.probability, "weight": own.weight}
-            | dict(zip(("low", "high"), own.ranges.bounds or (math.nan,) * 2, strict=True))
-            | {"sharp": own.ranges.sharp, "identified": own.ranges.identified}
+            {"graph": row.graph, "probability": row.probability, "weight": row.weight}
+            | dict(zip(("low", "high"), row.ranges.bounds or (math.nan,) * 2, strict=True))
+            | {"sharp": row.ranges.sharp, "identified": row.ranges.identified}
             | dict(
-                zip(("interval_low", "interval_high"), own.ranges.interval or (math.nan,) * 2, strict=True)
+                zip(("interval_low", "interval_high"), row.ranges.interval or (math.nan,) * 2, strict=True)
             )
-            | {"median": own.median, "found": own.found}
-            for own in self._graphs
+            | {"median": row.median, "found": row.found}
+            for row in self._graphs
         ]
         return pd.DataFrame(rows).drop(columns=[] if self._is_mixture else ["probability", "weight"])
 
-    def __repr__(self) -> str:
-        lines = [self.query, self._setting(), ""]
-        lines += [f"{name:<14}{value}" for name, value in self._figures()]
-        return "\n".join([*lines, "", textwrap.fill(" ".join(self._sentences()), _WIDTH)])
-
-    def _repr_html_(self) -> str:
-        return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
+    def _report(self) -> Report:
+        figures = self._figures() or [("bounds", "none")]
+        return Report([self.query, self._setting()], figures, self._sentences())
 
     @cached_property
     def _ranges(self) -> Ranges:
-        interval = united([own.ranges for own in self._graphs]).interval
-        return united([own.ranges for own in self._found])._replace(interval=interval)
+        interval = united([row.ranges for row in self._graphs]).interval
+        return united([row.ranges for row in self._found])._replace(interval=interval)
 
     @property
     def _found(self) -> list[GraphEffect]:
-        return [own for own in self._graphs if own.found]
+        return [row for row in self._graphs if row.found]
 
     @property
     def _fullest(self) -> GraphEffect | None:
@@ -157,9 +151,9 @@ class Effect(OfData):
         )
 
     def _setting(self) -> str:
-        graphs = f"in {self.graph}" if len(self._found) == 1 else f"over {len(self._found)} graphs"
+        graphs = f"in {brief(self.graph)}" if len(self._found) == 1 else f"over {len(self._found)} graphs"
         if self._is_mixture:
-            held = sum(own.probability for own in self._found)
+            held = sum(row.probability for row in self._found)
             graphs += f" ({'a sample, with ' if held < 0.98 else ''}{held:.0%} of the posterior over graphs)"
         assuming = f", assuming {' and '.join(self.assume)}" if self.assume else ""
         return f"{graphs}{assuming}; {self._data.size_in_words()}"
@@ -194,7 +188,7 @@ class Effect(OfData):
     def _sentences(self) -> list[str]:
         said = []
         if self.refuted:
-            said.append(f"The data REFUTE {self.graph}, and every figure here assumes it; see check.")
+            said.append(f"The data REFUTE {brief(self.graph)}, and every figure here assumes it; see check.")
         if not self.complete:
             said.append("The work was stopped early, so the ranges may be wider than they need be.")
         if self.bounds is not None:
@@ -232,7 +226,7 @@ class Effect(OfData):
 def _of_search(fullest: GraphEffect) -> str:
     said = (
         "An arrow or a hidden cause may have been too weak for the search to find, so the interval also spans "
-        f"the fullest graph that the knowledge allows: {fullest.graph}."
+        f"the fullest graph that the knowledge allows: {brief(fullest.graph)}."
     )
     if fullest.ranges.identified:
         return said

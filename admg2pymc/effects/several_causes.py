@@ -44,7 +44,7 @@ class Reduction(NamedTuple):
     @property
     def is_consistent(self) -> bool:
         """Whether all formulas for each c-factor agree, as the graph's equality constraints demand."""
-        return all(low < high + _WITHIN for own in self.known.values() for low, high in own.values())
+        return all(low < high + _WITHIN for known in self.known.values() for low, high in known.values())
 
 
 def reduce(block: Block, probability: np.ndarray) -> Reduction:
@@ -124,12 +124,12 @@ class Merged(Mixtures):
         return self._solutions[key]
 
     def _implied(self, reduction: Reduction) -> list[_Row]:
-        cells = [([(own, 1.0)], *_centred(*ends)) for own, ends in reduction.bracketed.items()]
+        cells = [([(factor, 1.0)], *_centred(*ends)) for factor, ends in reduction.bracketed.items()]
         independences: list[_Row] = []
         for members, known in sorted(reduction.known.items(), key=lambda item: len(item[0])):
             near = members.union(*(cause for cause in self.block.causes if cause & members))
             responses = self._responses(frozenset(self._owner) - near)
-            for factor, ends in known.items() if len(members) < len(self.block.plan.tables) else ():
+            for factor, ends in known.items() if len(members) < len(self.block.plan.mechanisms) else ():
                 value, error = _centred(*ends)
                 cells.append(([(factor, 1.0)], value, error))
                 for other in responses if len(independences) < _MOST_ROWS else ():
@@ -145,7 +145,7 @@ class Merged(Mixtures):
         options = [[(e, value) for value in range(lowest[e], highest[e] + 1)] for e in entries]
         if entries and math.prod(map(len, options)) <= _MOST_RESPONSES:
             return list(itertools.product(*options))
-        return [(pair,) for pair in [pair for own in options for pair in own[1:]][:_MOST_RESPONSES]]
+        return [(pair,) for pair in [pair for values in options for pair in values[1:]][:_MOST_RESPONSES]]
 
     def _is_model(self, types: np.ndarray, weights: np.ndarray) -> bool:
         """Members of every cause can follow anything. The rest, if each has one cause, need only be independent."""
@@ -153,9 +153,11 @@ class Merged(Mixtures):
         petals = [cause - core for cause in self.block.causes if cause - core]
         if sum(map(len, petals)) > len(frozenset().union(*petals)):
             return False
-        labels = [number_rows(list(types.T[np.isin(self._owner, list(own))]), len(types)) for own in petals]
+        labels = [
+            number_rows(list(types.T[np.isin(self._owner, list(petal))]), len(types)) for petal in petals
+        ]
         joint = number_rows(labels, len(types))
-        product = np.prod([np.bincount(own, weights)[own] for own in labels], axis=0)
+        product = np.prod([np.bincount(label, weights)[label] for label in labels], axis=0)
         first = np.unique(joint, return_index=True)[1]
         return np.abs(np.bincount(joint, weights) - product[first]).sum() < _WITHIN
 

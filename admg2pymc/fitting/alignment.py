@@ -28,7 +28,7 @@ def align(plan: Plan, tables: list[np.ndarray], weights: list[np.ndarray], ancho
         )
         order = order[:, np.take_along_axis(np.asarray(heights), order, 1).mean(axis=0).argsort()]
         weights[latent] = np.take_along_axis(shares, order, 1)
-        for index, table in enumerate(plan.tables):
+        for index, table in enumerate(plan.mechanisms):
             if latent in table.latents:
                 axis = 2 + table.latents.index(latent)
                 tables[index] = np.take_along_axis(tables[index], _along(order, axis, table), axis)
@@ -40,7 +40,7 @@ def state_points(plan: Plan, tables: list[np.ndarray], weights: list[np.ndarray]
         np.swapaxes(given * np.sqrt(frequency)[:, None, None], 1, 2)
         for given, frequency in _given_state(plan, tables, weights, latent)
     )
-    return np.concatenate([own.reshape(*weights[latent].shape, -1) for own in scaled], axis=-1)
+    return np.concatenate([part.reshape(*weights[latent].shape, -1) for part in scaled], axis=-1)
 
 
 def distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -53,7 +53,7 @@ def _given_state(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Of each member: (draws, rows that occur, states, levels), other causes summed out, and the rows' shares."""
     cells, found = plan.completions.cells, []
-    for table, given, rows, values in zip(plan.tables, tables, *plan.locate(cells), strict=True):
+    for table, given, rows, values in zip(plan.mechanisms, tables, *plan.locate(cells), strict=True):
         if latent in table.latents:
             totals = np.bincount(rows, cells.counts * (values != NO_FACTOR), table.rows)
             given = given[:, totals > 0]

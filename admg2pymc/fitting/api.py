@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import tabulate
+from admg2pymc.data.frames import DataOptions, check_keywords, described_table, named_columns
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError
 from admg2pymc.fitting.result import Fit
@@ -29,10 +29,6 @@ def fit(
     graph: ADMG | str | Mapping[Any, Any],
     data: pd.DataFrame | CountTable | None = None,
     *,
-    counts: Hashable | None = None,
-    missing: str = "raise",
-    intervened: Hashable | None = None,
-    weights: Hashable | None = None,
     prior: Prior | None = None,
     assume: Assume = None,
     sampler: str = "auto",
@@ -45,6 +41,7 @@ def fit(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
+    **described: Unpack[DataOptions],
 ) -> Fit:
     """Draw from the posterior of a graph's model, untempered. The arguments not listed are those of `score`.
 
@@ -54,6 +51,7 @@ def fit(
         draws: Draws kept of each chain, 1,000 by default. They are spread over a run that goes on until they pass
             the checks, or the budget is spent.
         target_mcse: The error wanted for the mean log-likelihood; 0.5 nats by default.
+        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
 
     Warns:
         ConvergenceWarning: if a check fails, in which case `converged` is False.
@@ -64,11 +62,12 @@ def fit(
     sampling = Sampling(
         sampler, draws, tune, chains, temperatures, target_mcse, random_seed, progressbar, executor
     )
+    check_keywords(described, "fit")
     with watching(max_time, progressbar):
         if isinstance(graph, Mapping):
             from admg2pymc.scoring.models import as_models, own_models_to_step
 
-            if any(given is not None for given in (data, counts, intervened, weights, prior, assume)):
+            if any(given is not None for given in (data, prior, assume, *named_columns(described))):
                 raise InputError("compiled models already hold their data and prior; pass those to compile")
             models = as_models(graph, "fit", 1.0)
             graph, table, prior, assumptions = models._graph, models._data, models._prior, models._assume
@@ -77,7 +76,7 @@ def fit(
             graph, prior = as_graph(graph), as_prior(prior)
             check_cause_keys(prior, split(graph))
             assumptions = as_assumptions(assume, prior)
-            table = tabulate(data, graph.nodes, counts, missing, intervened, weights)
+            table = described_table(data, graph.nodes, described, "fit")
             plans = plan_graph(graph, table, prior, assumptions)
             stepped = models_to_step(plans, prior, sampling, beta=1.0)
         result = fit_plans(graph, table, prior, assumptions, plans, stepped, sampling)

@@ -15,7 +15,7 @@ from admg2pymc.compiler.elimination import eliminate, states_of
 from admg2pymc.compiler.limits import MAX_TABLE_ENTRIES
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.data.design import read_regimes
-from admg2pymc.data.table import MISSING, CountTable, count_rows, number_rows
+from admg2pymc.data.table import MISSING, CountTable, cell_numbers, count_rows
 from admg2pymc.errors import DataError, InputWarning, SizeError, listed
 from admg2pymc.fitting.alignment import distances, state_points
 from admg2pymc.fitting.model import DrawnModel
@@ -52,7 +52,7 @@ def mean_and_interval(draws: np.ndarray, level: float) -> np.ndarray:
 def warn_of_doubtful_states(model: DrawnModel, data: CountTable) -> None:
     """Aligned draws always show states that differ, even where the data say nothing of them."""
     for plan, _ in model.plans(data):
-        tables = [model.tables[table.name] for table in plan.tables]
+        tables = [model.tables[table.name] for table in plan.mechanisms]
         weights = [model.weights[latent.members] for latent in plan.latents]
         for index, latent in enumerate(plan.latents):
             if latent.states == 1:
@@ -70,7 +70,9 @@ def membership(
 ) -> pd.DataFrame:
     """The mean over draws of P(state | row). A row's probability is linear in the weights, a term for each state."""
     names = [
-        (cause_name(cause), state) for cause, own in model.weights.items() for state in range(own.shape[1])
+        (cause_name(cause), state)
+        for cause, shares in model.weights.items()
+        for state in range(shares.shape[1])
     ]
     columns = pd.MultiIndex.from_tuples(names, names=["cause", "state"])
     codes, regimes = _coded(model, data, rows, intervened)
@@ -78,7 +80,7 @@ def membership(
     if result.empty:
         return result
     cells, few = count_rows(model.levels, codes, None, regimes), model.thinned(_MEMBERSHIP_DRAWS)
-    cell_of = number_rows([*codes, *(regimes[name] for name in sorted(regimes))], len(rows))
+    cell_of = cell_numbers(codes, regimes)
     for plan, places in model.plans(cells):
         total = few.factor(plan, plan.data) if plan.latents else 1.0
         for cause, states in plan.states.items():
@@ -97,13 +99,13 @@ def _profile(model: DrawnModel, cause: Names, member: str) -> np.ndarray:
     """(draws, states, levels): P(member | state) without intervention, by elimination over the member's ancestors."""
     parents = {name: _varying(model, model.graph.parents(name)) for name in model.tables}
     variables = [member, *sorted(nx.descendants(nx.DiGraph(parents), member))]
-    others = [own for own in model.weights if own != cause and set(own).intersection(variables)]
+    others = [other for other in model.weights if other != cause and set(other).intersection(variables)]
     axes: list[Hashable] = [cause, *variables, *others]
     sizes = [model.weights[cause].shape[1], *(len(model.levels[name]) for name in variables)]
-    sizes += [model.weights[own].shape[1] for own in others]
-    factors, scopes = [model.weights[own] for own in others], [(axes.index(own),) for own in others]
+    sizes += [model.weights[other].shape[1] for other in others]
+    factors, scopes = [model.weights[other] for other in others], [(axes.index(other),) for other in others]
     for name in variables:
-        family = [*parents[name], *sorted(own for own in model.weights if name in own), name]
+        family = [*parents[name], *sorted(other for other in model.weights if name in other), name]
         places = [axes.index(axis) for axis in family]
         table = model.tables[name].reshape(-1, *(sizes[place] for place in places))
         factors.append(table.transpose(0, *(1 + np.argsort(places))))
@@ -125,13 +127,13 @@ def _profile(model: DrawnModel, cause: Names, member: str) -> np.ndarray:
 
 def _too_many_parameters(plan: Plan, data: CountTable, latent: int) -> str | None:
     """The tables that read a cause, against the joint tables of its members given everything else that they read."""
-    own = [table for table in plan.tables if latent in table.latents]
-    if len(own) == 2 and not any(table.parents for table in own):
+    readers = [table for table in plan.mechanisms if latent in table.latents]
+    if len(readers) == 2 and not any(table.parents for table in readers):
         return "any table of two variables is a mixture of states in many ways"
-    members = {table.name for table in own}
-    contexts = math.prod(data.sizes(set().union(*(table.parents for table in own)) - members))
+    members = {table.name for table in readers}
+    contexts = math.prod(data.sizes(set().union(*(table.parents for table in readers)) - members))
     free = (math.prod(data.sizes(members)) - 1) * contexts * len(plan.data.regimes)
-    parameters = plan.sizes[latent] * (1 + sum(table.rows * (table.levels - 1) for table in own)) - 1
+    parameters = plan.sizes[latent] * (1 + sum(table.rows * (table.levels - 1) for table in readers)) - 1
     return (
         f"they have {parameters} parameters, and the table {free} free cells" if parameters > free else None
     )

@@ -86,15 +86,19 @@ def _by_cell(model: DrawnModel, data: CountTable, conjugate: set[str], efficienc
             return np.transpose(sound)
     result = np.zeros((3, len(data.counts)))
     for plan, places in model.plans(data):
-        if plan.has_closed_form and plan.tables[0].name in conjugate and isinstance(model.prior, LatentClass):
-            own = _exact(choose_concentrations(plan, model.prior))
+        if (
+            plan.has_closed_form
+            and plan.mechanisms[0].name in conjugate
+            and isinstance(model.prior, LatentClass)
+        ):
+            values = _exact(choose_concentrations(plan, model.prior))
         else:
             every = np.arange(len(plan.data.counts))
             chunks = map(plan.data.select, np.split(every, every[_CELLS_AT_ONCE::_CELLS_AT_ONCE]))
             parts = (_smoothed(model.factor(plan, some), some.counts, efficiency) for some in chunks)
-            own = np.transpose([cell for part in parts for cell in part])
-        result[:2] += own[:2, places]
-        result[2] = np.maximum(result[2], own[2, places])
+            values = np.transpose([cell for part in parts for cell in part])
+        result[:2] += values[:2, places]
+        result[2] = np.maximum(result[2], values[2, places])
     return result
 
 

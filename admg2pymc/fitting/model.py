@@ -10,7 +10,7 @@ import numpy as np
 from admg2pymc.compiler.gaps import blocks
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import plan_of_any_size
-from admg2pymc.data.table import CountTable, number_rows
+from admg2pymc.data.table import CountTable, cell_numbers
 from admg2pymc.graph.admg import ADMG, Names
 from admg2pymc.inference.likelihood import cell_probabilities
 from admg2pymc.priors import Prior
@@ -48,12 +48,12 @@ class DrawnModel:
         for block in blocks(self.graph, cells):
             if self.tables.keys() & block.members:
                 plan = plan_of_any_size(block, cells, self.prior).with_states(states)
-                columns = [*map(cells.column, plan.data.variables), *map(cells.is_set, sorted(block.members))]
-                yield plan, number_rows(columns, len(cells.counts))
+                regimes = {name: cells.is_set(name) for name in block.members}
+                yield plan, cell_numbers(list(map(cells.column, plan.data.variables)), regimes)
 
     def probabilities(self, cells: CountTable) -> np.ndarray:
         """(draws, cells), of what each cell shows, given what was set in it."""
-        cells = replace(cells, counts=np.ones(len(cells.counts), np.int64))  # so that empty cells are kept
+        cells = cells.with_counts(np.ones(len(cells.counts), np.int64))  # so that empty cells are kept
         product = np.ones((self.draws, len(cells.counts)))
         for plan, places in self.plans(cells):
             product *= self.factor(plan, plan.data)[:, places]
@@ -61,5 +61,5 @@ class DrawnModel:
 
     def factor(self, plan: Plan, cells: CountTable) -> np.ndarray:
         """(draws, cells): one plan's part of the probabilities."""
-        tables = [self.tables[table.name] for table in plan.tables]
+        tables = [self.tables[table.name] for table in plan.mechanisms]
         return cell_probabilities(plan, cells, tables, [self.weights[cause] for cause in plan.states])

@@ -33,7 +33,8 @@ class ComponentFit(ComponentResult):
 class Fit(GraphResult[ComponentFit]):
     """The posterior of a graph's model. It takes the graph to be right; `check` tests that."""
 
-    assume: tuple[str, ...] = ()
+    _VALUE = "loglik"
+
     _model: DrawnModel = field(repr=False)
     _loglik: np.ndarray = field(repr=False)  # of each draw
     _progressbar: bool = True
@@ -133,7 +134,3 @@ class Fit(GraphResult[ComponentFit]):
         if not self.converged:
             message = "this fit did not converge, so its figures should not be reported"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-    def __repr__(self) -> str:
-        assuming = f", assuming {', '.join(self.assume)}" if self.assume else ""
-        return f"<Fit: {self._headline('loglik')}{assuming}>"

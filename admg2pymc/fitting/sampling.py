@@ -42,25 +42,25 @@ def fit_plans(
     shared = with_shared_target(sampling, [plans], models)
     wanted = {"effective_share": _EFFECTIVE_SHARE} if isinstance(prior, LatentClass) else {}
     drawn = {
-        own.plan: own for own in draw_parameters([p for p in plans if p not in models], shared, **wanted)
+        part.plan: part for part in draw_parameters([p for p in plans if p not in models], shared, **wanted)
     }
     stepped = step_models(models, shared)
-    drawn |= {plan: _stepped_parameters(plan, models[plan], own) for plan, own in stepped.items()}
-    draws = min(sampling.draws or DRAWS, *(own.loglik.shape[1] for own in drawn.values()))
+    drawn |= {plan: _stepped_parameters(plan, models[plan], run) for plan, run in stepped.items()}
+    draws = min(sampling.draws or DRAWS, *(part.loglik.shape[1] for part in drawn.values()))
 
     weights: dict[Names, np.ndarray] = {}
     tables, components, loglik = {}, {}, np.zeros(sampling.chains * draws)
     for plan in plans:
-        own = _pooled(drawn[plan], draws)
+        pooled = _pooled(drawn[plan], draws)
         fields = stepped_fields(plan, stepped[plan]) if plan in stepped else _fields(drawn[plan])
         if isinstance(prior, LatentClass):
-            align(plan, own.tables, own.weights, int(own.loglik.argmax()))
-            fields["problems"] += _disagreements(own, sampling.chains)
-        for table, values in zip(plan.tables, own.tables, strict=True):
+            align(plan, pooled.tables, pooled.weights, int(pooled.loglik.argmax()))
+            fields["problems"] += _disagreements(pooled, sampling.chains)
+        for table, values in zip(plan.mechanisms, pooled.tables, strict=True):
             tables[table.name] = values if table.restriction is None else values[:, table.restriction.row_of]
-        weights |= dict(zip(plan.states, own.weights, strict=True))
-        components[plan.members] = ComponentFit(loglik=own.diagnosis.mean, **fields)
-        loglik += own.loglik
+        weights |= dict(zip(plan.states, pooled.weights, strict=True))
+        components[plan.members] = ComponentFit(loglik=pooled.diagnosis.mean, **fields)
+        loglik += pooled.loglik
     return Fit(
         graph=graph,
         prior=prior,
@@ -89,7 +89,9 @@ def _stepped_parameters(plan: Plan, model: Any, stepped: Stepped) -> Parameters:
 
     values = partial(drawn_values, model, stepped.idata)
     loglik = values(LOGLIK)
-    tables = [values(name_of("table", table.name), name_of(table.role, table.name)) for table in plan.tables]
+    tables = [
+        values(name_of("table", table.name), name_of(table.role, table.name)) for table in plan.mechanisms
+    ]
     weights = [
         values(name_of("weights", *cause), name_of("theta", *cause))
         if states > 1

@@ -84,10 +84,10 @@ def _group(
     model: DrawnModel, variables: dict[str, tuple[np.ndarray, Coordinates]], **attrs: float
 ) -> xr.Dataset:
     coordinates: Coordinates = {"chain": range(model.chains), "draw": range(model.draws // model.chains)}
-    for _, own in variables.values():
-        coordinates |= own
+    for _, dims in variables.values():
+        coordinates |= dims
     return xr.Dataset(
-        {name: ((*_DRAW, *own), model.by_chain(values)) for name, (values, own) in variables.items()},
+        {name: ((*_DRAW, *dims), model.by_chain(values)) for name, (values, dims) in variables.items()},
         {name: np.array(labels) for name, labels in coordinates.items()},
         attrs,
     )
@@ -102,7 +102,7 @@ def _parameters(model: DrawnModel, data: CountTable) -> dict[str, tuple[np.ndarr
                 model.weights[latent.members],
                 state_coordinates(latent),
             )
-        for table in plan.tables:
+        for table in plan.mechanisms:
             name = name_of(table.role, table.name)
             values = model.tables[table.name]
             # The sweeps' responses are unsigned, and a difference of two would wrap round.
@@ -126,12 +126,12 @@ def _predictive(model: DrawnModel, data: CountTable, seed: int) -> dict[str, xr.
     replicated = np.zeros((model.draws, len(listed) + 1), np.int64)
     if len(listed):
         probability = model.probabilities(cells)
-        for own in np.unique(context):
-            chances = probability[:, context == own]
+        for number in np.unique(context):
+            chances = probability[:, context == number]
             chances = chances / np.maximum(chances.sum(axis=1, keepdims=True), 1)
             # NumPy gives the last category whatever probability is left.
-            drawn = rng.multinomial(sizes[own], np.pad(chances, [(0, 0), (0, 1)]))
-            replicated[:, np.flatnonzero(context == own)] = drawn[:, :-1]
+            drawn = rng.multinomial(sizes[number], np.pad(chances, [(0, 0), (0, 1)]))
+            replicated[:, np.flatnonzero(context == number)] = drawn[:, :-1]
     replicated[:, -1] = sizes.sum() - replicated.sum(axis=1)
     shown = slice(None if replicated[:, -1].any() or len(listed) < len(data.counts) else -1)
     labels = [*_labels(cells), "other"][shown]

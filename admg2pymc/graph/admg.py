@@ -46,7 +46,8 @@ class ADMG:
     """An immutable acyclic graph of observed variables and their hidden causes.
 
     Each set in `confounded` is one hidden cause of all its members. Names are kept as text, so the node
-    `0` is `"0"` and matches a column of either name.
+    `0` is `"0"` and matches a column of either name. Graphs are equal if they agree on the observed variables:
+    in `nodes`, `directed` and `confounded`.
 
     >>> iv = ADMG(directed=[("Z", "X"), ("X", "Y")], confounded=[("X", "Y")])
     >>> iv.components
@@ -70,6 +71,7 @@ class ADMG:
         self._dag.add_nodes_from(sorted({*sorted_names(_collection(nodes, "nodes"))}.union(*edges, *causes)))
         self._dag.add_edges_from(edges)
         self._causes = tuple(sorted(cause for cause in causes if len(cause) > 1))
+        self._drawn = self  # `drawing.hide` sets another
         check_acyclic(self._dag)
 
     @property
@@ -86,6 +88,21 @@ class ADMG:
     def confounded(self) -> frozenset[frozenset[str]]:
         """The children of each hidden cause."""
         return frozenset(map(frozenset, self._causes))
+
+    @property
+    def drawn(self) -> ADMG:
+        """The graph as it was given, with the `hidden` variables as nodes like any other.
+
+        >>> graph = ADMG.parse("G -> U -> {A B}; U [latent]")
+        >>> graph.hidden, graph.drawn.parents("U"), graph.parents("A")
+        (('U',), ('G',), ('G',))
+        """
+        return self._drawn
+
+    @property
+    def hidden(self) -> Names:
+        """The variables that were marked as latent, sorted."""
+        return tuple(name for name in self._drawn.nodes if name not in self._dag)
 
     @property
     def components(self) -> tuple[Names, ...]:
@@ -225,6 +242,11 @@ def check_acyclic(dag: nx.DiGraph) -> None:
         start = min(knot or nx.nodes_with_selfloops(dag))
         cycle = [tail for tail, _ in nx.find_cycle(dag, start)]
         raise GraphError(f"the graph has a cycle: {' -> '.join([*cycle, cycle[0]])}")
+
+
+def has_hidden_parents(graph: ADMG) -> bool:
+    """Whether the graph as drawn says more than its projection."""
+    return any(map(graph.drawn.parents, graph.hidden))
 
 
 def sorted_causes(graph: ADMG) -> tuple[Names, ...]:

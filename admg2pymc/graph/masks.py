@@ -40,8 +40,11 @@ def maximal(causes: Iterable[int]) -> tuple[int, ...]:
 def connected(sets: tuple[int, ...]) -> tuple[int, ...]:
     """The unions of the sets that overlap, directly or through others."""
     groups: list[int] = []
-    for own in sets:
-        groups = [*(group for group in groups if not group & own), own | sum(g for g in groups if g & own)]
+    for members in sets:
+        groups = [
+            *(group for group in groups if not group & members),
+            members | sum(g for g in groups if g & members),
+        ]
     return tuple(groups)
 
 
@@ -80,7 +83,7 @@ class Part(NamedTuple):
         return [Part(cause, tuple(parents[v] for v in positions(cause)), (cause,)) for cause in self.causes]
 
     def named(self, nodes: Names) -> Component:
-        parents = tuple(names_in(own, nodes) for own in self.parents)
+        parents = tuple(names_in(family, nodes) for family in self.parents)
         causes = tuple(sorted(names_in(cause, nodes) for cause in self.causes))
         return Component(names_in(self.members, nodes), parents, causes)
 
@@ -99,7 +102,7 @@ class MaskGraph(NamedTuple):
         )
 
     def named(self, nodes: Names) -> ADMG:
-        edges = [(nodes[p], nodes[child]) for child, own in enumerate(self.parents) for p in bits(own)]
+        edges = [(nodes[p], nodes[child]) for child, family in enumerate(self.parents) for p in bits(family)]
         return ADMG(edges, (names_in(cause, nodes) for cause in self.causes), nodes)
 
     def parts(self) -> list[Part]:
@@ -152,7 +155,7 @@ class MaskGraph(NamedTuple):
 
     def cut(self, targets: int) -> MaskGraph:
         """The graph under a regime: the variables that are set lose their parents and their causes."""
-        parents = tuple(0 if targets >> child & 1 else own for child, own in enumerate(self.parents))
+        parents = tuple(0 if targets >> child & 1 else family for child, family in enumerate(self.parents))
         return MaskGraph(parents, maximal(cause & ~targets for cause in self.causes))
 
     def induced(self, kept: int) -> MaskGraph:

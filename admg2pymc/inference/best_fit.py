@@ -93,12 +93,12 @@ def best_fit(
 
 def _frequencies(plan: Plan) -> np.ndarray | None:
     """The fit of members that can have any distribution given their parents; None for other plans."""
-    data, names = plan.data, {table.name for table in plan.tables}
+    data, names = plan.data, {table.name for table in plan.mechanisms}
     outside = {
-        frozenset(p for p in table.parents if len(plan.levels[p]) > 1) - names for table in plan.tables
+        frozenset(p for p in table.parents if len(plan.levels[p]) > 1) - names for table in plan.mechanisms
     }
     free = plan.values(data) != NO_FACTOR
-    restricted = any(table.restriction is not None for table in plan.tables)
+    restricted = any(table.restriction is not None for table in plan.mechanisms)
     if restricted or len(plan.latents) > 1 or len(outside) > 1 or (free != free[:1]).any():
         return None
     given, read = frozenset().union(*outside), free.any(axis=0)
@@ -135,13 +135,13 @@ def _with_ever_more_states(plan: Plan, upper: float, effort: Effort, rng: np.ran
 
 def _rungs(plan: Plan) -> Iterator[Plan]:
     """The plan with tables of chances, which absorb private noise, and with ever more states."""
-    names = {table.name for table in plan.tables}
+    names = {table.name for table in plan.mechanisms}
     shared = [k for k, latent in enumerate(plan.latents) if len(names.intersection(latent.members)) > 1]
     tables = tuple(
         replace(table, latents=tuple(shared.index(k) for k in table.latents if k in shared))
-        for table in plan.tables
+        for table in plan.mechanisms
     )
-    plan = replace(plan, latents=tuple(plan.latents[k] for k in shared), tables=tables).as_chances()
+    plan = replace(plan, latents=tuple(plan.latents[k] for k in shared), mechanisms=tables).as_chances()
 
     def with_at_most(states: int) -> Plan:
         return plan.with_states({cause: min(states, most) for cause, most in plan.states.items()})
@@ -149,7 +149,7 @@ def _rungs(plan: Plan) -> Iterator[Plan]:
     states = 4 if with_at_most(4).terms <= _MOST_TERMS else 2
     # Only the rows that occur get parameters, so their possible number is no limit.
     least = with_at_most(states)
-    check_size(replace(least, tables=tuple(replace(table, rows=1) for table in least.tables)))
+    check_size(replace(least, mechanisms=tuple(replace(table, rows=1) for table in least.mechanisms)))
     yield least
     while states < max(plan.sizes, default=0) and with_at_most(states := 2 * states).terms <= _MOST_TERMS:
         yield with_at_most(states)

@@ -68,14 +68,17 @@ class Layouts:
         self._plan, self._counts = plan, cells.counts / np.bincount(self._observation)[self._observation]
         # (factors, cells). A cause's weights are a table of one row.
         self._rows, self._values = np.zeros(
-            (2, len(plan.tables) + len(plan.latents), len(self._counts)), np.int64
+            (2, len(plan.mechanisms) + len(plan.latents), len(self._counts)), np.int64
         )
-        self._values[: len(plan.tables)] = plan.values(cells)
-        for member, table in enumerate(plan.tables):
+        self._values[: len(plan.mechanisms)] = plan.values(cells)
+        for member, table in enumerate(plan.mechanisms):
             self._rows[member] = cells.groups(table.parents)
         totals = list(map(np.bincount, self._rows, self._counts * (self._values != NO_FACTOR)))
         self._totals, self._row_counts = np.concatenate(totals), np.array(list(map(len, totals)))
-        self._scopes = [*(table.latents for table in plan.tables), *((k,) for k in range(len(plan.latents)))]
+        self._scopes = [
+            *(table.latents for table in plan.mechanisms),
+            *((k,) for k in range(len(plan.latents))),
+        ]
         entries = self._rows * (self._values.max() + 1) + self._values
         self._wiring = Wiring(np.where(self._values == NO_FACTOR, NO_FACTOR, entries), self._scopes)
 

@@ -11,11 +11,7 @@ from scipy.special import digamma, gammaln
 
 from admg2pymc.compiler.mechanisms import ChanceTable, Mechanism
 from admg2pymc.compiler.plan import Plan
-from admg2pymc.compiler.planner import default_concentration
-from admg2pymc.data.table import MISSING, CountTable
-from admg2pymc.errors import SizeError
-
-MAX_SATURATED_CELLS = 10**15
+from admg2pymc.data.table import MISSING
 
 
 class Conjugate(NamedTuple):
@@ -45,19 +41,9 @@ class Conjugate(NamedTuple):
     @staticmethod
     def of_plan(plan: Plan) -> Conjugate:
         """Of a plan without latents: one unconfounded variable, or constants."""
-        if plan.tables:
+        if plan.mechanisms:
             return Conjugate.of_table(plan, plan.chance_tables[0])
         return Conjugate.symmetric(plan.data.counts, np.arange(len(plan.data.counts)), 1, 1.0)
-
-    @staticmethod
-    def saturated(table: CountTable) -> Conjugate:
-        """One Dirichlet over all joint cells, with the concentration that `Canonical` gives so many states."""
-        cells = math.prod(table.sizes(table.variables))
-        if cells > MAX_SATURATED_CELLS:
-            raise SizeError(
-                f"the saturated model has more than {MAX_SATURATED_CELLS:.0e} cells; use fewer variables"
-            )
-        return Conjugate.symmetric(table.counts, table.groups(()), cells, default_concentration(cells))
 
     @property
     def row_totals(self) -> np.ndarray:

@@ -67,21 +67,21 @@ def lay_out(plan: Plan) -> Factors:
     spare_row = max(int(starts[-1]) for _, starts in programs)
     room = max((each.sources.size for each in builder.contractions), default=0)
 
-    levels = np.array([table.levels for table in plan.tables])
+    levels = np.array([table.levels for table in plan.mechanisms])
     groups = np.where(value_of == NO_FACTOR, NO_FACTOR, row_of * levels[:, None] + value_of)
-    bounds = np.arange(max(table.rows * table.levels for table in plan.tables) + 1)
+    bounds = np.arange(max(table.rows * table.levels for table in plan.mechanisms) + 1)
     return Factors(
         counts=cells.counts / sizes[observation],
         n=float(plan.n),
         sums=np.append(0, np.cumsum(sizes))[: 0 if len(sizes) == len(observation) else None],
         observation=observation,
-        rows=np.array([table.rows for table in plan.tables]),
+        rows=np.array([table.rows for table in plan.mechanisms]),
         levels=levels,
         row_of=row_of,
         value_of=value_of,
         grouped=np.argsort(groups, kind="stable").astype(np.uint32),
         group_start=np.array([np.searchsorted(member, bounds) for member in np.sort(groups)], np.uint32),
-        table_start=np.cumsum([0, *(math.prod(table.parameter_shape) for table in plan.tables)]),
+        table_start=np.cumsum([0, *(math.prod(table.parameter_shape) for table in plan.mechanisms)]),
         state_start=np.cumsum([0, *plan.sizes]),
         concentration=np.concatenate([[], *(latent.alpha for latent in plan.latents)]),
         block_start=block_start,

@@ -18,10 +18,10 @@ _Factor = tuple[int, int]  # a district, and the regimes that have its factor
 
 def markov_bound(plan: Plan) -> float:
     """No model's log-likelihood is higher."""
-    nodes, parents = plan.data.variables, {own.name: own.parents for own in plan.tables}
+    nodes, parents = plan.data.variables, {mechanism.name: mechanism.parents for mechanism in plan.mechanisms}
     graph = MaskGraph(
         masks_of((parents.get(name, ()) for name in nodes), nodes),
-        maximal(masks_of((own.members for own in plan.latents), nodes)),
+        maximal(masks_of((latent.members for latent in plan.latents), nodes)),
     )
     return MarkovBounds(plan.data).of(graph, *masks_of([parents], nodes))
 
@@ -52,7 +52,7 @@ class MarkovBounds:
     def of(self, graph: MaskGraph, members: int) -> float:
         regimes = enumerate(self._targets)
         return self._of_all(
-            graph, [(own, 1 << k) for k, t in regimes for own in graph.districts(members & ~t)]
+            graph, [(district, 1 << k) for k, t in regimes for district in graph.districts(members & ~t)]
         )
 
     def _of_all(self, graph: MaskGraph, factors: Iterable[_Factor]) -> float:
@@ -60,7 +60,9 @@ class MarkovBounds:
         for district, regimes in factors:
             pooled[district] = pooled.get(district, 0) | regimes
         return math.fsum(
-            self._of_overlapping(graph, members, sorted(own for own in pooled.items() if own[0] & members))
+            self._of_overlapping(
+                graph, members, sorted(factor for factor in pooled.items() if factor[0] & members)
+            )
             for members in connected(tuple(pooled))
         )
 
@@ -70,7 +72,7 @@ class MarkovBounds:
             *others, (district, regimes) = factors  # the greatest mask lies inside no other
             tail = graph.parents_of(district)
             rests = {v: graph.districts(district ^ 1 << v) for v in bits(district & ~tail)}
-            many = sum(own.bit_count() for own, _ in factors) > _MOST_REORDERED
+            many = sum(district.bit_count() for district, _ in factors) > _MOST_REORDERED
             self._bounds[key] = self._n_log_n(district | tail, regimes) + min(
                 self._of_all(graph, [*others, *((rest, regimes) for rest in rests[v])])
                 - self._n_log_n((district | tail) ^ 1 << v, regimes)

@@ -49,7 +49,7 @@ def event_probabilities(
         with overtime():
             tick("cell probabilities" if draws > step else None, start / draws)
         some, factors = slice(start, start + step), []
-        for mechanism, table, slots in zip(plan.tables, tables, reads, strict=True):
+        for mechanism, table, slots in zip(plan.mechanisms, tables, reads, strict=True):
             factor = np.ones((1, 1, *mechanism.latent_sizes), bool)
             for place, (rows, needed) in enumerate(slots):
                 chances = mechanism.chances(table[some], rows, needed)
@@ -65,7 +65,7 @@ def _reads(plan: Plan, entries: np.ndarray, values: np.ndarray) -> list[list[tup
     """For each mechanism, the row and the value that each event needs of it first, second, and so on."""
     first, reads = plan.first_entries, []
     owner = np.where(values == NO_FACTOR, -1, np.searchsorted(first, entries, "right") - 1)
-    for member in range(len(plan.tables)):
+    for member in range(len(plan.mechanisms)):
         event, slot = np.nonzero(owner == member)
         turn = np.arange(len(event)) - np.searchsorted(event, event)
         rows = np.zeros((turn.max(initial=-1) + 1, len(entries)), np.int64)

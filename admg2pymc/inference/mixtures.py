@@ -50,7 +50,7 @@ def fit_one_cause(plan: Plan) -> OneCauseFit:
     """
     (cells, observation), counts = plan.completions, plan.data.counts.astype(float)
     probability, strata = np.ones(len(counts)), []
-    for events, entries, types in Types.of(plan, cells).strata(observation) if plan.tables else ():
+    for events, entries, types in Types.of(plan, cells).strata(observation) if plan.mechanisms else ():
         seen, local = np.unique(observation[events], return_inverse=True)
         strata.append((entries, mixture := best_mixture(types, counts[seen], local)))
         probability[seen] = mixture.probability

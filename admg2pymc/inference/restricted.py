@@ -19,7 +19,7 @@ def restricted_circuit(plan: Plan, rng: np.random.Generator) -> Circuit:
     circuit, cells = lay_out(plan), plan.completions.cells
     ends = np.cumsum([0, *circuit.shapes.prod(axis=1)])
     for place, table in reversed(
-        list(enumerate(plan.tables))
+        list(enumerate(plan.mechanisms))
     ):  # so that the earlier tables stay where they are
         if table.restriction is not None:
             rows = table.row_of(cells)[np.unique(cells.groups(table.parents), return_index=True)[1]]

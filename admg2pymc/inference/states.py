@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from admg2pymc.compiler.assumptions import Restrictions, refuse_impossible_cells, restrictions_of
 from admg2pymc.compiler.gaps import blocks
@@ -37,19 +38,33 @@ def plan_components(
     return plans
 
 
+class Claim(NamedTuple):
+    """A graph, and what is assumed beside it."""
+
+    graph: ADMG
+    assume: tuple[str, ...] = ()
+
+
 def plan_graph(graph: ADMG, table: CountTable, prior: Prior, assumptions: Sequence[str] = ()) -> list[Plan]:
     """A plan for each c-component, or for each block where gaps join several."""
-    return plan_components(
-        blocks(graph, table), table, prior, restrictions_of(assumptions, graph, table.levels)
-    )
+    return plan_graphs([Claim(graph, tuple(assumptions))], table, prior)[0]
 
 
-def plan_graphs(graphs: Sequence[ADMG], table: CountTable, prior: Prior) -> list[list[Plan]]:
-    """The plans of each graph. Graphs that share a component share its plan."""
-    split = [blocks(graph, table) for graph in graphs]
-    components = list(dict.fromkeys(component for each in split for component in each))
-    plans = dict(zip(components, plan_components(components, table, prior), strict=True))
-    return [[plans[component] for component in each] for each in split]
+def plan_graphs(claims: Sequence[Claim], table: CountTable, prior: Prior) -> list[list[Plan]]:
+    """The plans of each graph. Graphs that share a component, and what is assumed of it, share its plan."""
+    restrictions = {claim: restrictions_of(claim.assume, claim.graph, table.levels) for claim in claims}
+    split = {claim: blocks(claim.graph, table) for claim in claims}
+    plans: dict[tuple[Component, Claim | None], Plan] = {}
+
+    def key(block: Component, claim: Claim) -> tuple[Component, Claim | None]:
+        return block, claim if restrictions[claim].keys() & block.members else None
+
+    keys = dict.fromkeys(key(block, claim) for claim in claims for block in split[claim])
+    for owner in dict.fromkeys(claim for _, claim in keys):
+        some = [each for each in keys if each[1] == owner]
+        planned = plan_components([block for block, _ in some], table, prior, owner and restrictions[owner])
+        plans |= zip(some, planned, strict=True)
+    return [[plans[key(block, claim)] for block in split[claim]] for claim in claims]
 
 
 def choose_concentrations(plan: Plan, prior: LatentClass) -> Plan:
@@ -57,7 +72,7 @@ def choose_concentrations(plan: Plan, prior: LatentClass) -> Plan:
     if len(choices := prior.table_concentrations) == 1:
         return plan
     families = zip(
-        (Conjugate.of_table(plan, table) for table in plan.chance_tables), plan.tables, strict=True
+        (Conjugate.of_table(plan, table) for table in plan.chance_tables), plan.mechanisms, strict=True
     )
     return plan.as_chances(
         [

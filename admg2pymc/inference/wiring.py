@@ -46,16 +46,16 @@ class Wiring:
         # A hash of each cell's entries, to count groups by. Those of several factors add up.
         rng, some = np.random.default_rng(0), slice(None, None, 1 + len(cells) // _COUNTED_CELLS)
         self._hashes = {
-            1 << factor: rng.integers(2**56, size=len(own.firsts))[own.numbers[some]]
-            for factor, own in enumerate(self._groups)
+            1 << factor: rng.integers(2**56, size=len(groups.firsts))[groups.numbers[some]]
+            for factor, groups in enumerate(self._groups)
         }
         self._counts: dict[int, int] = {}
 
     def wire(self, states: Sizes, base: np.ndarray, strides: np.ndarray, unit: int) -> list[np.ndarray]:
         """`left`, `right` and `sums` of a `Circuit` with this `base` and `strides`, and its constant at `unit`."""
         groups, scopes, places, free = list(self._groups), list(self._scopes), [], unit + 1
-        for first, own, scope, steps in zip(base.T, groups, scopes, strides, strict=False):
-            start, offsets = first[own.firsts, None], steps @ _joint_states(scope, states)
+        for first, group, scope, steps in zip(base.T, groups, scopes, strides, strict=False):
+            start, offsets = first[group.firsts, None], steps @ _joint_states(scope, states)
             places.append(np.where(start == NO_FACTOR, unit, start + offsets))
         places += [np.array([[unit]])] * (len(groups) - len(places))
         left: list[np.ndarray] = []
@@ -124,7 +124,7 @@ def _joint_states(axes: Scope, states: Sizes) -> np.ndarray:
 
 
 @lru_cache(maxsize=4096)
-def _columns(own: Scope, joint: Scope, kept: Scope, states: Sizes) -> np.ndarray:
+def _columns(scope: Scope, joint: Scope, kept: Scope, states: Sizes) -> np.ndarray:
     """The state of a scope at each state of a wider one, in which the causes that are kept vary slowest."""
     axes = (*kept, *(cause for cause in joint if cause not in kept))
-    return strides_of(own, states) @ _joint_states(axes, states)
+    return strides_of(scope, states) @ _joint_states(axes, states)

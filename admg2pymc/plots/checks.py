@@ -26,10 +26,10 @@ def constraints(check: Check, *, top: int = SHOWN_ROWS, ax: Axes | None = None) 
         ax.set_xticks([])
         return ax
     violated = rows["p_value"] <= check.level
-    for own, color, label in ((rows[violated], ORANGE, "violated"), (rows[~violated], BLUE, "not refuted")):
-        if len(own):
-            ax.hlines(own.index, own["bound"], own["value"], color=color)
-            ax.scatter(own["value"], own.index, color=color, zorder=3, label=f"value, {label}")
+    for some, color, label in ((rows[violated], ORANGE, "violated"), (rows[~violated], BLUE, "not refuted")):
+        if len(some):
+            ax.hlines(some.index, some["bound"], some["value"], color=color)
+            ax.scatter(some["value"], some.index, color=color, zorder=3, label=f"value, {label}")
     ax.scatter(rows["bound"], rows.index, 160, INK, marker="|", zorder=4, label="bound")
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel="value and bound")
     p_values = ax.secondary_yaxis("right")

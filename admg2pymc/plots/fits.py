@@ -39,13 +39,13 @@ def causes(fit: Any, cause: str | None = None, *, level: float = 0.95, ax: Axes 
     ax = axes_or_new(ax, 7.5, min(1.6 + (0.16 + 0.025 * states) * (rows + 2 * len(names)), 60))
 
     top, ticks = 0, dict[int, str]()
-    for name, own in profiles.groupby("cause", sort=False):
-        count = own["state"].nunique()
+    for name, profile in profiles.groupby("cause", sort=False):
+        count = profile["state"].nunique()
         colours = colormaps["viridis"](np.linspace(0, 0.85, count))
-        first = own[own["state"] == 0]
+        first = profile[profile["state"] == 0]
         places = top + 1 + np.arange(len(first))
         ticks |= dict(zip(places, map("{} = {}".format, first["variable"], first["level"]), strict=True))
-        for state, points in own.groupby("state"):
+        for state, points in profile.groupby("state"):
             heights = places + 0.6 * ((state + 0.5) / count - 0.5)
             label = f"state {state}: {points['share'].iloc[0]:.0%}"
             ax.hlines(heights, points["low"], points["high"], color=colours[state])

@@ -9,10 +9,10 @@ from admg2pymc.errors import PriorError
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.inference.states import plan_graph
 from admg2pymc.priors import Canonical, Prior, is_unrestricted
-from admg2pymc.scoring.witness import Model, Witness
+from admg2pymc.scoring.witness import BlockModel, Witness
 
 
-def models_for_bic(graph: ADMG, prior: Prior, witness: Witness) -> frozenset[Model]:
+def models_for_bic(graph: ADMG, prior: Prior, witness: Witness) -> frozenset[BlockModel]:
     """The prior only gives the model: unrestricted causes under `Canonical`, few states under `LatentClass`."""
     if is_unrestricted(prior):
         return witness.of_graph(graph)
@@ -24,6 +24,6 @@ def models_for_bic(graph: ADMG, prior: Prior, witness: Witness) -> frozenset[Mod
     return witness.of_graph(graph, prior, {cause: k for plan in plans for cause, k in plan.states.items()})
 
 
-def bic(models: Collection[Model], n: float) -> float:
+def bic(models: Collection[BlockModel], n: float) -> float:
     parameters = sum(model.dimension() for model in models)  # first, since it may be refused
     return parameters / 2 * math.log(n) - math.fsum(model.fit.loglik for model in models)

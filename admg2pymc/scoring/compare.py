@@ -8,14 +8,16 @@ from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
+from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.constraints.api import p_value_of, sample_of
-from admg2pymc.constraints.sample import Sample
+from admg2pymc.constraints.api import p_value_of
+from admg2pymc.data.frames import DataOptions, check_keywords, described_table
 from admg2pymc.data.table import CountTable
+from admg2pymc.display import brief
 from admg2pymc.errors import (
     ConvergenceWarning,
     DataError,
@@ -26,8 +28,9 @@ from admg2pymc.errors import (
     option,
 )
 from admg2pymc.graph.admg import ADMG, as_graph, split
-from admg2pymc.inference.conjugate import Conjugate
+from admg2pymc.inference.saturated import saturated_conjugates
 from admg2pymc.inference.settings import Sampling
+from admg2pymc.inference.states import Claim
 from admg2pymc.priors import Canonical, Prior, as_prior, is_custom
 from admg2pymc.runtime.clock import OutOfTime, overtime, seconds_left, watching
 from admg2pymc.runtime.seeds import RandomSeed
@@ -36,7 +39,7 @@ from admg2pymc.scoring.evidence import evidence_of_graphs, for_evidence
 from admg2pymc.scoring.ranking import Entry, rank
 from admg2pymc.scoring.results import Evidence, Score, warn_if_unsettled
 from admg2pymc.scoring.score import score_graphs
-from admg2pymc.scoring.witness import Saturated, Witness
+from admg2pymc.scoring.witness import SaturatedModel, Witness
 
 CRITERIA = ("wbic", "evidence", "bic")
 SATURATED = "saturated"
@@ -50,11 +53,8 @@ def compare(
     *,
     criterion: str = "wbic",
     saturated: bool = False,
-    counts: Hashable | None = None,
-    missing: str = "raise",
-    intervened: Hashable | None = None,
-    weights: Hashable | None = None,
     prior: Prior | None = None,
+    assume: Assume | Mapping[Any, Assume] = None,
     sampler: str = "auto",
     draws: int | None = None,
     tune: int | None = None,
@@ -65,13 +65,16 @@ def compare(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
+    **described: Unpack[DataOptions],
 ) -> pd.DataFrame:
     """Rank named graphs, or finished scores, on one data set. The other arguments are those of `score`.
 
     Args:
         criterion: "wbic", "evidence" (its negative, so that lower is better here too) or "bic".
         saturated: Adds a rival with no constraints. A graph that is worse than it does not fit.
+        assume: What every graph is to assume, or a dict that says it of some by their names.
         max_time: Seconds for the whole call. What is unfinished by then is "unresolved".
+        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
 
     Returns:
         A frame indexed by name, lowest score first, with `score`, `mcse`, `delta`, `converged`, `verdict`,
@@ -91,22 +94,23 @@ def compare(
         sampler, draws, tune, chains, temperatures, target_mcse, random_seed, progressbar, executor
     )
     _check_request(graphs, criterion, saturated)
+    check_keywords(described, "compare")
     results = {name: given for name, given in graphs.items() if isinstance(given, Score | Evidence)}
     rivals = {
         name: as_graph(given) for name, given in graphs.items() if not isinstance(given, Score | Evidence)
     }
     variables = _shared_variables(rivals | {name: result.graph for name, result in results.items()})
     prior = as_prior(prior)
+    claims = _claims(rivals, assume, prior, criterion)
     if rivals:
         check_cause_keys(prior, (component for graph in rivals.values() for component in split(graph)))
 
     with watching(max_time, progressbar):
         reserve = _VERDICTS_SHARE * seconds_left()
         given = data is not None or rivals
-        sample = sample_of(data, variables, counts, missing, intervened, weights) if given else None
-        table = _shared_table(results, sample and sample.table)
-        if sample is None and table.counts.dtype.kind != "f":  # a score keeps no variances of weighted counts
-            sample = Sample(table, table.counts.astype(float))
+        table = _shared_table(
+            results, described_table(data, variables, described, "compare") if given else None
+        )
         # The fits take no seed from the call, so finished scores get the same verdicts every time.
         witness = (
             Witness(table, sampling.seed, "thorough") if criterion == "bic" else Witness(table, 0, "usual")
@@ -115,7 +119,7 @@ def compare(
         with watching(max_time and (1 - _VERDICTS_SHARE) * max_time):
             if saturated:
                 entries[SATURATED] = _saturated(witness, criterion, prior, sampling)
-            entries |= _scored(rivals, witness, criterion, prior, sampling)
+            entries |= _scored(claims, witness, criterion, prior, sampling)
         if criterion == "evidence" and any(isinstance(entry.prior, Canonical) for entry in entries.values()):
             warnings.warn(
                 "under Canonical the evidence includes log_support, which charges for confounding as such and "
@@ -126,13 +130,33 @@ def compare(
             )
         seconds = max(seconds_left(), reserve, 1e-9)
         with overtime(), watching(seconds):
-            return rank(entries, witness, criterion, partial(_p_value, sample))
+            ranking = rank(entries, witness, criterion, partial(_p_value, table))
+    ranking.random_seed = sampling.seed
+    return ranking
 
 
-def _p_value(sample: Sample | None, entry: Entry) -> float | None:
+def _claims(
+    graphs: Mapping[Any, ADMG], assume: Assume | Mapping[Any, Assume], prior: Prior, criterion: str
+) -> dict[Hashable, Claim]:
+    by_name = assume if isinstance(assume, Mapping) else dict.fromkeys(graphs, as_assumptions(assume, prior))
+    if strangers := [name for name in by_name if name not in graphs]:
+        raise InputError(
+            f"{option('assume')} names {listed(strangers)}, but the graphs to score are {listed(graphs) or 'none'}"
+        )
+    if assume and not graphs:
+        raise InputError(f"finished scores keep their own assumptions; pass graphs with {option('assume')}")
+    claims = {name: Claim(graph, as_assumptions(by_name.get(name), prior)) for name, graph in graphs.items()}
+    if criterion == "bic" and any(claim.assume for claim in claims.values()):
+        raise InputError(f"BIC cannot count what an assumption saves; use {option('criterion', 'wbic')}")
+    return claims
+
+
+def _p_value(table: CountTable, entry: Entry) -> float | None:
     if entry.graph is None:
         return None if math.isnan(entry.score) else 1.0  # the saturated rival
-    return sample and p_value_of(entry.graph, sample, entry.assume, 0)
+    if table.is_weighted and table.squares is None:  # before format 3, a file held no variances
+        return None
+    return p_value_of(entry.graph, table, entry.assume, 0)
 
 
 def _check_request(graphs: Mapping[Hashable, object], criterion: str, saturated: bool) -> None:
@@ -143,10 +167,12 @@ def _check_request(graphs: Mapping[Hashable, object], criterion: str, saturated:
     if saturated and SATURATED in graphs:
         raise InputError(f"the name {SATURATED!r} is taken by the rival that saturated=True adds")
     for name, given in graphs.items():
-        own = "wbic" if isinstance(given, Score) else "evidence" if isinstance(given, Evidence) else criterion
-        if own != criterion:
+        implied = (
+            "wbic" if isinstance(given, Score) else "evidence" if isinstance(given, Evidence) else criterion
+        )
+        if implied != criterion:
             raise InputError(
-                f"{name!r} is a result for criterion={own!r}, not {criterion!r}; pass its graph instead"
+                f"{name!r} is a result for criterion={implied!r}, not {criterion!r}; pass its graph instead"
             )
 
 
@@ -172,7 +198,7 @@ def _shared_table(results: Mapping[Hashable, Score | Evidence], table: CountTabl
                 f"scores of different data cannot be compared: {name} ({other.size_in_words()}) and {first_name} "
                 f"({first.size_in_words()}) differ in their {_difference(first, other)}"
             )
-    return first
+    return table or first
 
 
 def _difference(one: CountTable, other: CountTable) -> str:
@@ -184,10 +210,10 @@ def _difference(one: CountTable, other: CountTable) -> str:
 
 
 def _scored(
-    graphs: Mapping[Any, ADMG], witness: Witness, criterion: str, prior: Prior, sampling: Sampling
+    graphs: Mapping[Any, Claim], witness: Witness, criterion: str, prior: Prior, sampling: Sampling
 ) -> dict[Hashable, Entry]:
     if criterion == "bic" or not graphs:
-        return {name: _bic(graph, witness, prior) for name, graph in graphs.items()}
+        return {name: _bic(claim.graph, witness, prior) for name, claim in graphs.items()}
     sampling = for_evidence(sampling) if criterion == "evidence" else sampling
     run = evidence_of_graphs if criterion == "evidence" else score_graphs
     try:
@@ -207,7 +233,7 @@ def _unscored(what: object) -> Entry:
 def _entry(result: Score | Evidence, witness: Witness) -> Entry:
     parts, prior = result.components.values(), result.prior
     states = {cause: size for part in parts for cause, size in part.states.items()}
-    assume = result.assume if isinstance(result, Score) else ()
+    assume = result.assume
     models = witness.of_graph(result.graph, prior, states, assume)
     few_states = isinstance(prior, Canonical) and any(
         states.get(cause, enough) < enough for model in models for cause, enough in model.plan.states.items()
@@ -224,11 +250,9 @@ def _bic(graph: ADMG, witness: Witness, prior: Prior) -> Entry:
         models = models_for_bic(graph, prior, witness)
         value = bic(models, witness.table.n)
     except OutOfTime:
-        return _unscored(graph)
+        return _unscored(brief(graph))
     if not (converged := all(model.fit.converged for model in models)):
-        message = (
-            f"EM's starts did not agree on the best fit of {graph}, so its BIC may be too high; use WBIC"
-        )
+        message = f"EM's starts did not agree on the best fit of {brief(graph)}, so its BIC may be too high; use WBIC"
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     return Entry(value, 0.0, converged, models, graph, prior)
 
@@ -242,22 +266,13 @@ def _saturated(witness: Witness, criterion: str, prior: Prior, sampling: Samplin
                 f"{option('saturated')} cannot take both experiments and incomplete rows; use "
                 f"{option('missing', 'drop')}, or leave the saturated rival out"
             )
-        complete = {SATURATED: ADMG(combinations(table.variables, 2), nodes=table.variables)}
+        complete = {SATURATED: Claim(ADMG(combinations(table.variables, 2), nodes=table.variables))}
         return _scored(complete, witness, criterion, type(prior)(), sampling)[SATURATED]
-    model = Saturated(witness)
-    tables = [_any_distribution(own, targets) for targets, own in model.regimes()]
+    model, tables = SaturatedModel(witness), saturated_conjugates(table)
     if criterion == "bic":
         value = bic([model], table.n)
     elif criterion == "evidence":
-        value = -math.fsum(own.log_evidence() for own in tables)
+        value = -math.fsum(regime.log_evidence() for regime in tables)
     else:
-        value = -math.fsum(own.mean_loglik(1 / math.log(table.n)) for own in tables)
+        value = -math.fsum(regime.mean_loglik(1 / math.log(table.n)) for regime in tables)
     return Entry(value, models=frozenset([model]))
-
-
-def _any_distribution(regime: CountTable, targets: tuple[str, ...]) -> Conjugate:
-    """Of the other variables, given those that were set."""
-    free = {name: labels for name, labels in regime.levels.items() if name not in targets}
-    places = [regime.variables.index(name) for name in free]
-    pooled = Conjugate.saturated(CountTable(free, regime.codes[:, places], regime.counts))
-    return pooled._replace(row_of=regime.groups(targets))

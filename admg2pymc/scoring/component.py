@@ -28,7 +28,7 @@ def score_groups(
     sampling = with_shared_target(sampling, groups, models)
     compiled = [[plan for plan in group if not (plan.has_closed_form or plan in models)] for group in groups]
     scores = {run.plan: _kernel_score(run) for runs in run_groups(compiled, WBIC, sampling) for run in runs}
-    scores |= {plan: stepped_score(plan, own) for plan, own in step_models(models, sampling).items()}
+    scores |= {plan: stepped_score(plan, stepped) for plan, stepped in step_models(models, sampling).items()}
     return [[scores.get(plan) or exact_score(plan, sampling) for plan in group] for group in groups]
 
 

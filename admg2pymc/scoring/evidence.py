@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import tabulate
+from admg2pymc.data.frames import DataOptions, described_table
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError, option
 from admg2pymc.graph.admg import ADMG, as_graph, split
@@ -22,7 +23,7 @@ from admg2pymc.inference.mcmc.run import Quantity, Run, run_groups
 from admg2pymc.inference.mcmc.tempering import Trace
 from admg2pymc.inference.mcmc.warm_up import warm_up_evidence
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import plan_graphs
+from admg2pymc.inference.states import Claim, plan_graphs
 from admg2pymc.priors import Prior, as_prior
 from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed
@@ -40,12 +41,8 @@ def evidence(
     graph: ADMG | str,
     data: pd.DataFrame | CountTable,
     *,
-    counts: Hashable | None = None,
-    missing: str = "raise",
-    intervened: Hashable | None = None,
-    weights: Hashable | None = None,
     prior: Prior | None = None,
-    sampler: str = "auto",
+    assume: Assume = None,
     draws: int | None = None,
     tune: int | None = None,
     chains: int = 4,
@@ -55,21 +52,25 @@ def evidence(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
+    **described: Unpack[DataOptions],
 ) -> Evidence:
     """The log probability of the data under a graph, its parameters integrated out. Higher is better.
 
-    The arguments are those of `score`, except that `target_mcse` is 0.1 by default and only the compiled sampler
-    has the ladder that this needs. Under `Canonical` the evidence includes `log_support`, which differs even
-    between equivalent graphs; compare those by WBIC, or under `LatentClass`.
+    The arguments are those of `score`, except that `target_mcse` is 0.1 by default and there is no `sampler`:
+    only the compiled one has the ladder that this needs. Under `Canonical` the evidence includes `log_support`,
+    which differs even between equivalent graphs; compare those by WBIC, or under `LatentClass`.
     """
     sampling = Sampling(
-        sampler, draws, tune, chains, temperatures, target_mcse, random_seed, progressbar, executor
+        "auto", draws, tune, chains, temperatures, target_mcse, random_seed, progressbar, executor
     )
     graph, prior, sampling = as_graph(graph), as_prior(prior), for_evidence(sampling)
     check_cause_keys(prior, split(graph))
     with watching(max_time, progressbar):
         (result,) = evidence_of_graphs(
-            [graph], tabulate(data, graph.nodes, counts, missing, intervened, weights), prior, sampling
+            [Claim(graph, as_assumptions(assume, prior))],
+            described_table(data, graph.nodes, described, "evidence"),
+            prior,
+            sampling,
         )
     warn_if_unsettled(result, sampling)
     return result
@@ -84,14 +85,14 @@ def for_evidence(sampling: Sampling) -> Sampling:
 
 
 def evidence_of_graphs(
-    graphs: list[ADMG], table: CountTable, prior: Prior, sampling: Sampling
+    claims: list[Claim], table: CountTable, prior: Prior, sampling: Sampling
 ) -> list[Evidence]:
     if sampling.needs_pymc(prior):
         raise InputError(
             f"the evidence needs the compiled sampler, so it takes neither {option('sampler', 'pymc')} "
             "nor exogenous or mechanism functions; use WBIC for those"
         )
-    groups = plan_graphs(graphs, table, prior)
+    groups = plan_graphs(claims, table, prior)
     sampled = run_groups(
         [[plan for plan in group if not plan.has_closed_form] for group in groups], _EVIDENCE, sampling
     )
@@ -100,11 +101,12 @@ def evidence_of_graphs(
         Evidence(
             graph=graph,
             prior=prior,
+            assume=assume,
             components=ByMembers({plan.members: parts.get(plan) or _exact(plan, sampling) for plan in group}),
             random_seed=sampling.seed,
             _data=table,
         )
-        for graph, group in zip(graphs, groups, strict=True)
+        for (graph, assume), group in zip(claims, groups, strict=True)
     ]
 
 

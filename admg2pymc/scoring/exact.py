@@ -30,7 +30,7 @@ def exact_score(plan: Plan, sampling: Sampling) -> ComponentScore:
 
 def _exact_fit(plan: Plan) -> CellFit:
     cells = reported_cells(plan)
-    if not plan.tables:
+    if not plan.mechanisms:
         return CellFit(cells, np.ones(len(cells.counts)))
     (table,), (values,) = plan.chance_tables, plan.values(cells)
     rows, read = cells.groups(table.parents), values != NO_FACTOR

@@ -31,8 +31,8 @@ class CellFit(NamedTuple):
         both = self.cells, joint
         columns = [np.concatenate([each.column(name) for each in both]) for name in self.cells.variables]
         columns += [np.concatenate([each.is_set(name) for each in both]) for name in members]
-        own, wanted = np.split(number_rows(columns, len(columns[0])), [len(self.probability)])
-        return self.probability[pd.Index(own).get_indexer(wanted)]
+        known, wanted = np.split(number_rows(columns, len(columns[0])), [len(self.probability)])
+        return self.probability[pd.Index(known).get_indexer(wanted)]
 
 
 def fitted_table(data: CountTable, fits: Mapping[Names, CellFit]) -> pd.DataFrame:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 import pandas as pd
 import pymc as pm
@@ -11,7 +11,7 @@ import pymc as pm
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import tabulate
+from admg2pymc.data.frames import DataOptions, described_table
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError, listed, positive
 from admg2pymc.graph.admg import ADMG, Names, as_graph, sorted_names, split
@@ -44,7 +44,9 @@ class Models(ByMembers[pm.Model]):
         self.plans: ByMembers[Plan] = ByMembers(
             {p.members: p for p in plan_graph(graph, data, prior, assume)}
         )
-        super().__init__({key: emit(plan, prior, beta) for key, plan in self.plans.items() if plan.tables})
+        super().__init__(
+            {key: emit(plan, prior, beta) for key, plan in self.plans.items() if plan.mechanisms}
+        )
         self._graph, self._data, self._prior, self._assume, self._beta = graph, data, prior, assume, beta
 
     def __setitem__(self, members: Any, model: pm.Model) -> None:
@@ -61,13 +63,10 @@ def compile(
     graph: ADMG | str,
     data: pd.DataFrame | CountTable,
     *,
-    counts: Hashable | None = None,
-    missing: str = "raise",
-    intervened: Hashable | None = None,
-    weights: Hashable | None = None,
     prior: Prior | None = None,
     assume: Assume = None,
     beta: float | None = None,
+    **described: Unpack[DataOptions],
 ) -> Models:
     """One `pm.Model` for each c-component. The arguments are those of `score`.
 
@@ -77,12 +76,13 @@ def compile(
     Args:
         beta: The inverse temperature. By default it is 1 / log n, at which the mean of -loglik is the WBIC, for
             `score`. At 1 a model is the posterior itself, for `fit`.
+        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
     """
     graph, prior = as_graph(graph), as_prior(prior)
     check_cause_keys(prior, split(graph))
     assumptions, beta = as_assumptions(assume, prior), None if beta is None else positive("beta", beta)
     with watching():
-        table = tabulate(data, graph.nodes, counts, missing, intervened, weights)
+        table = described_table(data, graph.nodes, described, "compile")
         return Models(graph, table, prior, assumptions, beta)
 
 

@@ -23,7 +23,7 @@ _RANK_TOLERANCE = 1e-10
 
 def free_parameters(plan: Plan) -> int:
     """The entries of the tables and weights, less one for each sum. The dimension is at most this."""
-    tables = sum(math.prod(table.shape) * (table.levels - 1) for table in plan.tables)
+    tables = sum(math.prod(table.shape) * (table.levels - 1) for table in plan.mechanisms)
     return tables + sum(plan.sizes) - len(plan.sizes)
 
 

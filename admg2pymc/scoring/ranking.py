@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 
@@ -19,7 +19,7 @@ from admg2pymc.priors import Prior, is_unrestricted
 from admg2pymc.runtime.clock import OutOfTime
 from admg2pymc.scoring.results import ComponentEvidence, ComponentScore
 from admg2pymc.scoring.verdicts import Finding, is_behind, parameters, shortfall, sparse_models, weigh
-from admg2pymc.scoring.witness import Model, Witness
+from admg2pymc.scoring.witness import BlockModel, Witness
 
 _ALIKE = "the data cannot tell them apart"
 _UNCUT = ("display.max_columns", None, "display.max_colwidth", None, "display.expand_frame_repr", False)
@@ -29,7 +29,7 @@ class Entry(NamedTuple):
     score: float  # NaN if time ran out
     mcse: float = 0.0
     converged: bool = True
-    models: frozenset[Model] = frozenset()
+    models: frozenset[BlockModel] = frozenset()
     graph: ADMG | None = None
     prior: Prior | None = None
     assume: tuple[str, ...] = ()
@@ -46,6 +46,9 @@ class _Verdict(NamedTuple):
 
 class Ranking(pd.DataFrame):
     """A DataFrame that prints whole. A plain one this wide would drop its middle columns and cut the reasons."""
+
+    _metadata: ClassVar[list[str]] = ["random_seed"]
+    random_seed: int
 
     @property
     def _constructor(self) -> type[Ranking]:
@@ -65,7 +68,7 @@ def rank(
     witness: Witness,
     criterion: str,
     p_value: Callable[[Entry], float | None],
-) -> pd.DataFrame:
+) -> Ranking:
     """Warns of the verdicts that are unresolved for another cause than a failed check.
 
     `p_value` tests an entry's graph against the data, and gives None where it cannot.
@@ -122,9 +125,9 @@ class _Judge:
 
     def of_follower(self, name: Hashable) -> _Verdict:
         """Against the leader. But a leader that only the prior favours must not shield it from the others."""
-        own = self._entries[name]
-        if not own.converged:
-            return _unconverged(own)
+        behind = self._entries[name]
+        if not behind.converged:
+            return _unconverged(behind)
         if not self._entries[self._leader].converged:
             return _Verdict("unresolved", "the lowest score did not converge")
         try:
@@ -132,7 +135,7 @@ class _Judge:
             others = (
                 self._against(name, other)
                 for other, entry in self._entries.items()
-                if other != self._leader and entry.converged and _trails(own, entry)
+                if other != self._leader and entry.converged and _trails(behind, entry)
             )
             if first.verdict == "worse" or first.reason.startswith("equivalent"):
                 return first
@@ -142,46 +145,50 @@ class _Judge:
             return _Verdict("unresolved", "time ran out", ConvergenceWarning(message))
 
     def _against(self, name: Hashable, ahead: Hashable) -> _Verdict:
-        own, other, asymptotic = self._entries[name], self._entries[ahead], self._criterion != "evidence"
-        trails = _trails(own, other)
-        if not trails and not (asymptotic and self._is_sparse(own, other)):
+        behind, other, asymptotic = self._entries[name], self._entries[ahead], self._criterion != "evidence"
+        trails = _trails(behind, other)
+        if not trails and not (asymptotic and self._is_sparse(behind, other)):
             return _Verdict("tied", _ALIKE)
         if (
             trails
-            and own.graph == other.graph
-            and own.assume == other.assume
-            and _differ_in_prior(own, other)
+            and behind.graph == other.graph
+            and behind.assume == other.assume
+            and _differ_in_prior(behind, other)
         ):
             return _Verdict("worse", "the same graph, but its prior suits the data less")
-        if self._are_equivalent(own, other):
+        if self._are_equivalent(behind, other):
             return _Verdict("tied", f"equivalent, so {_ALIKE}")
-        finding = weigh(own.models, other.models, self._witness.table.n, asymptotic=asymptotic)
+        finding = weigh(behind.models, other.models, self._witness.table.n, asymptotic=asymptotic)
         if finding is Finding.SPARSE or (finding.is_worse and not trails):
-            return self._out_of_range(own, other)
+            return self._out_of_range(behind, other)
         than = "" if ahead == self._leader else f" than {ahead!r}"
         if finding is Finding.FITS_WORSE:
-            return _Verdict("worse", f"fits worse{than}, by {shortfall(own.models, other.models):,.1f} nats")
+            return _Verdict(
+                "worse", f"fits worse{than}, by {shortfall(behind.models, other.models):,.1f} nats"
+            )
         if finding is Finding.SPENDS_MORE:
-            extra = parameters(own.models - other.models) - parameters(other.models - own.models)
+            extra = parameters(behind.models - other.models) - parameters(other.models - behind.models)
             return _Verdict("worse", f"spends more parameters{than}, by {extra:,}")
-        return _not_borne_out(finding, name, ahead, own, other)
+        return _not_borne_out(finding, name, ahead, behind, other)
 
-    def _is_sparse(self, own: Entry, other: Entry) -> bool:
+    def _is_sparse(self, behind: Entry, other: Entry) -> bool:
         try:
-            return bool(sparse_models(own.models, other.models))
+            return bool(sparse_models(behind.models, other.models))
         except SizeError:
             return False
 
-    def _are_equivalent(self, own: Entry, other: Entry) -> bool:
-        if own.graph is None or other.graph is None:
+    def _are_equivalent(self, behind: Entry, other: Entry) -> bool:
+        if behind.graph is None or other.graph is None:
             return False
-        plain = all(e.prior and is_unrestricted(e.prior) and not (e.custom or e.assume) for e in (own, other))
+        plain = all(
+            e.prior and is_unrestricted(e.prior) and not (e.custom or e.assume) for e in (behind, other)
+        )
         return plain and equivalent_under(
-            MaskGraph.of(own.graph), MaskGraph.of(other.graph), self._witness.regimes
+            MaskGraph.of(behind.graph), MaskGraph.of(other.graph), self._witness.regimes
         )
 
-    def _out_of_range(self, own: Entry, other: Entry) -> _Verdict:
-        sparse, criterion = sparse_models(own.models, other.models), self._criterion.upper()
+    def _out_of_range(self, behind: Entry, other: Entry) -> _Verdict:
+        sparse, criterion = sparse_models(behind.models, other.models), self._criterion.upper()
         worst = max(sparse, key=lambda model: model.parameters)
         advice = InputWarning(
             f"{criterion} is no approximation of the evidence here, so some verdicts are unresolved: the model of "
@@ -193,22 +200,26 @@ class _Judge:
         return verdict._replace(of_leader=verdict if other.models.intersection(sparse) else None)
 
 
-def _trails(own: Entry, other: Entry) -> bool:
+def _trails(behind: Entry, other: Entry) -> bool:
     # A component that both have is one run, whose error cancels.
-    return is_behind(own.score - other.score, math.hypot(*sorted(p.mcse for p in own.parts ^ other.parts)))
+    return is_behind(
+        behind.score - other.score, math.hypot(*sorted(p.mcse for p in behind.parts ^ other.parts))
+    )
 
 
-def _differ_in_prior(own: Entry, other: Entry) -> bool:
-    return own.graph is not None and (own.prior != other.prior or own.custom or other.custom)
+def _differ_in_prior(behind: Entry, other: Entry) -> bool:
+    return behind.graph is not None and (behind.prior != other.prior or behind.custom or other.custom)
 
 
-def _not_borne_out(finding: Finding, name: Hashable, ahead: Hashable, own: Entry, other: Entry) -> _Verdict:
+def _not_borne_out(
+    finding: Finding, name: Hashable, ahead: Hashable, behind: Entry, other: Entry
+) -> _Verdict:
     """The score is behind, and the second witness does not agree."""
     if finding is Finding.UNKNOWN:
         message = f"the best fit of {name!r} or of {ahead!r} was not found, so nothing confirms the gap between them"
         advice: Warning = ConvergenceWarning(f"{message}; test each graph with check")
         return _Verdict("unresolved", "a best fit was not found", advice)
-    if own.custom or other.custom:
+    if behind.custom or other.custom:
         advice = InputWarning(
             f"the graphs of {name!r} and {ahead!r} do not account for the gap between them, and the best fit of a "
             "model with edits, functions or few states is unknown; compare it with its own graph under Canonical()"
@@ -216,7 +227,7 @@ def _not_borne_out(finding: Finding, name: Hashable, ahead: Hashable, own: Entry
         return _Verdict("unresolved", "the gap may be the custom prior's", advice)
     if finding is Finding.ALIKE:
         return _Verdict("tied", f"{_ALIKE}; the gap is the prior's")
-    gain = f"by {-shortfall(own.models, other.models):,.1f} nats"
+    gain = f"by {-shortfall(behind.models, other.models):,.1f} nats"
     doubt = f"lowest score, but fits worse than {name!r}, {gain}"
     if finding is Finding.FITS_BETTER:
         return _Verdict("tied", f"fits better, {gain}, with more parameters", None, _Verdict("best", doubt))

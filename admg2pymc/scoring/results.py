@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import html
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import pandas as pd
 
-from admg2pymc.data.table import CountTable, OfData
+from admg2pymc.data.table import CountTable
+from admg2pymc.display import Report, Result, brief, with_assumptions
 from admg2pymc.errors import ConvergenceWarning, listed, option
 from admg2pymc.graph.admg import ADMG, Names, sorted_names
 from admg2pymc.inference.settings import Sampling
@@ -85,10 +85,13 @@ Part = TypeVar("Part", bound=ComponentResult)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GraphResult(OfData, Generic[Part]):
+class GraphResult(Result, Generic[Part]):
+    _VALUE: ClassVar[str]  # the attribute that the components add up to
+
     graph: ADMG
     prior: Prior
     components: ByMembers[Part]
+    assume: tuple[str, ...] = ()
     random_seed: int
     _data: CountTable
 
@@ -98,7 +101,7 @@ class GraphResult(OfData, Generic[Part]):
         return math.hypot(*(part.mcse for part in self.components.values()))
 
     @property
-    def converged(self) -> bool:
+    def converged(self) -> bool:  # type: ignore[override]
         """Whether every component passed every check."""
         return all(part.converged for part in self.components.values())
 
@@ -115,23 +118,25 @@ class GraphResult(OfData, Generic[Part]):
             rows, index=pd.Index([", ".join(key) for key in self.components], name="component")
         )
 
-    def _repr_html_(self) -> str:
-        return f"<p>{html.escape(repr(self).strip('<>'))}</p>{self.summary().round(2).to_html()}"
-
     def summary(self) -> pd.DataFrame:
         raise NotImplementedError
 
-    def _headline(self, name: str) -> str:
-        status = "converged" if self.converged else "NOT converged"
-        size = self._data.size_in_words()
-        return f"{name} {self._total(name):.2f} ± {self.mcse:.2f} nats, {status}, {size}: {self.graph}"
+    def _report(self) -> Report:
+        name, status = self._VALUE, "converged" if self.converged else "NOT converged"
+        value = (
+            f"{name} {self._total(name):.2f} ± {self.mcse:.2f} nats, {status}, {self._data.size_in_words()}"
+        )
+        return Report(
+            [f"{value}: {with_assumptions(self.graph, self.assume)}"], details=self.summary().reset_index()
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Score(GraphResult[ComponentScore]):
     """A graph's WBIC: the sum over its `components`, in nats. Lower is better."""
 
-    assume: tuple[str, ...] = ()
+    _VALUE = "wbic"
+
     _edited: bool = False  # the models were changed after compiling, so `prior` does not describe them
 
     @property
@@ -151,14 +156,12 @@ class Score(GraphResult[ComponentScore]):
         """
         return fitted_table(self._data, {members: part._fit for members, part in self.components.items()})
 
-    def __repr__(self) -> str:
-        assuming = f", assuming {', '.join(self.assume)}" if self.assume else ""
-        return f"<Score: {self._headline('wbic')}{assuming}>"
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Evidence(GraphResult[ComponentEvidence]):
     """A graph's log marginal likelihood: the sum over its `components`. Higher is better."""
+
+    _VALUE = "log_evidence"
 
     @property
     def log_evidence(self) -> float:
@@ -178,9 +181,6 @@ class Evidence(GraphResult[ComponentEvidence]):
         """Each component's evidence, diagnostics and number of states."""
         return self._summary("log_evidence", "log_support", "learning_coefficient")
 
-    def __repr__(self) -> str:
-        return f"<Evidence: {self._headline('log_evidence')}>"
-
 
 def warn_if_unsettled(result: GraphResult[Any], sampling: Sampling) -> None:
     """Say what failed and what to change."""
@@ -193,12 +193,11 @@ def warn_if_unsettled(result: GraphResult[Any], sampling: Sampling) -> None:
                 remedy += ", or use the compiled sampler if the prior allows"
             else:
                 remedy += f", try more {option('temperatures')}, or make the component smaller"
-            message = (
-                f"component {listed(members)} of {result.graph} did not converge: {'; '.join(part.problems)}"
-            )
+            problems = "; ".join(part.problems)
+            message = f"component {listed(members)} of {brief(result.graph)} did not converge: {problems}"
             warnings.warn(f"{message}. To mend it, {remedy}.", ConvergenceWarning, stacklevel=3)
     if result.converged and sampling.draws is None and result.mcse > sampling.target:
-        message = f"the budget was spent with an error of {result.mcse:.2f} nats on {result.graph}"
+        message = f"the budget was spent with an error of {result.mcse:.2f} nats on {brief(result.graph)}"
         remedy = (
             f"set {option('draws')} for a longer run, or a {option('target_mcse')} above {sampling.target:g}"
         )

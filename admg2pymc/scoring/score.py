@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
-from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import tabulate
+from admg2pymc.data.frames import DataOptions, check_keywords, described_table, named_columns
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError
 from admg2pymc.graph.admg import ADMG, as_graph, split
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import plan_graph, plan_graphs
+from admg2pymc.inference.states import Claim, plan_graphs
 from admg2pymc.priors import Prior, as_prior
 from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed
@@ -29,10 +27,6 @@ def score(
     graph: ADMG | str | Mapping[Any, Any],
     data: pd.DataFrame | CountTable | None = None,
     *,
-    counts: Hashable | None = None,
-    missing: str = "raise",
-    intervened: Hashable | None = None,
-    weights: Hashable | None = None,
     prior: Prior | None = None,
     assume: Assume = None,
     sampler: str = "auto",
@@ -45,17 +39,13 @@ def score(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
+    **described: Unpack[DataOptions],
 ) -> Score:
     """Score a graph by WBIC, in nats. Lower is better.
 
     Args:
         graph: An `ADMG` or its text; or the result of `compile`, edited or not, with no data or prior.
         data: One row per observation, or a count table. Columns that the graph does not name are ignored.
-        counts: The column that holds the counts, if there is one.
-        missing: "raise" refuses missing values, "drop" leaves their rows out, and "model" counts incomplete rows
-            for what they show, taking values to be missing at random.
-        intervened: The column that names the variables that an experimenter set in each row, with commas.
-        weights: The column of survey weights. They are scaled to add up to Kish's effective n.
         prior: `Canonical()` by default, or `LatentClass()`.
         assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"` or `"X(Z=0) = 0"`; one text or a list.
         sampler: "compiled", "pymc", or "auto", which is compiled unless the prior needs PyMC.
@@ -68,6 +58,7 @@ def score(
         random_seed: The same seed gives the same result, with any executor.
         progressbar: Whether runs of more than two seconds show their progress, on stderr.
         executor: Runs the compiled sampler's chains, in place of this process's own threads.
+        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
 
     Warns:
         ConvergenceWarning: if a check fails, in which case `converged` is False, or the target is missed.
@@ -78,10 +69,11 @@ def score(
     sampling = Sampling(
         sampler, draws, tune, chains, temperatures, target_mcse, random_seed, progressbar, executor
     )
+    check_keywords(described, "score")
     if isinstance(graph, Mapping):
         from admg2pymc.scoring.models import score_models
 
-        if any(given is not None for given in (data, counts, intervened, weights, prior, assume)):
+        if any(given is not None for given in (data, prior, assume, *named_columns(described))):
             raise InputError("compiled models already hold their data and prior; pass those to compile")
         with watching(max_time, progressbar):
             result = score_models(graph, sampling)
@@ -89,31 +81,27 @@ def score(
         graph, prior = as_graph(graph), as_prior(prior)
         check_cause_keys(prior, split(graph))
         with watching(max_time, progressbar):
-            assumptions = as_assumptions(assume, prior)
-            table = tabulate(data, graph.nodes, counts, missing, intervened, weights)
-            (result,) = _scores(
-                [graph], [plan_graph(graph, table, prior, assumptions)], table, prior, sampling
+            claim = Claim(graph, as_assumptions(assume, prior))
+            (result,) = score_graphs(
+                [claim], described_table(data, graph.nodes, described, "score"), prior, sampling
             )
-        result = replace(result, assume=assumptions)
     warn_if_unsettled(result, sampling)
     return result
 
 
-def score_graphs(graphs: list[ADMG], table: CountTable, prior: Prior, sampling: Sampling) -> list[Score]:
+def score_graphs(claims: list[Claim], table: CountTable, prior: Prior, sampling: Sampling) -> list[Score]:
     """Score graphs over the same variables, and a component that several share only once."""
-    return _scores(graphs, plan_graphs(graphs, table, prior), table, prior, sampling)
-
-
-def _scores(
-    graphs: list[ADMG], groups: list[list[Plan]], table: CountTable, prior: Prior, sampling: Sampling
-) -> list[Score]:
+    groups = plan_graphs(claims, table, prior)
     return [
         Score(
             graph=graph,
             prior=prior,
+            assume=assume,
             components=ByMembers({plan.members: part for plan, part in zip(plans, parts, strict=True)}),
             random_seed=sampling.seed,
             _data=table,
         )
-        for graph, plans, parts in zip(graphs, groups, score_groups(groups, prior, sampling), strict=True)
+        for (graph, assume), plans, parts in zip(
+            claims, groups, score_groups(groups, prior, sampling), strict=True
+        )
     ]

@@ -33,7 +33,7 @@ def models_to_step(
         return {}
     from admg2pymc.inference.pymc.emit import emit, is_standard
 
-    models = {plan: emit(plan, prior, beta) for plan in dict.fromkeys(plans) if plan.tables}
+    models = {plan: emit(plan, prior, beta) for plan in dict.fromkeys(plans) if plan.mechanisms}
     return {
         plan: model
         for plan, model in models.items()

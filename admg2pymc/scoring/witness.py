@@ -19,6 +19,7 @@ from admg2pymc.graph.dimension import dimension
 from admg2pymc.graph.masks import Part, bits, mask_of, masks_of
 from admg2pymc.inference.best_fit import QUICK, ROUGH, THOROUGH, BestFit, best_fit
 from admg2pymc.inference.fit_bounds import MarkovBounds, joint_counts
+from admg2pymc.inference.saturated import saturated_dimension, saturated_fit
 from admg2pymc.priors import MAX_CHOSEN_STATES, Canonical, LatentClass, Prior, setting_for
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.scoring.rank import free_parameters, jacobian_rank
@@ -39,7 +40,7 @@ class FitRange(NamedTuple):
     converged: bool = True
 
 
-class Model:
+class BlockModel:
     """A block's model on a table. Its causes are unrestricted, unless they have `states`."""
 
     def __init__(
@@ -48,7 +49,7 @@ class Model:
         data: Witness,
         states: States | None = None,
         assumed: Restrictions | None = None,
-        wider: Model | None = None,
+        wider: BlockModel | None = None,
     ) -> None:
         self.block, self._data, self._states, self._assumed = block, data, states, assumed
         self._wider = wider  # the same with more states, where the prior chose them
@@ -60,6 +61,10 @@ class Model:
     def plan(self) -> Plan:
         plan = plan_of_any_size(self.block, self._data.table, LatentClass() if self._states else Canonical())
         return plan.with_states(self._states or {})
+
+    @property
+    def table(self) -> CountTable:
+        return self._data.table
 
     @cached_property
     def bound(self) -> float:
@@ -99,10 +104,10 @@ class Model:
     @cached_property
     def generous(self) -> float:
         """The most that the graph can claim. States that the prior chose may grow, at a nat for each parameter."""
-        own = self.fit.upper + self.fit.excused
-        if self._wider is None or own > self.bound - 1:
-            return own
-        return max(own, self._wider.fit.upper - max(self._wider.parameters - self.parameters, 0))
+        claimed = self.fit.upper + self.fit.excused
+        if self._wider is None or claimed > self.bound - 1:
+            return claimed
+        return max(claimed, self._wider.fit.upper - max(self._wider.parameters - self.parameters, 0))
 
     def _excused(self, best: BestFit) -> float:
         """A nat for each inequality past the first that binds. Each bends the fit in two contexts or more."""
@@ -142,7 +147,7 @@ class Model:
         """The observed parents of each table, and the parameters in one of its rows."""
         data = self._data
         if self._states:
-            for table in self.plan.tables:
+            for table in self.plan.mechanisms:
                 parents, child = masks_of([table.parents, [table.name]], data.table.variables)
                 yield parents, math.prod(table.latent_sizes) * (data.cells(child) - 1)
             return
@@ -171,33 +176,23 @@ class Model:
         return thin > max(exposed / 2, _FEW_THIN_PARAMETERS)
 
 
-class Saturated(Model):
-    """In each regime, any distribution of the other variables given those that were set. Rows must be complete."""
+class SaturatedModel(BlockModel):
+    """Of a table with no gaps."""
 
     def __init__(self, data: Witness) -> None:
         nodes = data.table.variables
         super().__init__(Component(nodes, ((),) * len(nodes), (nodes,)), data)
 
-    def regimes(self) -> Iterator[tuple[Names, CountTable]]:
-        table = self._data.table
-        for targets in table.regimes:
-            rows = np.all([table.is_set(name) == (name in targets) for name in table.variables], axis=0)
-            yield targets, table.select(rows)
-
     @cached_property
     def bound(self) -> float:
-        logliks = []
-        for targets, own in self.regimes():
-            row = own.groups(targets)
-            logliks.append(own.counts @ np.log(own.counts / np.bincount(row, own.counts)[row]))
-        return math.fsum(logliks)
+        return saturated_fit(self._data.table).loglik
 
     @cached_property
     def fit(self) -> FitRange:
         return FitRange(self.bound, self.bound)
 
     def _unrestricted(self, members: int, sizes: Sequence[int]) -> int:
-        return sum(math.prod(sizes) - math.prod(sizes[v] for v in bits(own)) for own in self._data.regimes)
+        return saturated_dimension(self._data.table, sizes)
 
 
 class Witness:
@@ -212,7 +207,7 @@ class Witness:
         self.regimes, self.bounds = masks_of(table.regimes, table.variables), MarkovBounds(table)
         self.sizes = [int(np.count_nonzero(np.bincount(column - MISSING)[1:])) for column in table.codes.T]
         self.has_gaps = table.has_gaps
-        self._models: dict[tuple[object, ...], Model] = {}
+        self._models: dict[tuple[object, ...], BlockModel] = {}
         self._tempered: dict[int, np.ndarray] = {}
 
     def cells(self, variables: int) -> int:
@@ -232,7 +227,7 @@ class Witness:
         prior: Prior | None = None,
         states: States | None = None,
         assume: Sequence[str] = (),
-    ) -> frozenset[Model]:
+    ) -> frozenset[BlockModel]:
         """Under `LatentClass` the causes have `states`. Under any other prior they are unrestricted."""
         restrictions = restrictions_of(assume, graph, self.table.levels)
         few = {}
@@ -243,10 +238,13 @@ class Witness:
 
     def _of_block(
         self, block: Component, few: Mapping[Names, tuple[int, int]], restrictions: Restrictions
-    ) -> Model:
+    ) -> BlockModel:
         states, more = ({cause: few[cause][k] for cause in block.causes if cause in few} for k in (0, 1))
-        assumed = {name: own for name, own in restrictions.items() if name in block.members}
-        allowed = ((name, *(array.tobytes() for array in own)) for name, own in sorted(assumed.items()))
-        wider = None if more == states else Model(block, self, more)
+        assumed = {name: allowed for name, allowed in restrictions.items() if name in block.members}
+        allowed = (
+            (name, *(array.tobytes() for array in restriction))
+            for name, restriction in sorted(assumed.items())
+        )
+        wider = None if more == states else BlockModel(block, self, more)
         key = block, *states.values(), *more.values(), *allowed
-        return self._models.setdefault(key, Model(block, self, states, assumed, wider))
+        return self._models.setdefault(key, BlockModel(block, self, states, assumed, wider))

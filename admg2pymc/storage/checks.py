@@ -17,12 +17,12 @@ def encode_check(check: Check) -> Record:
         "assume": check.assume,
         "misfit": encode_number(check.misfit),
         "left_out": check.left_out,
-        "constraints": [own._asdict() for own in check._constraints],
+        "constraints": [constraint._asdict() for constraint in check._constraints],
     }
 
 
 def decode_check(record: Record) -> Check:
-    rows = (Constraint(**own | {"variables": tuple(own["variables"])}) for own in record["constraints"])
+    rows = (Constraint(**row | {"variables": tuple(row["variables"])}) for row in record["constraints"])
     return Check(
         graph=inputs.decode_graph(record["graph"]),
         assume=tuple(record["assume"]),

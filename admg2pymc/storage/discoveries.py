@@ -8,7 +8,8 @@ from dataclasses import replace
 import pandas as pd
 
 from admg2pymc.discovery.edge_tables import EdgeTables
-from admg2pymc.discovery.result import Discovery, Findings, HiddenCause, Nats
+from admg2pymc.discovery.outcome import Nats, SearchOutcome
+from admg2pymc.discovery.result import Discovery, HiddenCause, as_found
 from admg2pymc.graph.edges import DIRECTED
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
@@ -35,6 +36,7 @@ def encode_discovery(found: Discovery) -> Record:
     return {
         "graph": inputs.encode_graph(found.graph),
         "objective": encode_number(found.objective),
+        "converged": found.converged,
         "complete": found.complete,
         "alternatives": [inputs.encode_graph(graph) for graph in found.alternatives],
         "edges": _encode_edges(found.edges()),
@@ -51,14 +53,19 @@ def encode_discovery(found: Discovery) -> Record:
 
 def decode_discovery(record: Record) -> Discovery:
     record = record if "causes" in record else record | _added_since_format_1(record)
+    causes = tuple(
+        HiddenCause(name, states, tuple(up), tuple(down)) for name, states, up, down in record["causes"]
+    )
+    member_edges = _decode_edges(record["member_edges"])
     found = Discovery(
-        causes=tuple(
-            HiddenCause(name, states, tuple(up), tuple(down)) for name, states, up, down in record["causes"]
-        ),
-        _member_edges=_decode_edges(record["member_edges"]),
+        causes=causes,
+        _member_edges=member_edges,
         _given_prior=inputs.decode_prior(record["given_prior"]),
-        graph=inputs.decode_graph(record["graph"]),
+        graph=as_found(inputs.decode_graph(record["graph"]), causes, member_edges),
         objective=float(record["objective"]),
+        converged=bool(
+            record.get("converged", record["complete"])
+        ),  # before format 3, a failed check was not kept
         complete=record["complete"],
         alternatives=tuple(map(inputs.decode_graph, record["alternatives"])),
         _edges=_decode_edges(record["edges"]),
@@ -79,8 +86,8 @@ def _added_since_format_1(record: Record) -> Record:
     alternatives = [MaskGraph.of(inputs.decode_graph(each)) for each in record["alternatives"]]
     chosen = prior.states if isinstance(prior.states, Mapping) else {}
     states = tuple(chosen.get(rules.names(cause)) for cause in masks.causes)
-    findings = Findings(masks, Nats(float(record["objective"])), prior, alternatives, {}, states=states)
-    tables, edges = EdgeTables(findings, alternatives, rules), _decode_edges(record["edges"])
+    outcome = SearchOutcome(masks, Nats(float(record["objective"])), prior, alternatives, {}, states=states)
+    tables, edges = EdgeTables(outcome, alternatives, rules), _decode_edges(record["edges"])
     arrows = edges[edges["kind"] == DIRECTED]
     return {
         "causes": tables.causes(),

@@ -16,7 +16,7 @@ def encode_effect(effect: Effect) -> Record:
         "assume": effect.assume,
         "prior": inputs.encode_prior(effect.prior),
         "data": inputs.encode_data(effect._data),
-        "graphs": [_encode_graph(own) for own in effect._graphs],
+        "graphs": [_encode_graph(row) for row in effect._graphs],
         "draws": None if effect._draws is None else encode_array(effect._draws),
     }
 
@@ -32,15 +32,15 @@ def decode_effect(record: Record) -> Effect:
     )
 
 
-def _encode_graph(own: GraphEffect) -> Record:
-    spans = {name: getattr(own.ranges, name) for name in _SPANS}
+def _encode_graph(row: GraphEffect) -> Record:
+    spans = {name: getattr(row.ranges, name) for name in _SPANS}
     return {name: span and list(map(encode_number, span)) for name, span in spans.items()} | {
-        "graph": inputs.encode_graph(own.graph),
-        "probability": encode_number(own.probability),
-        "weight": own.weight,
-        "identified": own.ranges.identified,
-        "median": encode_number(own.median),
-        "found": own.found,
+        "graph": inputs.encode_graph(row.graph),
+        "probability": encode_number(row.probability),
+        "weight": row.weight,
+        "identified": row.ranges.identified,
+        "median": encode_number(row.median),
+        "found": row.found,
     }
 
 

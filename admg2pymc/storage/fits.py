@@ -11,7 +11,6 @@ from admg2pymc.storage.values import Kind, Record, decode_array, encode_array, e
 
 def encode_fit(fit: Fit) -> Record:
     return encode_inputs(fit) | {
-        "assume": fit.assume,
         "progressbar": bool(fit._progressbar),
         "components": [
             {"loglik": encode_number(part.loglik)} | encode_run(members, part)
@@ -40,7 +39,6 @@ def decode_fit(record: Record) -> Fit:
         {tuple(cause): decode_array(values) for cause, values in record["weights"]},
     )
     return Fit(
-        assume=tuple(record["assume"]),
         components=ByMembers(components),
         _model=model,
         _loglik=loglik,

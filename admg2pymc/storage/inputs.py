@@ -10,6 +10,7 @@ from admg2pymc.data.order import Unordered
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError
 from admg2pymc.graph.admg import ADMG, sorted_causes
+from admg2pymc.graph.formats.drawing import hide
 from admg2pymc.priors import Canonical, LatentClass, Prior
 from admg2pymc.storage.values import Record, decode_array, decode_label, encode_array, encode_labels
 
@@ -28,10 +29,18 @@ class UnsavedFunction:
 
 
 def encode_graph(graph: ADMG) -> Record:
-    return {"nodes": graph.nodes, "directed": sorted(graph.directed), "confounded": sorted_causes(graph)}
+    record: Record = {
+        "nodes": graph.nodes,
+        "directed": sorted(graph.directed),
+        "confounded": sorted_causes(graph),
+    }
+    return record | ({"drawn": encode_graph(graph.drawn)} if graph.hidden else {})
 
 
 def decode_graph(record: Record) -> ADMG:
+    if "drawn" in record:
+        drawn = decode_graph(record["drawn"])
+        return hide(drawn, set(drawn.nodes).difference(record["nodes"]))
     return ADMG(record["directed"], record["confounded"], record["nodes"])
 
 
@@ -50,6 +59,7 @@ def encode_cells(table: CountTable) -> Record:
         "codes": encode_array(table.codes),
         "counts": encode_array(table.counts),
         "intervened": None if table.intervened is None else encode_array(table.intervened),
+        "squares": None if table.squares is None else encode_array(table.squares),
     }
 
 
@@ -70,6 +80,7 @@ def decode_cells(record: Record, levels: Mapping[str, tuple[Hashable, ...]]) -> 
         decode_array(record["codes"]),
         decode_array(record["counts"]),
         decode_array(record["intervened"]) if record.get("intervened") else None,
+        decode_array(record["squares"]) if record.get("squares") else None,
     )
 
 

@@ -28,7 +28,7 @@ def encode_score(score: Score) -> Record:
         {"wbic": encode_number(part.wbic), "fit": _encode_fit(part._fit)} | encode_run(members, part)
         for members, part in score.components.items()
     ]
-    return encode_inputs(score) | {"edited": score._edited, "assume": score.assume, "components": components}
+    return encode_inputs(score) | {"edited": score._edited, "components": components}
 
 
 def decode_score(record: Record) -> Score:
@@ -42,7 +42,6 @@ def decode_score(record: Record) -> Score:
     return Score(
         components=ByMembers(components),
         _edited=record["edited"],
-        assume=tuple(record.get("assume", ())),
         **given,
     )
 
@@ -71,6 +70,7 @@ def encode_inputs(result: GraphResult[Any]) -> Record:
     return {
         "graph": inputs.encode_graph(result.graph),
         "prior": inputs.encode_prior(result.prior),
+        "assume": result.assume,
         "random_seed": result.random_seed,
         "data": inputs.encode_data(result._data),
     }
@@ -80,6 +80,7 @@ def decode_inputs(record: Record) -> dict[str, Any]:
     return {
         "graph": inputs.decode_graph(record["graph"]),
         "prior": inputs.decode_prior(record["prior"]),
+        "assume": tuple(record.get("assume", ())),
         "random_seed": record["random_seed"],
         "_data": inputs.decode_data(record["data"]),
     }

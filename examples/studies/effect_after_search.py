@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 import admg2pymc as ap
-from admg2pymc.constraints.api import sample_of
+from admg2pymc.data.frames import tabulate
 from admg2pymc.effects.analysis import Analysis
 from admg2pymc.effects.ranges import united
 from examples.harness import long_run_parser, run_cases, show
@@ -60,7 +60,7 @@ def true_effect(design):
 
 def intervals(source, rows):
     """As `effect` finds them, without its draws: the whole interval, and that of the graphs found."""
-    sample = sample_of(rows, list(rows), None, "raise", None, None)
+    sample = tabulate(rows, list(rows), None, "raise", None, None)
     analysis = Analysis(source, sample, "E(Y(X=1)) - E(Y(X=0))", (), ap.Canonical(), 0.95)
     analysis.find_ranges()
     graphs = analysis.by_graph()

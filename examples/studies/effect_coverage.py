@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.optimize import linprog
 
 import admg2pymc as ap
-from admg2pymc.constraints.api import sample_of
+from admg2pymc.data.frames import tabulate
 from admg2pymc.effects.analysis import Analysis
 from admg2pymc.runtime.seeds import stream
 from examples import harness
@@ -22,7 +22,7 @@ GAIN, MOVED = TYPES[3] - TYPES[2], TYPES[1] - TYPES[0]
 def ranges_of(graph, table, query=AVERAGE, assume=(), level=0.95, weights=None):
     """The bounds and the interval of `effect`, without the wait for its check and its draws."""
     graph, assume = ap.ADMG.parse(graph), (assume,) if isinstance(assume, str) else assume
-    sample = sample_of(table, graph.nodes, "count", "raise", None, weights)
+    sample = tabulate(table, graph.nodes, "count", "raise", None, weights)
     analysis = Analysis(graph, sample, query, assume, ap.Canonical(), level)
     analysis.find_ranges()
     return analysis.by_graph()[0].ranges

@@ -11,10 +11,11 @@ import pandas as pd
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
 from admg2pymc.inference.settings import Sampling
+from admg2pymc.inference.states import Claim
 from admg2pymc.scoring.bic import models_for_bic
 from admg2pymc.scoring.score import score_graphs
 from admg2pymc.scoring.verdicts import is_behind, parameters, shortfall, weigh
-from admg2pymc.scoring.witness import Saturated, Witness
+from admg2pymc.scoring.witness import SaturatedModel, Witness
 from examples import harness
 from examples.published import INSTRUMENT
 
@@ -92,7 +93,7 @@ def by_fits_alone(family, kind, n, seed, prior):
     graphs, table = case_of(family, kind, n, seed)
     witness = Witness(table, 0, "usual")
     true, *rivals = (models_for_bic(graph, prior, witness) for graph in graphs)
-    for rival in (*rivals, frozenset([Saturated(witness)])):
+    for rival in (*rivals, frozenset([SaturatedModel(witness)])):
         if parameters(rival) >= parameters(true):
             yield {
                 "misfit": shortfall(rival, true),
@@ -106,7 +107,9 @@ def by_compare(family, kind, n, seed, prior):
     graphs, table = case_of(family, kind, n, seed)
     models = partial(models_for_bic, prior=prior, witness=Witness(table, 0, "usual"))
     graphs = [graph for graph in graphs if parameters(models(graph)) >= parameters(models(graphs[0]))]
-    true, *rivals = score_graphs(graphs, table, prior, Sampling(target_mcse=1, random_seed=seed))
+    true, *rivals = score_graphs(
+        list(map(Claim, graphs)), table, prior, Sampling(target_mcse=1, random_seed=seed)
+    )
     for rival in (*rivals, None):
         ranking = ap.compare({"true": true} | ({"rival": rival} if rival else {}), saturated=not rival)
         yield {

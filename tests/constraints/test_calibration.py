@@ -12,7 +12,6 @@ from scipy.stats import chi2_contingency
 
 import admg2pymc as ap
 from admg2pymc.constraints.association import Discrepancy, associations
-from admg2pymc.constraints.sample import Sample
 from admg2pymc.constraints.separations import separations
 from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.masks import MaskGraph, names_in
@@ -24,7 +23,7 @@ SEEDS = st.integers(0, 10**6)
 def test_the_moments_are_those_of_all_permutations():
     def discrepancy(first, second):
         table = tabulate(pd.DataFrame({"A": first, "B": second}))
-        return associations(Sample(table, table.counts), 0, [table.column("B")], 0 * table.counts)[0][0]
+        return associations(table, 0, [table.column("B")], 0 * table.counts)[0][0]
 
     found = [discrepancy(order, [0, 0, 0, 1, 1, 2]) for order in set(permutations([0, 0, 0, 1, 1, 2]))]
     every = Discrepancy(*np.transpose(found))
@@ -38,7 +37,7 @@ def test_the_moments_are_those_of_all_permutations():
 def test_the_statistics_count_the_empty_cells(seed):
     data = pd.DataFrame(np.random.default_rng(seed).integers([6, 7, 2], size=(40, 3)), columns=list("ABS"))
     table = tabulate(data)
-    ((found, share),) = associations(Sample(table, table.counts), 0, [table.column("B")], table.groups("S"))
+    ((found, share),) = associations(table, 0, [table.column("B")], table.groups("S"))
     dense = [pd.crosstab(rows["A"], rows["B"]).to_numpy() for _, rows in data.groupby("S")]
     for statistic, power in ((found.pearson, 1), (found.deviance, 0)):
         assert statistic == pytest.approx(sum(chi2_contingency(t, False, power).statistic for t in dense))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import admg2pymc as ap
-from admg2pymc.data.frames import tabulate, tabulate_with_variances
+from admg2pymc.data.frames import tabulate
 from admg2pymc.data.readers.files import read_data
 
 CELLS = pd.DataFrame({"X": [0, 0, 1, 1], "Y": [0, 1, 0, 1]})
@@ -105,6 +105,6 @@ def test_a_row_of_weight_zero_declares_no_level_and_has_no_gap():
 
 def test_the_variance_of_a_count_is_the_sum_of_its_squared_weights():
     weights = np.array([1, 2, 1, 3])
-    table, variances = tabulate_with_variances(COUNTED.assign(w=weights), counts="n", weights="w")
+    table = tabulate(COUNTED.assign(w=weights), counts="n", weights="w")
     squares = COUNTED.n.to_numpy() * weights**2
-    assert variances == pytest.approx(squares * table.n / squares.sum())
+    assert table.variance == pytest.approx(squares * table.n / squares.sum())

@@ -13,7 +13,7 @@ import admg2pymc as ap
 from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.frames import tabulate
 from admg2pymc.discovery.latent_class.best_parents import MAX_POOL
-from admg2pymc.discovery.latent_class.model import Cause, Model
+from admg2pymc.discovery.latent_class.model import Cause, HiddenDag
 from admg2pymc.discovery.latent_class.orders import Offer, Orders, Workspace
 from admg2pymc.discovery.latent_class.parents import ParentChooser
 from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
@@ -41,7 +41,7 @@ def model_of(bound, parents, states=(), seed=1):
     """With random posteriors for the nodes past the observed ones."""
     rng, width, counts = np.random.default_rng(seed), len(bound.nodes), bound.cells.counts
     causes = [Cause(rng.dirichlet(np.ones(each), len(counts)), counts) for each in states]
-    return Model(width, dict(enumerate(parents)), dict(enumerate(causes, width)))
+    return HiddenDag(width, dict(enumerate(parents)), dict(enumerate(causes, width)))
 
 
 @njit
@@ -114,7 +114,7 @@ def test_a_hub_with_more_neighbours_than_a_pool_holds_keeps_them_all():
 def test_a_cause_that_copies_a_variable_has_that_variables_costs_as_child_and_as_parent():
     bound, _ = bound_and_structures(DIAMOND)
     copy = Cause(np.eye(3)[bound.cells.column(3)], bound.cells.counts)
-    model = Model(4, dict.fromkeys(range(5), 0), {4: copy})
+    model = HiddenDag(4, dict.fromkeys(range(5), 0), {4: copy})
     assert bound.family_cost(model, 4, 0b0110) == pytest.approx(bound.family_cost(model, 3, 0b0110))
     assert bound.family_cost(model, 1, 0b10001) == pytest.approx(bound.family_cost(model, 1, 0b1001))
 
@@ -125,7 +125,7 @@ def test_a_family_with_a_hidden_parent_costs_what_its_expected_counts_do(states,
     cells = Cells.of(tabulate(DIAMOND))
     bound = Bound(cells, ap.LatentClass(), tuple("ABCD"))
     shares = np.random.default_rng(1).dirichlet(np.ones(states), len(cells.counts))
-    model = Model(4, dict.fromkeys(range(5), 0), {4: Cause(shares, cells.counts)})
+    model = HiddenDag(4, dict.fromkeys(range(5), 0), {4: Cause(shares, cells.counts)})
     rows, count = cells.groups(parents)
     expected = np.zeros((count, 3, states))
     np.add.at(expected, (rows, cells.column(3)), shares * cells.counts[:, None])

@@ -45,7 +45,7 @@ def kernel_point(plan, rng):
     ):
         values[name_of("theta", *latent.members)] = np.exp(logs)
         density += log_dirichlet(logs, latent.alpha)
-    for table, entries in zip(plan.tables, unflatten_tables(plan, replicas.tables[0]), strict=True):
+    for table, entries in zip(plan.mechanisms, unflatten_tables(plan, replicas.tables[0]), strict=True):
         if table.role == "xi":
             values[name_of("xi", table.name)] = entries.astype(int)
             choices = table.responses.highest - table.responses.lowest + 1

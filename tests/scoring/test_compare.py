@@ -7,6 +7,7 @@ import pytest
 import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
 from admg2pymc.inference.settings import Sampling
+from admg2pymc.inference.states import Claim
 from admg2pymc.scoring.results import ByMembers
 from admg2pymc.scoring.score import score_graphs
 from examples.published import BELL_MUNICH, CORONARY, INSTRUMENT, VITAMIN_A, WISCONSIN, count_table
@@ -137,7 +138,9 @@ def test_a_shared_component_is_sampled_once_and_its_error_cancels():
         C=rng.integers(2, size=5000), D=rng.integers(2, size=5000)
     )
     graphs = [ap.ADMG.parse(text) for text in ("A <-> B; C; D", "A <-> B; C -> D")]
-    first, second = score_graphs(graphs, tabulate(data), ap.LatentClass(2), Sampling(random_seed=1))
+    first, second = score_graphs(
+        list(map(Claim, graphs)), tabulate(data), ap.LatentClass(2), Sampling(random_seed=1)
+    )
     assert first.components["A", "B"] is second.components["A", "B"]
     shared = replace(first.components["A", "B"], mcse=50.0)
     behind = replace(second.components["D"], wbic=second.components["D"].wbic + 20)

@@ -28,9 +28,8 @@ def test_the_wbic_and_the_evidence_are_exact(name):
     score = ap.score(case.graph, case.data, target_mcse=0.03, random_seed=1, **case.options)
     assert score.converged
     assert score.wbic == pytest.approx(wbic, abs=4 * score.mcse + 0.01)
-    if not case.assume:
-        evidence = ap.evidence(case.graph, case.data, target_mcse=0.03, random_seed=1, **case.options)
-        assert evidence.log_evidence == pytest.approx(log_evidence, abs=4 * evidence.mcse + 0.02)
+    evidence = ap.evidence(case.graph, case.data, target_mcse=0.03, random_seed=1, **case.options)
+    assert evidence.log_evidence == pytest.approx(log_evidence, abs=4 * evidence.mcse + 0.02)
 
 
 def test_fractional_counts_have_their_closed_form():
@@ -67,7 +66,7 @@ def test_assumptions_hold_in_every_draw(graph):
     table = tabulate(ap.simulate(INSTRUMENT, 100, prior=ap.LatentClass(table_concentration=5), random_seed=1))
     plans = plan_graph(ap.ADMG.parse(graph), table, ap.Canonical(), assume)
     drawn = draw_parameters(plans, Sampling(draws=100, random_seed=1))[0]
-    tables = {table.name: values for table, values in zip(drawn.plan.tables, drawn.tables, strict=True)}
+    tables = {table.name: values for table, values in zip(drawn.plan.mechanisms, drawn.tables, strict=True)}
     assert (tables["X"][:, :, 1] >= tables["X"][:, :, 0]).all()
     assert (tables["X"][:, :, 1] > tables["X"][:, :, 0]).any()
     assert tables["Y"].shape[2] == 1

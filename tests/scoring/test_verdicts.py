@@ -13,7 +13,7 @@ import admg2pymc as ap
 from admg2pymc.data.frames import tabulate
 from admg2pymc.scoring.bic import models_for_bic
 from admg2pymc.scoring.verdicts import weigh
-from admg2pymc.scoring.witness import Saturated, Witness
+from admg2pymc.scoring.witness import SaturatedModel, Witness
 from examples.published import INSTRUMENT, VITAMIN_A, count_table
 from examples.studies.verdicts import case_of
 
@@ -146,7 +146,7 @@ def test_states_that_the_prior_chose_do_not_make_a_true_graph_fit_worse():
 def test_no_two_graphs_are_each_worse_than_the_other(counts):
     witness = Witness(table := tabulate(count_table("ZXY", counts), None, "count"), 0, "usual")
     texts = INSTRUMENT, "Z -> X -> Y", "Z -> X <- Y", "Z; X; Y", "Z -> Y -> X; X <-> Y"
-    models = [{Saturated(witness)}, *(witness.of_graph(ap.ADMG.parse(text)) for text in texts)]
+    models = [{SaturatedModel(witness)}, *(witness.of_graph(ap.ADMG.parse(text)) for text in texts)]
     for one, other in itertools.combinations(models, 2):
         assert not (weigh(one, other, table.n).is_worse and weigh(other, one, table.n).is_worse)
 

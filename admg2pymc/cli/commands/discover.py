@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> Output:
         if arguments.json:
             values["score"] = _score_of_discovery(result)
     sections = [
-        f"{result._spelled_out()}\nobjective {result.objective:.2f} nats under {type(result.prior).__name__}"
+        f"{result.graph}\nobjective {result.objective:.2f} nats under {type(result.prior).__name__}"
         f"{'' if result.complete else ', stopped early'}; {result._size()}; seed {result.random_seed}",
         edge_table(result.edges("member"), 1),
         "\n  ".join(["equivalent or tied:", *map(str, result.alternatives or ["none found"])]),

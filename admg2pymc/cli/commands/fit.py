@@ -33,7 +33,9 @@ def run(arguments: Namespace) -> Output:
         names = [", ".join(f"{name}={value}" for name, value in cell.items()) for cell in settings]
         parts.append(table(cells.set_axis(names).reset_index(names="cell"), 4))
     if causes is not None:
-        parts += [f"{name}\n{table(own.drop(columns='cause'), 3)}" for name, own in causes.groupby("cause")]
+        parts += [
+            f"{name}\n{table(profile.drop(columns='cause'), 3)}" for name, profile in causes.groupby("cause")
+        ]
     values = attributes(
         result, "graph", "loglik", "mcse", "converged", "n", "incomplete", "prior", "assume", "random_seed"
     )

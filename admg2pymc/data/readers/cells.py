@@ -23,7 +23,7 @@ _FULL_WIDTH = {ord(character) + 0xFEE0: character for character in "0123456789.-
 _MIN_ROWS_TO_SPOT_STRAYS = 10
 
 
-class Cells(NamedTuple):
+class RawCells(NamedTuple):
     """A file's table, and the columns that it says are not numbers.
 
     `"text"` is so by its type, and `"declared"` is a categorical. `"quoted"` is weaker, since programs quote
@@ -77,7 +77,7 @@ class Choices:
         return column.convert_dtypes().mask(coded)
 
 
-def tidy(cells: Cells, choices: Choices) -> pd.DataFrame:
+def tidy(cells: RawCells, choices: Choices) -> pd.DataFrame:
     """The table with the text of its wanted columns read as levels. The others stay, as they were written."""
     frame = with_names(cells.frame, [*choices.wanted, *choices.roles, *choices.order, *choices.ignore])
     names = list(frame.columns)

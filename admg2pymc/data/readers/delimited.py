@@ -13,7 +13,7 @@ import pandas as pd
 from clevercsv import Detector
 from pandas.io.common import get_handle
 
-from admg2pymc.data.readers.cells import Cells
+from admg2pymc.data.readers.cells import RawCells
 from admg2pymc.data.readers.grids import (
     SAMPLE_ROWS,
     TOO_LONG,
@@ -36,7 +36,7 @@ _STRAY_QUOTE = "row {} has a quote that joins it to the rows below; if it is a s
 
 def read_delimited(
     path: str | os.PathLike[str], wanted: set[str], sep: str | None, encoding: str | None, skip_rows: int
-) -> Cells:
+) -> RawCells:
     if sep is not None and len(sep) != 1:
         raise DataError(f"the separator must be one character, not {sep!r}")
     text = _with_doubled_quotes("".join(_text(path, encoding).split("\n", skip_rows)[skip_rows:]))

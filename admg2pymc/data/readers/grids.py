@@ -1,4 +1,4 @@
-"""Finds the table in a grid of text. Cells stay text, and rows keep the file's numbers."""
+"""Finds the table in a grid of text. RawCells stay text, and rows keep the file's numbers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from admg2pymc.data.readers.cells import Cells
+from admg2pymc.data.readers.cells import RawCells
 from admg2pymc.data.spellings import respelt
 from admg2pymc.errors import DataError, option
 
@@ -50,7 +50,7 @@ def are_row_names(cells: Iterable[str]) -> bool:
     return len(set(cells)) == len(cells) > 1
 
 
-def named_columns(body: pd.DataFrame, header: list[str], quoted: Iterable[bool]) -> Cells:
+def named_columns(body: pd.DataFrame, header: list[str], quoted: Iterable[bool]) -> RawCells:
     """The columns that have a name, without blank rows."""
     filled = np.column_stack([is_filled(body[column]) for column in body])
     body, filled = body[filled.any(axis=1)], filled[filled.any(axis=1)]
@@ -60,7 +60,7 @@ def named_columns(body: pd.DataFrame, header: list[str], quoted: Iterable[bool])
     if (overlong := filled[:, len(header) :].any(axis=1)).any():
         raise DataError(TOO_LONG.format(body.index[overlong.argmax()]))
     frame = body.iloc[:, named].set_axis([header[place] for place in named], axis="columns")
-    return Cells(frame, dict.fromkeys(compress(header, quoted), "quoted"))
+    return RawCells(frame, dict.fromkeys(compress(header, quoted), "quoted"))
 
 
 def is_filled(column: pd.Series) -> np.ndarray:

@@ -12,25 +12,25 @@ import pandas as pd
 
 from admg2pymc.data.columns import MAX_FRACTIONAL_LEVELS
 from admg2pymc.data.frames import as_frame, with_names
-from admg2pymc.data.readers.cells import Cells, Choices
+from admg2pymc.data.readers.cells import Choices, RawCells
 from admg2pymc.errors import InputWarning, listed
 
 Labels = Mapping[Any, str]  # of a column's values
 
 
-def read_parquet(path: str | os.PathLike[str], choices: Choices) -> Cells:
+def read_parquet(path: str | os.PathLike[str], choices: Choices) -> RawCells:
     from pyarrow import parquet
 
     return _from_arrow(parquet.read_table(path), choices)
 
 
-def read_feather(path: str | os.PathLike[str], choices: Choices) -> Cells:
+def read_feather(path: str | os.PathLike[str], choices: Choices) -> RawCells:
     from pyarrow import feather
 
     return _from_arrow(feather.read_table(path), choices)
 
 
-def _from_arrow(table: Any, choices: Choices) -> Cells:
+def _from_arrow(table: Any, choices: Choices) -> RawCells:
     frame = as_frame(table)
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True).rename(columns=str)
     for saved in (table.schema.pandas_metadata or {}).get("columns", []):
@@ -45,10 +45,10 @@ def _from_arrow(table: Any, choices: Choices) -> Cells:
                     "occur; Parquet keeps the others if the levels are text"
                 )
     declared_columns = dict.fromkeys(frame.select_dtypes("category"), "declared")
-    return Cells(frame, dict.fromkeys(frame, "text") | declared_columns)
+    return RawCells(frame, dict.fromkeys(frame, "text") | declared_columns)
 
 
-def read_stata(path: str | os.PathLike[str], choices: Choices) -> Cells:
+def read_stata(path: str | os.PathLike[str], choices: Choices) -> RawCells:
     # pandas refuses the whole file if it is to apply labels and any two are equal.
     with pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
         frame, labels = reader.read(), reader.value_labels()
@@ -58,7 +58,7 @@ def read_stata(path: str | os.PathLike[str], choices: Choices) -> Cells:
     )
 
 
-def read_spss(path: str | os.PathLike[str], choices: Choices) -> Cells:
+def read_spss(path: str | os.PathLike[str], choices: Choices) -> RawCells:
     import pyreadstat
 
     frame, about = pyreadstat.read_sav(os.fspath(path), user_missing=False, encoding=choices.encoding)
@@ -68,14 +68,14 @@ def read_spss(path: str | os.PathLike[str], choices: Choices) -> Cells:
 
 def _labelled(
     frame: pd.DataFrame, labels: Mapping[str, Labels], ordinal: Collection[str], choices: Choices
-) -> Cells:
+) -> RawCells:
     stored_names, frame = frame.columns, with_names(frame, choices.wanted | choices.roles)
     for stored, name in zip(stored_names, frame.columns, strict=True):
         if stored in labels and name == choices.intervened:
             frame[name] = frame[name].astype(object).replace(dict(labels[stored]))
         elif stored in labels and choices.is_variable(name):
             frame[name] = _with_labels(choices.without_codes(frame[name]), labels[stored], stored in ordinal)
-    return Cells(frame, dict.fromkeys(frame, "text"))
+    return RawCells(frame, dict.fromkeys(frame, "text"))
 
 
 def _with_labels(column: pd.Series, labels: Labels, ordinal: bool) -> pd.Series:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from admg2pymc.data.readers.cells import Cells
+from admg2pymc.data.readers.cells import RawCells
 from admg2pymc.data.readers.grids import (
     SAMPLE_ROWS,
     find_header,
@@ -17,7 +17,9 @@ from admg2pymc.data.spellings import respelt
 from admg2pymc.errors import DataError, listed, option
 
 
-def read_workbook(path: str | os.PathLike[str], wanted: set[str], sheet: str | None, skip_rows: int) -> Cells:
+def read_workbook(
+    path: str | os.PathLike[str], wanted: set[str], sheet: str | None, skip_rows: int
+) -> RawCells:
     with pd.ExcelFile(path) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"there is no sheet {sheet!r}, only {listed(book.sheet_names)}")

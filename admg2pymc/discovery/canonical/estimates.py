@@ -9,7 +9,7 @@ import numpy as np
 
 from admg2pymc.errors import SizeError
 from admg2pymc.graph.masks import MaskGraph, Part
-from admg2pymc.scoring.witness import Model, Witness
+from admg2pymc.scoring.witness import BlockModel, Witness
 
 parts = lru_cache(maxsize=1 << 14)(MaskGraph.parts)
 
@@ -17,7 +17,7 @@ parts = lru_cache(maxsize=1 << 14)(MaskGraph.parts)
 class Bics:
     def __init__(self, witness: Witness) -> None:
         self._witness = witness
-        self._models: dict[Part, Model] = {}
+        self._models: dict[Part, BlockModel] = {}
         self._charges: dict[int, float] = {}
         self._bics: dict[Part, float] = {}
         self._fitted: set[Part] = set()
@@ -29,9 +29,9 @@ class Bics:
             self._bics[part] = self._charge(variables) * model.parameters - model.bound
         return self._bics[part]
 
-    def model(self, part: Part) -> Model:
+    def model(self, part: Part) -> BlockModel:
         if part not in self._models:
-            self._models[part] = Model(part.named(self._witness.table.variables), self._witness)
+            self._models[part] = BlockModel(part.named(self._witness.table.variables), self._witness)
         return self._models[part]
 
     def fit(self, part: Part) -> bool:

@@ -18,7 +18,7 @@ from admg2pymc.discovery.canonical.classes import Classes
 from admg2pymc.discovery.canonical.estimates import parts
 from admg2pymc.discovery.canonical.standings import Standings
 from admg2pymc.discovery.canonical.wbic import PILOT, Scores
-from admg2pymc.discovery.result import Findings, Nats
+from admg2pymc.discovery.outcome import Nats, SearchOutcome
 from admg2pymc.discovery.rivals import for_causes
 from admg2pymc.errors import InputWarning, option
 from admg2pymc.graph.edits import additions, complexity, link_changes, with_causes
@@ -83,13 +83,15 @@ class CanonicalSearch:
             tick("changing each edge")
             self._scores.sample(parts(self._classes.delegate(change)), PILOT)
 
-    def findings(self) -> Findings:
+    def outcome(self) -> SearchOutcome:
         scores, standings, classes = self._scores, self._standings, self._classes
         seen = [self.start, *self._guesses]
         graph = standings.choice() if self._scored else classes.delegate(min(seen, key=self._guess))
         prior = for_causes(self._prior, [self._rules.names(cause) for cause in _exogenous(graph)])
         if not self._scored:
-            return Findings(graph, Nats(self._guess(graph), math.nan), prior, classes.members([graph]), {})
+            return SearchOutcome(
+                graph, Nats(self._guess(graph), math.nan), prior, classes.members([graph]), {}
+            )
         if any(model.is_sparse for model in scores.models(standings.leader())):
             warnings.warn(
                 "WBIC is no approximation of the evidence with so few observations a parameter, so it leaves many "
@@ -106,7 +108,7 @@ class CanonicalSearch:
         objective = Nats(self._guess(graph), scores.wbic(graph).error)
         rivals = classes.members([graph, *standings.standing(), *self._unscored_ties])
         unsettled = not (scores.converged(graph) and scores.converged(standings.leader()))
-        return Findings(graph, objective, prior, rivals, changes, unsettled)
+        return SearchOutcome(graph, objective, prior, rivals, changes, unsettled)
 
     def _moves(self, graph: MaskGraph) -> list[MaskGraph]:
         """Add, remove, reverse or retype an edge, grow or shrink a cause, or step to an equivalent graph."""
@@ -184,11 +186,11 @@ class CanonicalSearch:
                 break
             if (
                 not standings.is_worse(graph, judges, quick=True)
-                and (own := self._classes.delegate(graph)) not in looked
+                and (delegate := self._classes.delegate(graph)) not in looked
             ):
-                looked.add(own)
-                if not standings.is_worse(own, judges):
-                    yield own
+                looked.add(delegate)
+                if not standings.is_worse(delegate, judges):
+                    yield delegate
 
     def _score_a_simpler_tie(self) -> bool:
         """The prior can put a graph too far behind to be sampled, though it fits as well and is simpler."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from admg2pymc.discovery.canonical.wbic import Scores
-from admg2pymc.discovery.result import Nats
+from admg2pymc.discovery.outcome import Nats
 from admg2pymc.graph.edits import complexity
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules
@@ -54,10 +54,10 @@ class Standings:
             others = [other for other in others if is_behind(*self.gap(graph, other))]
         if not (self._unrestricted and scores.is_possible(graph)):
             return any(others)
-        own, n = scores.models(graph), scores.witness.table.n
+        models, n = scores.models(graph), scores.witness.table.n
         return any(
             weigh(
-                own, scores.models(other), n, odds=self._odds(other) - self._odds(graph), quick=by_bound
+                models, scores.models(other), n, odds=self._odds(other) - self._odds(graph), quick=by_bound
             ).is_worse
             for by_bound in ([True] if quick else [True, False])
             for other in others

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.canonical.estimates import Bics, parts
-from admg2pymc.discovery.result import Nats
+from admg2pymc.discovery.outcome import Nats
 from admg2pymc.errors import PriorError, SizeError
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.inference.settings import Sampling
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.priors import Canonical, is_custom
 from admg2pymc.scoring.component import score_groups
-from admg2pymc.scoring.witness import Model, Witness
+from admg2pymc.scoring.witness import BlockModel, Witness
 
 # A pilot run, by short plain chains: about a twentieth of the work of a score, and good to a few nats.
 PILOT = math.inf
@@ -44,7 +44,7 @@ class Scores:
     def parameters(self, graph: MaskGraph) -> int:
         return sum(self._bics.model(part).parameters for part in parts(graph))
 
-    def models(self, graph: MaskGraph) -> frozenset[Model]:
+    def models(self, graph: MaskGraph) -> frozenset[BlockModel]:
         return frozenset(map(self._bics.model, parts(graph)))
 
     def fit(self, graph: MaskGraph) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.orders import Ordered, Orders, Workspace, improves
 from admg2pymc.discovery.latent_class.parents import ParentChooser
 from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
@@ -21,7 +21,7 @@ _ADDED_TO_POOL = 2
 _MEMORY_PER_VARIABLE = 4096
 
 
-def in_order(model: Model, nodes: int) -> list[int]:
+def in_order(model: HiddenDag, nodes: int) -> list[int]:
     """Some of the model's nodes, each after its ancestors."""
     every = list(model.parents)
     order = topological_order(model.dag.parents, (1 << len(every)) - 1)
@@ -40,7 +40,7 @@ class ArrowSearch:
         search._pools = self._pools
         return search
 
-    def improvements(self, model: Model, nodes: int, patience: int) -> Iterator[Model]:
+    def improvements(self, model: HiddenDag, nodes: int, patience: int) -> Iterator[HiddenDag]:
         """Ever better models, until `patience` rounds of shaking the order near `nodes` bring nothing."""
         order, failures, shaken, orders = in_order(model, -1), 0, 0, None
         while failures <= patience:

@@ -80,7 +80,7 @@ def _move(bench: Bench, needs: np.ndarray, order: np.ndarray, variable: int, tot
         order[place] = order[place + 1]
     # Row 0: the variable's cost at each place, plus that of those after it. Row 1: each other's cost before it.
     own_blocked, after = needs[variable, variable], 0.0
-    totals[0, last] = own = best_family(bench, variable, own_blocked)[0]
+    totals[0, last] = family_cost = best_family(bench, variable, own_blocked)[0]
     for place in range(last - 1, -1, -1):
         other, totals[1, place] = order[place], 0.0
         if needs[other, variable]:
@@ -89,8 +89,8 @@ def _move(bench: Bench, needs: np.ndarray, order: np.ndarray, variable: int, tot
             totals[1, place] = best_family(bench, other, blocked | needs[other, variable])[0]
         if needs[variable, other]:
             own_blocked |= needs[variable, other]
-            own = best_family(bench, variable, own_blocked)[0]
-        totals[0, place] = own + after
+            family_cost = best_family(bench, variable, own_blocked)[0]
+        totals[0, place] = family_cost + after
     best, before = 0, 0.0
     for place in range(1, last + 1):
         before += totals[1, place - 1]

@@ -156,38 +156,38 @@ def _index_family(bench: Bench, child: int, family: int) -> int:
 
 @step
 def _cost(bench: Bench, child: int, family: int, extra: int, size: int) -> float:
-    pools, data, own, column = bench.pools, bench.data, bench.pools.child[child], _NO_EXTRA
+    pools, data, pool, column = bench.pools, bench.data, bench.pools.child[child], _NO_EXTRA
     if extra >= pools.observed[child]:
         family |= 1 << extra
     elif extra != _NO_EXTRA:
         column = pools.parents[child, extra]
-    if own < 0 and not family and extra == _NO_EXTRA:
-        return data.root_costs[~own]
-    weights, states = data.counts[data.versions[own] if own >= 0 else 0], 1
-    if own < 0 or family >> pools.observed[child]:
+    if pool < 0 and not family and extra == _NO_EXTRA:
+        return data.root_costs[~pool]
+    weights, states = data.counts[data.versions[pool] if pool >= 0 else 0], 1
+    if pool < 0 or family >> pools.observed[child]:
         weights, states = bench.weights, _weigh(bench, child, family)
     if not states:
         return np.inf
     columns, sizes, priors = data.columns, data.sizes, data.concentrations
-    if own >= 0:
-        return cost_with(columns, sizes, column, size, sizes[own], weights, states, priors, bench.tally)
-    levels = data.first_states[~own + 1] - data.first_states[~own]
+    if pool >= 0:
+        return cost_with(columns, sizes, column, size, sizes[pool], weights, states, priors, bench.tally)
+    levels = data.first_states[~pool + 1] - data.first_states[~pool]
     return hidden_cost_with(columns, sizes, column, size, levels, weights, states, priors, bench.tally)
 
 
 @step
 def _weigh(bench: Bench, child: int, family: int) -> int:
     """Share each cell's count among the joint states of a family's causes. Returns how many, or 0 if too many."""
-    pools, own = bench.pools, bench.pools.child[child]
-    version = bench.data.versions[own] if own >= 0 else 0
-    key = version if own >= 0 else pools.keys[child, -2]
+    pools, pool = bench.pools, bench.pools.child[child]
+    version = bench.data.versions[pool] if pool >= 0 else 0
+    key = version if pool >= 0 else pools.keys[child, -2]
     for place in range(pools.observed[child], pools.size[child]):
         key += pools.keys[child, place] * (family >> place & 1)
     if bench.weighed[0] != key:
         source, joint = bench.data.counts[version], 1
-        for place in range(pools.observed[child], pools.size[child] + (own < 0)):
+        for place in range(pools.observed[child], pools.size[child] + (pool < 0)):
             if place == pools.size[child] or family >> place & 1:
-                cause = ~own if place == pools.size[child] else pools.parents[child, place]
+                cause = ~pool if place == pools.size[child] else pools.parents[child, place]
                 source, joint = bench.weights, _spread(bench, source, joint, cause)
         bench.weighed[0], bench.weighed[1] = key, joint
     return bench.weighed[1]

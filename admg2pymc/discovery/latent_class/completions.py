@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.data.table import MISSING, CountTable, number_rows
-from admg2pymc.discovery.latent_class.model import Cause, Model
+from admg2pymc.discovery.latent_class.model import Cause, HiddenDag
 from admg2pymc.discovery.resampling import whole_units
 from admg2pymc.graph.masks import bits
 from admg2pymc.inference.conjugate import likeliest_concentration
@@ -28,10 +28,10 @@ class _Rows(NamedTuple):
     values: dict[int, np.ndarray]  # of each node
 
     def repeated(self, rows: np.ndarray, units: np.ndarray) -> _Rows:
-        return _Rows(self.origin[rows], units, {node: own[rows] for node, own in self.values.items()})
+        return _Rows(self.origin[rows], units, {node: values[rows] for node, values in self.values.items()})
 
 
-class Completions:
+class Imputation:
     def __init__(self, table: CountTable, rng: np.random.Generator) -> None:
         self._table, self._rng = table, rng
         units, self._unit_weights = whole_units(table)
@@ -50,7 +50,7 @@ class Completions:
         intervened = None if table.intervened is None else table.intervened[rows.origin]
         return Cells.of(CountTable(table.levels, codes, self._weights(), intervened))
 
-    def redrawn(self, model: Model, concentrations: np.ndarray) -> tuple[Model, Cells]:
+    def redrawn(self, model: HiddenDag, concentrations: np.ndarray) -> tuple[HiddenDag, Cells]:
         """After some Gibbs sweeps. The model comes over the cells that this last gave, and returns over the new."""
         hidden, before = list(bits(model.hidden)), self._rows
         self._rows = before._replace(values={**before.values, -1: np.arange(len(before.units))})
@@ -76,13 +76,13 @@ class Completions:
             shares = np.zeros((len(cells.counts), self._sizes[node]))
             np.add.at(shares, (merged, states), weights)
             causes[node] = Cause(shares / cells.counts[:, None], cells.counts)
-        return Model(model.width, model.parents, causes), cells
+        return HiddenDag(model.width, model.parents, causes), cells
 
     def _weights(self) -> np.ndarray:
         return self._rows.units * self._unit_weights[self._rows.origin]
 
     def _entries(
-        self, model: Model, child: int, rows: np.ndarray | slice
+        self, model: HiddenDag, child: int, rows: np.ndarray | slice
     ) -> tuple[np.ndarray, dict[int, int]]:
         """The rows' entries in the child's table, and how far one level of each of its variables moves them."""
         entries, strides, stride = (
@@ -95,7 +95,7 @@ class Completions:
             strides[parent], stride = stride, stride * self._sizes[parent]
         return entries, strides | {-1: stride}
 
-    def _has_factor(self, model: Model, child: int, rows: np.ndarray | slice) -> np.ndarray:
+    def _has_factor(self, model: HiddenDag, child: int, rows: np.ndarray | slice) -> np.ndarray:
         origin, intervened = self._rows.origin[rows], self._table.intervened
         return (
             np.ones(len(origin), bool)
@@ -103,7 +103,7 @@ class Completions:
             else ~intervened[origin, child]
         )
 
-    def _fitted(self, model: Model, child: int, concentrations: np.ndarray) -> np.ndarray:
+    def _fitted(self, model: HiddenDag, child: int, concentrations: np.ndarray) -> np.ndarray:
         """The log of the table's posterior mean, under its likeliest concentration."""
         (entries, strides), levels = self._entries(model, child, slice(None)), self._sizes[child]
         counts = np.bincount(
@@ -115,7 +115,7 @@ class Completions:
         table = counts.reshape(-1, levels) + best
         return np.log(table / table.sum(axis=1, keepdims=True)).ravel()
 
-    def _update(self, model: Model, tables: dict[int, np.ndarray], node: int) -> None:
+    def _update(self, model: HiddenDag, tables: dict[int, np.ndarray], node: int) -> None:
         origin = self._rows.origin
         rows = np.flatnonzero(self._gaps[node][origin]) if node in self._gaps else np.arange(len(origin))
         moves = np.arange(self._sizes[node])[:, None] - self._rows.values[node][rows]

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.variational import Bound
 
 
-def confounding(bound: Bound, model: Model, node: int) -> float:
+def confounding(bound: Bound, model: HiddenDag, node: int) -> float:
     """The log-likelihood that the children would lose if each had its own draw of the node, given its parents."""
-    own, *children = bound.log_factors(model, node)
-    together = np.logaddexp.reduce(own + sum(children), axis=1)
-    apart = sum(np.logaddexp.reduce(own + child, axis=1) for child in children)
+    prior, *children = bound.log_factors(model, node)
+    together = np.logaddexp.reduce(prior + sum(children), axis=1)
+    apart = sum(np.logaddexp.reduce(prior + child, axis=1) for child in children)
     return float(bound.cells.counts @ (together - apart))

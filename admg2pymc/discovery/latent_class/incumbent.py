@@ -9,7 +9,7 @@ from functools import partial
 
 from admg2pymc.discovery.latent_class.arrows import ArrowSearch
 from admg2pymc.discovery.latent_class.confounding import confounding
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.parents import ParentChooser
 from admg2pymc.discovery.latent_class.proposals import Proposal
 from admg2pymc.discovery.latent_class.sites import Site, adopted, site_of, trial_at
@@ -32,7 +32,7 @@ _LOOKS_AHEAD = 3
 
 class Incumbent:
     def __init__(
-        self, model: Model, bound: Bound, structures: StructurePrior, seed: int, executor: Executor | None
+        self, model: HiddenDag, bound: Bound, structures: StructurePrior, seed: int, executor: Executor | None
     ) -> None:
         self.model, self.bound, self.structures = model, bound, structures
         self._seed, self._executor = seed, executor
@@ -42,20 +42,20 @@ class Incumbent:
         self._developed: set[Site] = set()
         self.unshaken = 0  # the nodes near a change, since the order was last shaken
 
-    def move_to(self, model: Model, bound: Bound) -> None:
+    def move_to(self, model: HiddenDag, bound: Bound) -> None:
         """Go on with other cells for the same observations. Causes that were looked for in vain are not tried again."""
         self.model, self.bound, self.arrows = model, bound, self.arrows.on(bound)
         self.changes = {}
         self.refit(model.hidden)
 
-    def objective(self, model: Model | None = None) -> float:
+    def objective(self, model: HiddenDag | None = None) -> float:
         model = model or self.model
         return self.bound.cost(model, -1) + self.structures.charge(model)
 
     def chooser(self) -> ParentChooser:
         return ParentChooser(self.bound, self.structures, self.model)
 
-    def outcome(self, proposal: Proposal) -> Model:
+    def outcome(self, proposal: Proposal) -> HiddenDag:
         """The model with a proposal fitted, for better or worse."""
         site = site_of(self.model, proposal)
         found = run_trial(trial_at(site, self.model, self.bound, self.structures, self._seed)).model
@@ -199,13 +199,13 @@ class Incumbent:
         columns = sum(size(member) - 1 for member in bits(model.reach(new)))
         return outcome.change / (model.causes[new].states * (rows + columns))
 
-    def _adopted(self, site: Site, found: Model) -> Model:
+    def _adopted(self, site: Site, found: HiddenDag) -> HiddenDag:
         model = adopted(self.model, site, found, self.bound)
         if model.width in model.parents:
             model = model.renamed(model.width, max(model.width, *self.model.parents) + 1)
         return model
 
-    def _accepts(self, model: Model, least_gain: float) -> bool:
+    def _accepts(self, model: HiddenDag, least_gain: float) -> bool:
         changed = model.differing(self.model)
         if (
             not self.structures.permits(model, changed)
@@ -218,7 +218,7 @@ class Incumbent:
         self.model = model
         return True
 
-    def _confounds(self, model: Model, node: int) -> bool:
+    def _confounds(self, model: HiddenDag, node: int) -> bool:
         if not model.parents[node] or self.structures.asks_for(model.reach(node)):
             return True
         return confounding(self.bound, model, node) > math.log(self.bound.cells.counts.sum())

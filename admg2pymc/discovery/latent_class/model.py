@@ -50,7 +50,7 @@ class Cause:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class HiddenDag:
     width: int
     parents: Mapping[int, int]  # of every node, in rising order
     causes: Mapping[int, Cause]  # in a trial, only those that it reads
@@ -87,8 +87,10 @@ class Model:
         places = {node: place for place, node in enumerate(bits(self.hidden), self.width)}
         observed = self.observed
         families = (
-            own & observed | mask_of(places[p] for p in bits(own & ~observed)) if own > observed else own
-            for own in self.parents.values()
+            family & observed | mask_of(places[p] for p in bits(family & ~observed))
+            if family > observed
+            else family
+            for family in self.parents.values()
         )
         return MaskGraph(tuple(families), ())
 
@@ -121,33 +123,35 @@ class Model:
             reached |= self.reach(child)
         return reached
 
-    def with_cause(self, node: int, posterior: np.ndarray) -> Model:
+    def with_cause(self, node: int, posterior: np.ndarray) -> HiddenDag:
         model = replace(self, causes={**self.causes, node: Cause(posterior, self.causes[node].counts)})
         vars(model).update(hidden=self.hidden, members=self.members)
         return model
 
-    def with_families(self, families: Mapping[int, int], dropped: int = 0) -> Model:
+    def with_families(self, families: Mapping[int, int], dropped: int = 0) -> HiddenDag:
         """With some families replaced or added, and without the hidden nodes that are `dropped`."""
         parents, causes = {**self.parents, **families}, self.causes
         if dropped or len(parents) > len(self.parents):
             parents = {
-                node: own & ~dropped for node, own in sorted(parents.items()) if not dropped >> node & 1
+                node: family & ~dropped for node, family in sorted(parents.items()) if not dropped >> node & 1
             }
             causes = {node: cause for node, cause in causes.items() if node in parents}
-        return Model(self.width, parents, causes)
+        return HiddenDag(self.width, parents, causes)
 
-    def pruned(self) -> Model:
+    def pruned(self) -> HiddenDag:
         """Without the hidden nodes that have too few children to confound any."""
         idle = mask_of(node for node, members in self.members.items() if members.bit_count() < 2)
         return self.with_families({}, idle).pruned() if idle else self
 
-    def renamed(self, old: int, new: int) -> Model:
+    def renamed(self, old: int, new: int) -> HiddenDag:
         swap = 1 << old | 1 << new
-        parents = {new if v == old else v: own ^ swap * (own >> old & 1) for v, own in self.parents.items()}
+        parents = {
+            new if v == old else v: family ^ swap * (family >> old & 1) for v, family in self.parents.items()
+        }
         causes = {new if node == old else node: cause for node, cause in self.causes.items()}
-        return Model(self.width, dict(sorted(parents.items())), causes)
+        return HiddenDag(self.width, dict(sorted(parents.items())), causes)
 
-    def differing(self, other: Model) -> int:
+    def differing(self, other: HiddenDag) -> int:
         """The nodes whose families differ, or that only one of the two has."""
         return mask_of({node for node, _ in self.parents.items() ^ other.parents.items()})
 

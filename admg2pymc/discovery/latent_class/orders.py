@@ -14,7 +14,7 @@ import numpy as np
 from admg2pymc.discovery.latent_class import best_parents
 from admg2pymc.discovery.latent_class.best_order import descend
 from admg2pymc.discovery.latent_class.best_parents import MAX_POOL, Bench, Data, Memory, Pools
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.graph.masks import bits, mask_of
 
@@ -64,7 +64,7 @@ class Orders:
     """
 
     def __init__(
-        self, space: Workspace, model: Model, offers: Mapping[int, Offer], gates: Mapping[int, int]
+        self, space: Workspace, model: HiddenDag, offers: Mapping[int, Offer], gates: Mapping[int, int]
     ) -> None:
         self._variables = list(offers)
         self._rows = {variable: row for row, variable in enumerate(offers)}
@@ -118,7 +118,7 @@ class Orders:
         return Ordered(cost, [self._variables[row] for row in rows.tolist()], families)
 
 
-def _pools(space: Workspace, model: Model, causes: list[int], offers: Mapping[int, Offer]) -> Pools:
+def _pools(space: Workspace, model: HiddenDag, causes: list[int], offers: Mapping[int, Offer]) -> Pools:
     places = space.bound.cells.slots | {node: number for number, node in enumerate(causes)}
     marks = {node: model.causes[node].key for node in causes}
     parents, charges = np.zeros((len(offers), MAX_POOL), np.int64), np.zeros((len(offers), MAX_POOL))
@@ -126,13 +126,13 @@ def _pools(space: Workspace, model: Model, causes: list[int], offers: Mapping[in
     space.searches += 1
     rows = []
     for row, (child, offer) in enumerate(offers.items()):
-        own = list(offer.charges)
-        parents[row, : len(own)] = [places[parent] for parent in own]
-        charges[row, : len(own)] = list(offer.charges.values())
-        keys[row, : len(own)] = [_scattered(parent, marks.get(parent, 0)) for parent in own]
+        offered = list(offer.charges)
+        parents[row, : len(offered)] = [places[parent] for parent in offered]
+        charges[row, : len(offered)] = list(offer.charges.values())
+        keys[row, : len(offered)] = [_scattered(parent, marks.get(parent, 0)) for parent in offered]
         keys[row, -2:] = _scattered(~child, marks.get(child, 0)), _scattered(child, space.searches, 0)
-        masks = (mask_of(map(own.index, bits(family))) for family in (offer.fixed, offer.present))
+        masks = (mask_of(map(offered.index, bits(family))) for family in (offer.fixed, offer.present))
         place = places[child] if child < model.width else ~places[child]
-        rows.append((place, len(own), sum(parent < model.width for parent in own), *masks))
+        rows.append((place, len(offered), sum(parent < model.width for parent in offered), *masks))
     child_places, sizes, observed, fixed, present = np.array(rows, np.int64).T.copy()
     return Pools(child_places, sizes, observed, fixed, present, parents, charges, keys)

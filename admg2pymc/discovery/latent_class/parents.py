@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from admg2pymc.discovery.latent_class.best_parents import MAX_POOL
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.orders import Offer
 from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
 from admg2pymc.discovery.latent_class.variational import Bound
@@ -13,7 +13,7 @@ from admg2pymc.graph.masks import bits, mask_of
 class ParentChooser:
     """Prices changes to one model's families, with the charge for their arrows."""
 
-    def __init__(self, bound: Bound, structures: StructurePrior, model: Model) -> None:
+    def __init__(self, bound: Bound, structures: StructurePrior, model: HiddenDag) -> None:
         self.bound, self.structures, self.model = bound, structures, model
         self._arrow = structures.next_arrow(model)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.parents import ParentChooser
 from admg2pymc.graph.masks import bits, mask_of
 from admg2pymc.knowledge.rules import Rules
@@ -33,8 +33,8 @@ class Proposal(NamedTuple):
     proxy: int | None = None  # the variable that the new cause starts as a noisy copy of
 
     @classmethod
-    def of(cls, model: Model, families: Mapping[int, int], free: int = 0, dropped: int = 0) -> Proposal:
-        changed = ((node, own) for node, own in families.items() if own != model.parents.get(node))
+    def of(cls, model: HiddenDag, families: Mapping[int, int], free: int = 0, dropped: int = 0) -> Proposal:
+        changed = ((node, family) for node, family in families.items() if family != model.parents.get(node))
         states = math.prod(model.causes[node].states for node in bits(dropped))
         return cls(tuple(sorted(changed)), free & ~dropped, dropped, states=states)
 
@@ -42,21 +42,23 @@ class Proposal(NamedTuple):
     def changed(self) -> int:
         return mask_of(node for node, _ in self.families)
 
-    def outline(self, model: Model) -> Hashable:
+    def outline(self, model: HiddenDag) -> Hashable:
         """The change among the observed variables, which outlasts changes to the causes around them."""
         return tuple((node, family & model.observed) for node, family in self.families), self.proxy
 
-    def applied(self, model: Model) -> Model:
+    def applied(self, model: HiddenDag) -> HiddenDag:
         return model.with_families(dict(self.families), self.dropped)
 
 
-def with_cause(model: Model, families: Mapping[int, int], members: int, parents: int = 0) -> dict[int, int]:
+def with_cause(
+    model: HiddenDag, families: Mapping[int, int], members: int, parents: int = 0
+) -> dict[int, int]:
     """The changed families, with a new cause."""
     joined = {v: families.get(v, model.parents[v]) | 1 << model.width for v in bits(members)}
     return {**families, **joined, model.width: parents}
 
 
-def _stripped(model: Model, rules: Rules, members: int, around: int) -> dict[int, int]:
+def _stripped(model: HiddenDag, rules: Rules, members: int, around: int) -> dict[int, int]:
     """Families without the arrows between `members` and `around`, unless they are required."""
     families: dict[int, int] = {}
     for one, other in ((members, around), (around, members)):
@@ -119,7 +121,7 @@ def _best_connected(members: int, skeleton: list[int], rules: Rules) -> int:
     return kept
 
 
-def fresh(model: Model, rules: Rules, members: int, replaced: int = 0, parents: int = 0) -> Proposal:
+def fresh(model: HiddenDag, rules: Rules, members: int, replaced: int = 0, parents: int = 0) -> Proposal:
     """A new cause in place of the arrows among its members."""
     families = with_cause(model, _stripped(model, rules, members, members | parents), members, parents)
     return Proposal.of(model, families, members | 1 << model.width | parents & model.observed, replaced)
@@ -130,13 +132,13 @@ def _thinned(chooser: ParentChooser, members: int) -> Proposal:
     model = chooser.model
     families = _stripped(model, chooser.structures.rules, members, members)
     for member in bits(members):
-        own = model.parents[member]
-        losses = [(chooser.cost(member, own ^ 1 << parent), 1 << parent) for parent in bits(own)]
+        family = model.parents[member]
+        losses = [(chooser.cost(member, family ^ 1 << parent), 1 << parent) for parent in bits(family)]
         families[member] |= max(losses, default=(0, 0))[1]
     return Proposal.of(model, with_cause(model, families, members), members | 1 << model.width)
 
 
-def _behind(model: Model, rules: Rules, proxy: int, heirs: int) -> Iterator[Proposal]:
+def _behind(model: HiddenDag, rules: Rules, proxy: int, heirs: int) -> Iterator[Proposal]:
     """A variable may stand in for a hidden one that it measures, which then takes its place in the graph.
 
     Arrows from its parents to its children either make up for what it misses, or are there in their own right.
@@ -152,10 +154,10 @@ def _behind(model: Model, rules: Rules, proxy: int, heirs: int) -> Iterator[Prop
         yield Proposal.of(model, families, free)._replace(proxy=proxy)
 
 
-def _beside(model: Model, rules: Rules, centre: int, heirs: int, replaced: int = 0) -> Proposal:
+def _beside(model: HiddenDag, rules: Rules, centre: int, heirs: int, replaced: int = 0) -> Proposal:
     """Children of one variable that are still joined may share a cause, with each other and with it."""
     members = heirs | 1 << centre
-    families = {v: own | 1 << centre for v, own in _stripped(model, rules, heirs, heirs).items()}
+    families = {v: family | 1 << centre for v, family in _stripped(model, rules, heirs, heirs).items()}
     inherited = model.parents_of(replaced) & model.observed & ~members
     families[centre] = model.parents[centre] & ~heirs | inherited
     return Proposal.of(
@@ -163,15 +165,15 @@ def _beside(model: Model, rules: Rules, centre: int, heirs: int, replaced: int =
     )
 
 
-def _between(model: Model, rules: Rules) -> Iterator[Proposal]:
+def _between(model: HiddenDag, rules: Rules) -> Iterator[Proposal]:
     """Variables that have the same two parents may have them through a cause."""
     families = model.graph.parents
-    for pair in sorted({1 << a | 1 << b for own in families for a, b in combinations(bits(own), 2)}):
-        members = mask_of(child for child, own in enumerate(families) if own & pair == pair)
+    for pair in sorted({1 << a | 1 << b for family in families for a, b in combinations(bits(family), 2)}):
+        members = mask_of(child for child, family in enumerate(families) if family & pair == pair)
         inside = mask_of(
             node
-            for node, own in model.members.items()
-            if model.parents[node] & pair == pair and not own & ~members
+            for node, children in model.members.items()
+            if model.parents[node] & pair == pair and not children & ~members
         )
         if members.bit_count() > 2 and members not in model.members.values():
             yield fresh(model, rules, members, inside, pair)
@@ -186,11 +188,11 @@ def barred_arrows(chooser: ParentChooser) -> Iterator[Proposal]:
         wanted = [v for change, v in chooser.extensions(child, model.parents[child], barred) if change < 0]
         if wanted:
             members = mask_of(wanted[: _MAX_FIRST_MEMBERS - 1]) | 1 << child
-            for own in (members, *(1 << parent | 1 << child for parent in wanted[:_NEAR_MISSES])):
-                yield Proposal.of(model, with_cause(model, {}, own), own | 1 << model.width)
+            for proposed in (members, *(1 << parent | 1 << child for parent in wanted[:_NEAR_MISSES])):
+                yield Proposal.of(model, with_cause(model, {}, proposed), proposed | 1 << model.width)
 
 
-def _around(model: Model, cause: int) -> int:
+def _around(model: HiddenDag, cause: int) -> int:
     return model.neighbours(1 << cause) & model.observed | 1 << cause
 
 
@@ -223,12 +225,14 @@ def _joiners(chooser: ParentChooser, node: int) -> list[int]:
     for variable, allowed in chooser.structures.allowed(model, near).items():
         if allowed >> node & 1:
             family = model.parents[variable]
-            joined = min(chooser.cost(variable, own | 1 << node) for own in (family, family & ~around))
+            joined = min(
+                chooser.cost(variable, parents | 1 << node) for parents in (family, family & ~around)
+            )
             losses.append((joined - chooser.cost(variable, family), variable))
     return [variable for _, variable in sorted(losses)[:_JOINERS]]
 
 
-def changed_roles(model: Model, rules: Rules) -> Iterator[Proposal]:
+def changed_roles(model: HiddenDag, rules: Rules) -> Iterator[Proposal]:
     """Each member of a cause as its parent, each parent as a member, and either as a parent of the members.
 
     A fitted posterior clings to the roles that it was fitted under, so most are found again from nothing.
@@ -253,7 +257,7 @@ def changed_roles(model: Model, rules: Rules) -> Iterator[Proposal]:
             yield _beside(model, rules, centre, members & ~(1 << centre), 1 << node)
 
 
-def removals(model: Model) -> Iterator[Proposal]:
+def removals(model: HiddenDag) -> Iterator[Proposal]:
     """Each cause with a member in its place, of which it may be a mere copy, and with any arrows in its place."""
     for node, members in model.members.items():
         for member in bits(members & model.observed):
@@ -263,7 +267,7 @@ def removals(model: Model) -> Iterator[Proposal]:
         yield Proposal.of(model, {}, _around(model, node), 1 << node)
 
 
-def readings(model: Model, rules: Rules, members: int) -> Iterator[Proposal]:
+def readings(model: HiddenDag, rules: Rules, members: int) -> Iterator[Proposal]:
     """The ways to add a graph's cause: the parents that all its members have may be its own."""
     yield Proposal.of(model, with_cause(model, {}, members))
     common = model.observed
@@ -274,7 +278,7 @@ def readings(model: Model, rules: Rules, members: int) -> Iterator[Proposal]:
         yield Proposal.of(model, with_cause(model, families, members, common))
 
 
-def restarts(model: Model, rules: Rules) -> Iterator[Proposal]:
+def restarts(model: HiddenDag, rules: Rules) -> Iterator[Proposal]:
     """Each cause found again from nothing, cut off from other causes, and each two that meet as one."""
     for node, members in model.members.items():
         if (members & model.observed).bit_count() > 1:
@@ -288,7 +292,7 @@ def restarts(model: Model, rules: Rules) -> Iterator[Proposal]:
             yield fresh(model, rules, members, pair, model.parents_of(pair) & model.observed & ~members)
 
 
-def single_changes(model: Model) -> Iterator[Proposal]:
+def single_changes(model: HiddenDag) -> Iterator[Proposal]:
     """Each arrow removed, reversed or replaced by a cause, and each cause of two replaced by an arrow."""
     for child, family in model.parents.items():
         for parent in bits(family):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.proposals import Proposal, single_changes
 from admg2pymc.discovery.rivals import agree_under
 from admg2pymc.graph.equivalence import steps
@@ -12,12 +12,12 @@ from admg2pymc.graph.masks import bits, mask_of
 from admg2pymc.knowledge.rules import Rules
 
 
-def plainer_readings(model: Model, rules: Rules, regimes: Sequence[int]) -> Iterator[Proposal]:
+def plainer_readings(model: HiddenDag, rules: Rules, regimes: Sequence[int]) -> Iterator[Proposal]:
     """Equivalent models that the beliefs favour, or else whose hidden causes have fewer parents."""
 
-    def rank(own: Model) -> tuple[float, int]:
-        inputs = sum((own.parents[cause] & own.observed).bit_count() for cause in own.members)
-        return -rules.log_odds(own.graph), inputs
+    def rank(reading: HiddenDag) -> tuple[float, int]:
+        inputs = sum((reading.parents[cause] & reading.observed).bit_count() for cause in reading.members)
+        return -rules.log_odds(reading.graph), inputs
 
     proposed = [*_lifted_causes(model, regimes)]
     if rules.pair_odds or any(rules.parent_odds):
@@ -28,10 +28,10 @@ def plainer_readings(model: Model, rules: Rules, regimes: Sequence[int]) -> Iter
     return (proposal for proposal in proposed if rank(proposal.applied(model)) < rank(model))
 
 
-def _lifted_causes(model: Model, regimes: Sequence[int]) -> Iterator[Proposal]:
+def _lifted_causes(model: HiddenDag, regimes: Sequence[int]) -> Iterator[Proposal]:
     nodes = list(model.parents)
     for place in range(model.width, len(nodes)):
         for dag in steps.lifts(model.dag, place):
             if agree_under(model.dag, dag, regimes):
-                families = (mask_of(nodes[parent] for parent in bits(own)) for own in dag.parents)
+                families = (mask_of(nodes[parent] for parent in bits(family)) for family in dag.parents)
                 yield Proposal.of(model, dict(zip(nodes, families, strict=True)))

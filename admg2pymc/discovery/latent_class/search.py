@@ -10,15 +10,15 @@ from itertools import cycle
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.columns import without_causes_of_recodings
 from admg2pymc.discovery.latent_class import proposals
-from admg2pymc.discovery.latent_class.completions import Completions
+from admg2pymc.discovery.latent_class.completions import Imputation
 from admg2pymc.discovery.latent_class.incumbent import Incumbent
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.proposals import Proposal
 from admg2pymc.discovery.latent_class.readings import plainer_readings
 from admg2pymc.discovery.latent_class.sites import site_of
 from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
 from admg2pymc.discovery.latent_class.variational import Bound
-from admg2pymc.discovery.result import Findings, Nats
+from admg2pymc.discovery.outcome import Nats, SearchOutcome
 from admg2pymc.discovery.rivals import equivalent_with_few_states, for_causes
 from admg2pymc.graph.masks import MaskGraph, bits
 from admg2pymc.inference.families import Cells
@@ -45,10 +45,10 @@ class LatentClassSearch:
         executor: Executor | None,
     ) -> None:
         self._rules = rules
-        self._completions = Completions(table, stream(seed, "completions")) if table.has_gaps else None
+        self._completions = Imputation(table, stream(seed, "completions")) if table.has_gaps else None
         cells = self._completions.cells() if self._completions else Cells.of(table)
         structures = StructurePrior(without_causes_of_recodings(rules, table, start))
-        model = Model(len(rules.nodes), dict(enumerate(start.parents)), {})
+        model = HiddenDag(len(rules.nodes), dict(enumerate(start.parents)), {})
         self._incumbent = Incumbent(model, Bound(cells, prior, table.variables), structures, seed, executor)
         self._near: list[Proposal] = []
         for members in start.causes:
@@ -152,7 +152,7 @@ class LatentClassSearch:
         yield from proposals.single_changes(self._incumbent.model)
         yield from self._near
 
-    def findings(self) -> Findings:
+    def outcome(self) -> SearchOutcome:
         incumbent, model, rules = self._incumbent, self._incumbent.model, self._rules
         changes: dict[MaskGraph, Nats] = {}
         tied = []
@@ -170,7 +170,7 @@ class LatentClassSearch:
         )
         states = {rules.names(model.reach(node)): model.causes[node].states for node in roots}
         prior = for_causes(incumbent.bound.prior, states)
-        return Findings(
+        return SearchOutcome(
             model.graph,
             Nats(incumbent.objective()),
             replace(prior, states=states or prior.states),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.discovery.latent_class.model import Cause, Model
+from admg2pymc.discovery.latent_class.model import Cause, HiddenDag
 from admg2pymc.discovery.latent_class.proposals import Proposal
 from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
 from admg2pymc.discovery.latent_class.trials import Trial
@@ -30,7 +30,7 @@ class Site(NamedTuple):
         return not self.fitted and not self.proposal.free
 
 
-def site_of(model: Model, proposal: Proposal) -> Site:
+def site_of(model: HiddenDag, proposal: Proposal) -> Site:
     changed, moved, offered = proposal.dropped | model.children_of(proposal.dropped), 0, 0
     for child, family in proposal.families:
         changed |= 1 << child
@@ -45,12 +45,12 @@ def site_of(model: Model, proposal: Proposal) -> Site:
     return Site(proposal, fitted & ~proposal.dropped, touched, scope, families, states)
 
 
-def _summed_out(model: Model, site: Site) -> bool:
+def _summed_out(model: HiddenDag, site: Site) -> bool:
     """A fixed posterior depends on variables beyond the scope, so then no cells may be merged."""
     return not site.scope & model.hidden & ~site.fitted & ~site.proposal.dropped
 
 
-def trial_at(site: Site, model: Model, bound: Bound, structures: StructurePrior, seed: int) -> Trial:
+def trial_at(site: Site, model: HiddenDag, bound: Bound, structures: StructurePrior, seed: int) -> Trial:
     variables, proposal = site.scope & model.observed, site.proposal
     if _summed_out(model, site):
         cells, examples = bound.cells.margin(variables)
@@ -71,7 +71,7 @@ def trial_at(site: Site, model: Model, bound: Bound, structures: StructurePrior,
     return Trial(
         Bound(cells, bound.prior, bound.nodes),
         structures,
-        Model(model.width, parents, causes),
+        HiddenDag(model.width, parents, causes),
         site.touched,
         site.fitted,
         pools,
@@ -83,13 +83,13 @@ def trial_at(site: Site, model: Model, bound: Bound, structures: StructurePrior,
     )
 
 
-def _blanket(model: Model, node: int) -> int:
+def _blanket(model: HiddenDag, node: int) -> int:
     """The nodes within two arrows."""
     near = model.neighbours(1 << node)
     return near | model.neighbours(near)
 
 
-def adopted(model: Model, site: Site, found: Model, bound: Bound) -> Model:
+def adopted(model: HiddenDag, site: Site, found: HiddenDag, bound: Bound) -> HiddenDag:
     """The model with what a trial found, over the cells of `bound`."""
     cell = (
         bound.cells.regime_groups(site.scope & model.observed)[0] if _summed_out(model, site) else slice(None)
@@ -100,4 +100,4 @@ def adopted(model: Model, site: Site, found: Model, bound: Bound) -> Model:
         node: Cause(found.causes[node].posterior[cell], bound.cells.counts)
         for node in bits(site.fitted & kept)
     }
-    return Model(model.width, changed.parents, {**changed.causes, **fits})
+    return HiddenDag(model.width, changed.parents, {**changed.causes, **fits})

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.graph.masks import bits
 from admg2pymc.priors import TABLE_CONCENTRATION
@@ -16,7 +16,7 @@ _SPLIT_LEVELS = 16  # levels past these are pooled when choosing a direction to 
 _STATES_EXAMINED = 3  # the largest
 
 
-def split(bound: Bound, model: Model, node: int) -> Model:
+def split(bound: Bound, model: HiddenDag, node: int) -> HiddenDag:
     """Divide the state in which the observed members are the most dependent given their observed parents."""
     cause, members = model.causes[node], list(bits(model.members[node] & model.observed))
     largest = np.argsort(-cause.totals, kind="stable")[:_STATES_EXAMINED].tolist()
@@ -28,7 +28,7 @@ def split(bound: Bound, model: Model, node: int) -> Model:
 
 
 def _strongest_dependence(
-    bound: Bound, model: Model, members: list[int], weights: np.ndarray
+    bound: Bound, model: HiddenDag, members: list[int], weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The leading eigenvalue of the members' residual covariances, and each cell's place along it."""
     weights = np.ascontiguousarray(weights)
@@ -53,7 +53,7 @@ def _residuals(bound: Bound, member: int, parents: int, weights: np.ndarray) -> 
     return np.ascontiguousarray(by_entry.reshape(-1, levels).T).take(entry, axis=1)
 
 
-def split_by_surprise(bound: Bound, model: Model, node: int) -> Model:
+def split_by_surprise(bound: Bound, model: HiddenDag, node: int) -> HiddenDag:
     """Set apart the cells of the largest state whose members are improbable, as a rare fault makes them."""
     state = int(model.causes[node].totals.argmax())
     weights = np.ascontiguousarray(model.causes[node].weights[:, state])
@@ -69,7 +69,7 @@ def split_by_surprise(bound: Bound, model: Model, node: int) -> Model:
     )
 
 
-def split_at_random(bound: Bound, model: Model, node: int, rng: np.random.Generator) -> Model:
+def split_at_random(bound: Bound, model: HiddenDag, node: int, rng: np.random.Generator) -> HiddenDag:
     """Divide the largest state along a random effect of each observed member's table."""
     direction = np.zeros(len(bound.cells.counts))
     for member in bits(model.members[node] & model.observed):
@@ -78,7 +78,7 @@ def split_at_random(bound: Bound, model: Model, node: int, rng: np.random.Genera
     return _divided(model, node, int(model.causes[node].totals.argmax()), direction)
 
 
-def copy_of(bound: Bound, model: Model, node: int, proxy: int, states: int, noise: float) -> Model:
+def copy_of(bound: Bound, model: HiddenDag, node: int, proxy: int, states: int, noise: float) -> HiddenDag:
     """Make the cause a noisy copy of a variable, whose rarest values share the last state."""
     column = bound.cells.column(proxy)
     frequencies = np.bincount(column, bound.cells.counts, bound.cells.size(proxy))
@@ -89,7 +89,7 @@ def copy_of(bound: Bound, model: Model, node: int, proxy: int, states: int, nois
     return model.with_cause(node, ((1 - noise) * indicators + noise * shares)[column])
 
 
-def merged(model: Model, node: int) -> Model:
+def merged(model: HiddenDag, node: int) -> HiddenDag:
     """Join the two states that the cells tell apart the least, allowing for how little a small state matters."""
     cause = model.causes[node]
     totals = cause.totals + 1e-9
@@ -104,7 +104,7 @@ def merged(model: Model, node: int) -> Model:
     return model.with_cause(node, posterior)
 
 
-def without_empty_states(model: Model, node: int) -> Model:
+def without_empty_states(model: HiddenDag, node: int) -> HiddenDag:
     cause = model.causes[node]
     kept = np.sort(np.argsort(-cause.totals, kind="stable")[: max((cause.totals > 0.5).sum(), 2)])
     if len(kept) == cause.states:
@@ -113,7 +113,7 @@ def without_empty_states(model: Model, node: int) -> Model:
     return model.with_cause(node, posterior / posterior.sum(axis=1, keepdims=True))
 
 
-def _divided(model: Model, node: int, state: int, direction: np.ndarray) -> Model:
+def _divided(model: HiddenDag, node: int, state: int, direction: np.ndarray) -> HiddenDag:
     old = model.causes[node].posterior
     moved = old[:, state] * expit(2 * direction)
     posterior = np.ascontiguousarray(np.column_stack([old, moved]))

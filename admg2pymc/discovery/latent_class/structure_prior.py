@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from itertools import accumulate
 
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.graph.masks import bits, mask_of
 from admg2pymc.knowledge.rules import Rules
 
@@ -31,21 +31,21 @@ class StructurePrior:
             for parent in range(width)
         ]
 
-    def charge(self, model: Model) -> float:
+    def charge(self, model: HiddenDag) -> float:
         """The negative log prior odds against the empty graph."""
         arrows = _arrows(model)
         listed = min(arrows, model.width)
         charge = self._totals[listed] + (arrows - listed) * self._steps[-1]
         return charge - (self.rules.log_odds(model.graph) if self._believes else 0)
 
-    def next_arrow(self, model: Model) -> float:
+    def next_arrow(self, model: HiddenDag) -> float:
         """The charge is concave, so a change that pays at this price for every arrow does pay."""
         return self._steps[min(_arrows(model), model.width - 1)]
 
     def odds(self, child: int) -> dict[int, float]:
         return self.rules.parent_odds[child] if child < len(self.rules.nodes) else {}
 
-    def required(self, model: Model, child: int) -> int:
+    def required(self, model: HiddenDag, child: int) -> int:
         """The parents that the child must keep, among them a cause for each of its required pairs."""
         if child >= model.width:
             return 0
@@ -56,7 +56,7 @@ class StructurePrior:
                 fixed |= mask_of(holders[-1:])
         return fixed
 
-    def allowed(self, model: Model, children: int) -> dict[int, int]:
+    def allowed(self, model: HiddenDag, children: int) -> dict[int, int]:
         """For each of the children, the nodes that might be added as its parent, were nothing else to change."""
         open_to = {cause: self._open_to(model, cause) for cause in model.members}
         found = {}
@@ -68,7 +68,7 @@ class StructurePrior:
             found[child] = (parents | causes) & ~(1 << child)
         return found
 
-    def _open_to(self, model: Model, cause: int) -> int:
+    def _open_to(self, model: HiddenDag, cause: int) -> int:
         above, takers = model.ancestors(1 << cause, model.hidden), model.observed
         for node in bits(above):
             if node < model.width:
@@ -78,7 +78,7 @@ class StructurePrior:
                     takers &= self.rules.compatible[member] | 1 << member
         return takers
 
-    def permits(self, model: Model, changed: int) -> bool:
+    def permits(self, model: HiddenDag, changed: int) -> bool:
         """Whether the model keeps the hard knowledge, with no cycle through a node whose family has `changed`."""
         nodes = bits(changed & (model.observed | model.hidden))
         if any(model.ancestors(model.parents[node]) >> node & 1 for node in nodes):
@@ -94,5 +94,5 @@ class StructurePrior:
         return any(members & pair == pair for pair in (*self.rules.required_pairs, *favoured))
 
 
-def _arrows(model: Model) -> int:
+def _arrows(model: HiddenDag) -> int:
     return sum(map(int.bit_count, model.parents.values()))

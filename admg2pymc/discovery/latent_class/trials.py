@@ -10,7 +10,7 @@ import numpy as np
 
 from admg2pymc.discovery.latent_class import states
 from admg2pymc.discovery.latent_class.arrows import in_order
-from admg2pymc.discovery.latent_class.model import Model
+from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.orders import Orders, Workspace, improves
 from admg2pymc.discovery.latent_class.parents import ParentChooser
 from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
@@ -32,7 +32,7 @@ class Trial(NamedTuple):
 
     bound: Bound
     structures: StructurePrior
-    start: Model
+    start: HiddenDag
     touched: int
     fitted: int
     pools: dict[int, int]  # the nodes whose families may be chosen anew, and from what
@@ -45,7 +45,7 @@ class Trial(NamedTuple):
 
 class Outcome(NamedTuple):
     change: float  # of the objective
-    model: Model
+    model: HiddenDag
 
 
 def run_trial(trial: Trial) -> Outcome:
@@ -72,17 +72,17 @@ class _StructuralEM:
             return best
         return self._measured(self._bound.fit(self._with_stated_states(best.model), trial.fitted, *_FINE))
 
-    def _measured(self, model: Model) -> Outcome:
+    def _measured(self, model: HiddenDag) -> Outcome:
         cost = self._bound.cost(model, self._trial.touched) + self._trial.structures.charge(model)
         return Outcome(cost - self._trial.present, model)
 
-    def _fitted(self, model: Model) -> Outcome:
+    def _fitted(self, model: HiddenDag) -> Outcome:
         model = self._bound.fit(model, self._trial.fitted, *_ROUGH)
         for node in bits(self._trial.fitted & model.hidden):
             model = states.without_empty_states(model, node)
         return self._measured(model)
 
-    def _started(self, model: Model, node: int) -> Model:
+    def _started(self, model: HiddenDag, node: int) -> HiddenDag:
         """States are added before arrows, for arrows that patch up too few states would keep the next from paying."""
         bound, proxy = self._bound, self._trial.proxy
         most = bound.stated_states(model, node) or bound.max_states
@@ -96,7 +96,7 @@ class _StructuralEM:
             best = outcome
         return best.model
 
-    def _split(self, model: Model, node: int) -> Model:
+    def _split(self, model: HiddenDag, node: int) -> HiddenDag:
         bound, members = self._bound, model.members[node] & model.observed
         linked = bool(model.parents_of(members) & members)
         # Residuals show nothing between a parent and its child.
@@ -125,7 +125,7 @@ class _StructuralEM:
                 return self._settled(best)
         return best
 
-    def _with_stated_states(self, model: Model) -> Model:
+    def _with_stated_states(self, model: HiddenDag) -> HiddenDag:
         for node in bits(self._trial.fitted & model.hidden):
             present = model.causes[node].states
             stated = self._bound.stated_states(model, node) or present
@@ -152,7 +152,7 @@ class _StructuralEM:
                 break
         return best
 
-    def _rewired(self, model: Model, movable: int) -> Model:
+    def _rewired(self, model: HiddenDag, movable: int) -> HiddenDag:
         pools = {node: pool for node, pool in self._trial.pools.items() if node in model.parents}
         offers = ParentChooser(self._bound, self._trial.structures, model).offers(pools)
         outside = {parent for offer in offers.values() for parent in offer.charges} - set(pools)

@@ -12,7 +12,7 @@ from itertools import combinations
 
 import numpy as np
 
-from admg2pymc.discovery.latent_class.model import Cause, Model
+from admg2pymc.discovery.latent_class.model import Cause, HiddenDag
 from admg2pymc.discovery.latent_class.structural_em import Terms, fit_cause
 from admg2pymc.graph.admg import Names
 from admg2pymc.graph.masks import bits, names_in
@@ -58,22 +58,22 @@ class Bound:
             self._groups[variables] = self.cells.groups(variables)
         return self._groups[variables]
 
-    def concentration(self, model: Model, node: int) -> float:
+    def concentration(self, model: HiddenDag, node: int) -> float:
         return setting_for(self.prior.concentration, self._members(model, node)) or CAUSE_CONCENTRATION
 
-    def stated_states(self, model: Model, node: int) -> int | None:
+    def stated_states(self, model: HiddenDag, node: int) -> int | None:
         return setting_for(self.prior.states, self._members(model, node))
 
-    def _members(self, model: Model, node: int) -> Names:
+    def _members(self, model: HiddenDag, node: int) -> Names:
         return names_in(model.reach(node), self.nodes)
 
-    def cost(self, model: Model, nodes: int) -> float:
+    def cost(self, model: HiddenDag, nodes: int) -> float:
         """Of the families of those nodes that the model has, less the entropy of the hidden ones."""
         nodes &= self._observed | model.hidden
         families = math.fsum(self.family_cost(model, node, model.parents[node]) for node in bits(nodes))
         return families - sum(model.causes[node].entropy for node in bits(nodes & model.hidden))
 
-    def family_cost(self, model: Model, child: int, family: int) -> float:
+    def family_cost(self, model: HiddenDag, child: int, family: int) -> float:
         if not family and child >= model.width:
             prior, totals = self.concentration(model, child), model.causes[child].totals.tolist()
             evidence = sum(math.lgamma(total + prior) - math.lgamma(prior) for total in totals)
@@ -82,22 +82,22 @@ class Bound:
             )
         return self.costs_with(model, child, family, [NO_PARENT])[0]
 
-    def costs_with(self, model: Model, child: int, family: int, extras: Sequence[int]) -> list[float]:
+    def costs_with(self, model: HiddenDag, child: int, family: int, extras: Sequence[int]) -> list[float]:
         """Of the family with each observed variable of `extras` in turn, or with `NO_PARENT`."""
-        own = [model.causes[child]] if child >= model.width else []
-        causes = [*(model.causes[node] for node in bits(family & ~self._observed)), *own]
+        itself = [model.causes[child]] if child >= model.width else []
+        causes = [*(model.causes[node] for node in bits(family & ~self._observed)), *itself]
         parents, marks = family & self._observed, [cause.key for cause in causes]
         keys = [(child, parents if extra == NO_PARENT else parents | 1 << extra, *marks) for extra in extras]
         if unknown := {key: extra for key, extra in zip(keys, extras, strict=True) if key not in self._costs}:
             weights = joint(causes[0].weights, causes[1:]) if causes else self.cells.counts[:, None]
-            levels, further = own[0].states if own else 0, list(unknown.values())
+            levels, further = itself[0].states if itself else 0, list(unknown.values())
             costs = costs_with_each(
                 self.cells, child, parents, further, weights, self.table_concentrations, self.tally, levels
             )
             self._costs.update(zip(unknown, costs, strict=True))
         return [self._costs[key] for key in keys]
 
-    def fit(self, model: Model, nodes: int, tolerance: float, steps: int) -> Model:
+    def fit(self, model: HiddenDag, nodes: int, tolerance: float, steps: int) -> HiddenDag:
         """Variational EM on some causes, in turns where they share a family."""
         causes = list(bits(nodes & model.hidden))
         families = [model.members[node] | 1 << node for node in causes]
@@ -114,14 +114,14 @@ class Bound:
                 break
         return model
 
-    def fit_one(self, model: Model, node: int, tolerance: float, steps: int) -> Model:
+    def fit_one(self, model: HiddenDag, node: int, tolerance: float, steps: int) -> HiddenDag:
         choices = self.fitting_concentrations
-        own = choices if model.parents[node] else np.array([self.concentration(model, node)], float)
+        cause_priors = choices if model.parents[node] else np.array([self.concentration(model, node)], float)
         start = np.ascontiguousarray(model.causes[node].posterior.T)
-        posterior = fit_cause(self._terms(model, node), start, own, choices, tolerance, steps)
+        posterior = fit_cause(self._terms(model, node), start, cause_priors, choices, tolerance, steps)
         return model.with_cause(node, np.ascontiguousarray(posterior.T))
 
-    def log_factors(self, model: Model, node: int) -> list[np.ndarray]:
+    def log_factors(self, model: HiddenDag, node: int) -> list[np.ndarray]:
         """(cells, states): each cell's log probability in the cause's own fitted table, and then in each member's."""
         terms, weights = self._terms(model, node), model.causes[node].weights
         rows, starts, size = terms.rows, terms.starts, terms.starts[-1]
@@ -135,7 +135,7 @@ class Bound:
             for table in range(len(terms.members))
         ]
 
-    def _terms(self, model: Model, node: int) -> Terms:
+    def _terms(self, model: HiddenDag, node: int) -> Terms:
         cells, tables = self.cells, [node, *bits(model.members[node])]
         # The other hidden nodes of each family. A hidden member comes last, so that its state varies fastest.
         others = [

@@ -45,7 +45,8 @@ def equivalent_under(first: MaskGraph, second: MaskGraph, regimes: Sequence[int]
         parents, causes = graph.cut(always)
         varying = list(enumerate((targets ^ always for targets in regimes), len(parents)))
         pointed = (
-            own | mask_of(k for k, targets in varying if targets >> v & 1) for v, own in enumerate(parents)
+            family | mask_of(k for k, targets in varying if targets >> v & 1)
+            for v, family in enumerate(parents)
         )
         return MaskGraph((*pointed, *[0] * len(regimes)), causes)
 

@@ -21,14 +21,16 @@ def _causes_of(graph: MaskGraph, variable: int) -> list[int]:
 def _seeing_parents_of(graph: MaskGraph, variable: int) -> int:
     """The other variables that have every parent of this one."""
     parents = graph.parents[variable]
-    return sum(1 << v for v, own in enumerate(graph.parents) if own & parents == parents and v != variable)
+    return sum(
+        1 << v for v, family in enumerate(graph.parents) if family & parents == parents and v != variable
+    )
 
 
 def _with_children(graph: MaskGraph, parent: int, added: int, removed: int) -> tuple[int, ...]:
     bit = 1 << parent
     return tuple(
-        own | bit if added >> v & 1 else own & ~bit if removed >> v & 1 else own
-        for v, own in enumerate(graph.parents)
+        family | bit if added >> v & 1 else family & ~bit if removed >> v & 1 else family
+        for v, family in enumerate(graph.parents)
     )
 
 

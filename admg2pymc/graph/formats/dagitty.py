@@ -233,7 +233,7 @@ def parse_edges(text: str) -> tuple[list[Pair], list[Pair]]:
     drawing = read(text)
     if drawing.latent:
         raise GraphError(f"an edge list cannot declare {listed(sorted(drawing.latent))} latent; use <->")
-    if alone := drawing.nodes.difference(*drawing.directed, *drawing.bidirected):
+    if alone := drawing.nodes.difference(drawing.latent, *drawing.directed, *drawing.bidirected):
         raise GraphError(f'{listed(sorted(alone))} is in no edge; a name with spaces needs "quotes"')
     return sorted(drawing.directed), sorted(drawing.bidirected)
 
@@ -251,8 +251,8 @@ def _group(names: Iterable[str]) -> str:
     return quoted[0] if len(quoted) == 1 else "{" + " ".join(quoted) + "}"
 
 
-def _chains(graph: ADMG) -> Iterator[str]:
-    dag = nx.DiGraph(list(graph.directed))
+def _chains(arrows: list[tuple[str, str]]) -> Iterator[str]:
+    dag = nx.DiGraph(arrows)
     unwritten = {node: set(dag[node]) for node in dag if dag[node]}
     for node in nx.lexicographical_topological_sort(dag):
         steps = [{node}]
@@ -265,12 +265,16 @@ def _chains(graph: ADMG) -> Iterator[str]:
 def one_line(graph: ADMG) -> str:
     """The graph in as few statements as chains and groups readily allow."""
     drawing = draw(graph)
-    statements = list(_chains(graph))
+    statements = list(_chains([arrow for arrow in drawing.directed if drawing.latent.isdisjoint(arrow)]))
     statements += [f"{quote(left)} <-> {quote(right)}" for left, right in sorted(drawing.bidirected)]
-    children = nx.DiGraph(list(drawing.directed))
+    dag = nx.DiGraph(list(drawing.directed))
+    dag.add_nodes_from(drawing.latent)
     for latent in sorted(drawing.latent, key=lambda name: (len(name), name)):
-        statements += [f"{latent} [latent]", f"{latent} -> {_group(children[latent])}"]
-    statements += map(quote, sorted(drawing.nodes.difference(*drawing.directed, *drawing.bidirected)))
+        path = list(filter(None, (set(dag.pred[latent]) - drawing.latent, {latent}, set(dag[latent]))))
+        statements += [f"{quote(latent)} [latent]", *[" -> ".join(map(_group, path))] * (len(path) > 1)]
+    statements += map(
+        quote, sorted(drawing.nodes.difference(drawing.latent, *drawing.directed, *drawing.bidirected))
+    )
     return "; ".join(statements) or "dag {}"
 
 

@@ -9,7 +9,7 @@ from itertools import count
 import networkx as nx
 
 from admg2pymc.errors import GraphError, listed
-from admg2pymc.graph.admg import ADMG, check_acyclic, sorted_causes
+from admg2pymc.graph.admg import ADMG, has_hidden_parents, sorted_causes
 from admg2pymc.graph.formats.limits import check_edge_count
 
 Pair = tuple[str, str]
@@ -54,31 +54,42 @@ def marks_latent(attributes: Mapping[str, object]) -> bool:
 
 
 def project(drawing: Drawing) -> ADMG:
-    """The graph over the observed nodes: a path through latents is an edge, and each latent a cause."""
-    dag = nx.DiGraph(sorted(drawing.directed))
-    dag.add_nodes_from(drawing.nodes)
-    check_acyclic(dag)
+    return hide(ADMG(drawing.directed, drawing.bidirected, drawing.nodes), drawing.latent)
+
+
+def hide(drawn: ADMG, latent: Iterable[str]) -> ADMG:
+    """The graph over the other nodes: a path through latents is an edge, and each latent a cause."""
+    if not (latent := set(latent)):
+        return drawn
+    dag, observed = nx.DiGraph(sorted(drawn.directed)), set(drawn.nodes) - latent
+    dag.add_nodes_from(drawn.nodes)
     # An observed node stands for itself, and a latent for the observed nodes that it reaches first.
-    reach = {node: {node} for node in drawing.nodes - drawing.latent}
+    reach = {node: {node} for node in observed}
     directed: list[Pair] = []
     causes: list[set[str]] = []
     edges = 0
     for node in reversed(list(nx.topological_sort(dag))):
         children = set().union(*(reach[child] for child in dag.successors(node)))
         check_edge_count(edges := edges + len(children))
-        if node in drawing.latent:
+        if node in latent:
             reach[node] = children
             causes.append(children)
         else:
             directed.extend((node, child) for child in children)
-    for left, right in drawing.bidirected:
-        causes.append(reach[left] | reach[right])
+    for members in sorted_causes(drawn):
+        causes.append(set().union(*(reach[member] for member in members)))
         check_edge_count(edges := edges + max(1, len(causes[-1]) - 1))
-    return ADMG(directed, causes, drawing.nodes - drawing.latent)
+    graph = ADMG(directed, causes, observed)
+    graph._drawn = drawn
+    return graph
 
 
 def draw(graph: ADMG, *, bidirected: bool = True) -> Drawing:
     """Spell a graph's causes as latent nodes or, where that leaves no doubt, as `<->`."""
+    if has_hidden_parents(graph):
+        drawing = draw(graph.drawn, bidirected=bidirected)
+        drawing.latent.update(graph.hidden)
+        return drawing
     pairs = nx.Graph([cause for cause in sorted_causes(graph) if len(cause) == 2 and bidirected])
     drawing = Drawing(set(graph.nodes), directed=set(graph.directed))
     names = unused_names(graph.nodes)
@@ -101,7 +112,9 @@ def unused_names(taken: Iterable[str]) -> Iterator[str]:
 
 def check_names(graph: ADMG, target: str, is_unfit: Callable[[str], object]) -> None:
     """Refuse to write names that would not be read back as they are."""
-    if unfit := [name for name in graph.nodes if is_unfit(name)]:
+    if unfit := [
+        name for name in (graph.drawn if has_hidden_parents(graph) else graph).nodes if is_unfit(name)
+    ]:
         raise GraphError(f"{target} cannot hold the name {listed(unfit)}; rename it, or use another format")
 
 

@@ -35,9 +35,9 @@ class Chains:
         # Each chain anneals its candidates and keeps the best.
         candidates = _LATENT_CLASS_CANDIDATES if kernel.has_local_modes else 1
         self._candidates = [
-            Chain(Replicas.of(*(part[None] for part in start(kernel.plan, own, kernel))), own)
+            Chain(Replicas.of(*(part[None] for part in start(kernel.plan, child, kernel))), child)
             for rng in generators
-            for own in rng.spawn(candidates)
+            for child in rng.spawn(candidates)
         ]
         self._chains = self._candidates[::candidates]
         self.forget()
@@ -101,7 +101,8 @@ class Chains:
         """One task's worth of draws, each with its weights and tables. The chains are on the first axis."""
         size = min(most, max(1, int(_TASK_SECONDS * len(self) / (self.scan_seconds * thin))))
         results = yield [
-            partial(_scan_keeping, self.kernel, own, self.ladder[None], size, thin) for own in self._chains
+            partial(_scan_keeping, self.kernel, chain, self.ladder[None], size, thin)
+            for chain in self._chains
         ]
         self._chains[:], traces, kept = zip(*results, strict=True)
         self.seconds += size * thin * self.scan_seconds

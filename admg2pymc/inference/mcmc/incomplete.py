@@ -38,17 +38,17 @@ def note(
     changes: Changes,
     probability: np.ndarray,
     cells: np.ndarray,
-    own: np.ndarray,
+    coefficient: np.ndarray,
     change: float,
 ) -> None:
-    """Add `change` times their coefficients `own` to some completions."""
+    """Add `change` times their `coefficient` to some completions."""
     for cell in cells:
         observation = factors.observation[cell]
         if not changes.noted[observation]:
             changes.noted[observation], changes.touched[changes.size[0]] = True, observation
             changes.pending[observation] = probability[factors.sums[observation]]
             changes.size[0] += 1
-        changes.pending[observation] += change * own[cell]
+        changes.pending[observation] += change * coefficient[cell]
 
 
 @step

@@ -15,7 +15,7 @@ from admg2pymc.data.table import CountTable
 from admg2pymc.inference import factors
 from admg2pymc.inference.likelihood import cell_probabilities
 from admg2pymc.inference.mcmc import latent_class, one_cause_layout, several_causes
-from admg2pymc.inference.mcmc.tempering import Model, Replicas, Trace, scan
+from admg2pymc.inference.mcmc.tempering import Replicas, SweepLayout, Trace, scan
 
 
 class Draws(NamedTuple):
@@ -26,13 +26,13 @@ class Draws(NamedTuple):
 
     def parameters(self, plan: Plan) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Those of each mechanism, and the weights of each latent."""
-        tables = zip(plan.tables, unflatten_tables(plan, self.tables), strict=True)
+        tables = zip(plan.mechanisms, unflatten_tables(plan, self.tables), strict=True)
         weights = np.split(np.exp(self.log_weights), np.cumsum(plan.sizes, dtype=int), axis=-1)[:-1]
         return [mechanism.from_replica(entries) for mechanism, entries in tables], weights
 
 
 def unflatten_tables(plan: Plan, entries: np.ndarray) -> list[np.ndarray]:
-    shapes = [table.parameter_shape for table in plan.tables]
+    shapes = [table.parameter_shape for table in plan.mechanisms]
     parts = np.split(entries, np.cumsum([math.prod(shape) for shape in shapes]), axis=-1)
     return [part.reshape(*entries.shape[:-1], *shape) for part, shape in zip(parts, shapes, strict=False)]
 
@@ -41,7 +41,7 @@ class Kernel(NamedTuple):
     """Read-only, so that chains in any thread or process can share it."""
 
     plan: Plan
-    model: Model
+    model: SweepLayout
     allocate: Callable[[Any], Any]
     sweep_seconds: float  # nominal: budgets use it in place of a clock, which would make results vary
     traced: np.ndarray
@@ -96,7 +96,7 @@ class Kernel(NamedTuple):
 
 
 def build_kernel(plan: Plan) -> Kernel:
-    model: Model
+    model: SweepLayout
     allocate: Callable[[Any], Any]
     if plan.is_all(ChanceTable):
         model, allocate = latent_class.lay_out(plan), latent_class.allocate
@@ -118,11 +118,11 @@ def _firsts(laid_out: factors.Factors) -> np.ndarray:
     return laid_out.sums[:-1] if len(laid_out.sums) else np.arange(len(laid_out.counts))
 
 
-def _sweep_seconds(plan: Plan, model: Model) -> float:
+def _sweep_seconds(plan: Plan, model: SweepLayout) -> float:
     return 1.6e-9 * _sweep_operations(plan, model)
 
 
-def _sweep_operations(plan: Plan, model: Model) -> float:
+def _sweep_operations(plan: Plan, model: SweepLayout) -> float:
     """Operation counts, weighted by their time on one core of an AMD EPYC."""
     cells = len(plan.data.counts)
     if isinstance(model, one_cause_layout.OneCause):

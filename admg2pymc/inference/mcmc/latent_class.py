@@ -32,7 +32,7 @@ class LatentClasses(NamedTuple):
     grouped_counts: np.ndarray  # (members, cells) in the order of `factors.grouped`
 
 
-class Proposal(NamedTuple):
+class DirichletProposal(NamedTuple):
     logs: np.ndarray
     linear: np.ndarray
     forward: np.ndarray  # expected counts at the current vector
@@ -47,13 +47,13 @@ class LatentClassesScratch(NamedTuple):
     coefficients: np.ndarray  # (states, cells) of one table, grouped
     rest: np.ndarray  # (states, cells) mass from the other states, kept apart so that nothing is subtracted
     done: np.ndarray  # (cells,) mass from the states already updated
-    proposal: Proposal
+    proposal: DirichletProposal
     changes: Changes
 
 
 def lay_out(plan: Plan) -> LatentClasses:
     factors = fx.lay_out(plan)
-    concentration = np.zeros((len(plan.tables), factors.levels.max()))
+    concentration = np.zeros((len(plan.mechanisms), factors.levels.max()))
     for padded, table in zip(concentration, plan.chance_tables, strict=True):
         padded[: table.levels] = table.concentration
     return LatentClasses(factors, concentration, factors.counts[factors.grouped])
@@ -70,7 +70,7 @@ def allocate(model: LatentClasses) -> LatentClassesScratch:
         coefficients=np.empty((states, cells)),
         rest=np.empty((states, cells)),
         done=np.empty(cells),
-        proposal=Proposal(*np.empty((4, max(states, factors.levels.max())))),
+        proposal=DirichletProposal(*np.empty((4, max(states, factors.levels.max())))),
         changes=Changes.allocate(factors),
     )
 
@@ -104,7 +104,9 @@ def sweep(
 
 
 @step
-def _propose(proposal: Proposal, size: int, concentration: np.ndarray, beta: float, rng: Generator) -> float:
+def _propose(
+    proposal: DirichletProposal, size: int, concentration: np.ndarray, beta: float, rng: Generator
+) -> float:
     """Draw from the forward counts, and return the factor by which they were scaled."""
     scale = beta / 2 if rng.random() < _CAUTIOUS_CHANCE else beta
     for i in range(size):
@@ -117,7 +119,7 @@ def _propose(proposal: Proposal, size: int, concentration: np.ndarray, beta: flo
 
 @step
 def _log_proposal_ratio(
-    proposal: Proposal, logs: np.ndarray, concentration: np.ndarray, scale: float
+    proposal: DirichletProposal, logs: np.ndarray, concentration: np.ndarray, scale: float
 ) -> float:
     """The log of prior(p') q(p | p') / (prior(p) q(p' | p)), for the Dirichlet proposal q.
 
@@ -158,14 +160,14 @@ def _move_table(
             _add_state(work.rest[state], work.coefficients[state], vector, start, work.rest[state - 1])
         for state in range(states):
             entries = slice(first + state * levels, first + (state + 1) * levels)
-            rest, own, vector = work.rest[state], work.coefficients[state], work.tables[entries]
+            rest, coefficient, vector = work.rest[state], work.coefficients[state], work.tables[entries]
             _add(work.done[start[0] : start[-1]], rest[start[0] : start[-1]])
             if _moves_row(
-                model, work.proposal, member, rest, own, start, vector, log_tables[entries], beta, rng
+                model, work.proposal, member, rest, coefficient, start, vector, log_tables[entries], beta, rng
             ):
                 copy(work.proposal.logs[:levels], log_tables[entries])
                 copy(work.proposal.linear[:levels], vector)
-            _add_state(work.done, own, vector, start, work.done)
+            _add_state(work.done, coefficient, vector, start, work.done)
 
 
 @step
@@ -182,24 +184,34 @@ def _move_table_over_sums(
     coefficients, cells = fx.coefficients_of(factors, work.blocks, member), factors.grouped[member]
     states, levels, concentration = len(coefficients), factors.levels[member], model.concentration[member]
     for vector in range(factors.rows[member] * states):
-        first, own = factors.table_start[member] + vector * levels, coefficients[vector % states]
+        first, coefficient = factors.table_start[member] + vector * levels, coefficients[vector % states]
         start = factors.group_start[member, vector // states * levels :]
         chances, logs = work.tables[first : first + levels], log_tables[first : first + levels]
         for value in range(levels):
             pull = 0.0
             for cell in cells[start[value] : start[value + 1]]:
                 observation = factors.observation[cell]
-                pull += incomplete.count_of(factors, observation) * own[cell] / now[factors.sums[observation]]
+                pull += (
+                    incomplete.count_of(factors, observation)
+                    * coefficient[cell]
+                    / now[factors.sums[observation]]
+                )
             proposal.forward[value] = pull * chances[value]
         scale = _propose(proposal, levels, concentration, beta, rng)
         for value in range(levels):
             group = cells[start[value] : start[value + 1]]
-            incomplete.note(factors, changes, now, group, own, proposal.linear[value] - chances[value])
+            incomplete.note(
+                factors, changes, now, group, coefficient, proposal.linear[value] - chances[value]
+            )
         for value in range(levels):
             pull = 0.0
             for cell in cells[start[value] : start[value + 1]]:
                 observation = factors.observation[cell]
-                pull += incomplete.count_of(factors, observation) * own[cell] / changes.pending[observation]
+                pull += (
+                    incomplete.count_of(factors, observation)
+                    * coefficient[cell]
+                    / changes.pending[observation]
+                )
             proposal.backward[value] = pull * proposal.linear[value]
         log_ratio = _log_proposal_ratio(proposal, logs, concentration, scale)
         for observation in changes.touched[: changes.size[0]]:
@@ -215,21 +227,21 @@ def _move_table_over_sums(
 @inlined
 def _moves_row(
     model: LatentClasses,
-    proposal: Proposal,
+    proposal: DirichletProposal,
     member: int,
     rest: np.ndarray,
-    own: np.ndarray,
+    coefficient: np.ndarray,
     start: np.ndarray,
     vector: np.ndarray,
     logs: np.ndarray,
     beta: float,
     rng: Generator,
 ) -> bool:
-    """Propose a vector p for one row and state. A cell with value v has probability rest + own p[v]."""
+    """Propose a vector p for one row and state. A cell with value v has probability rest + coefficient p[v]."""
     counts, levels = model.grouped_counts[member], len(vector)
     for value in range(levels):
         group = slice(start[value], start[value + 1])
-        proposal.forward[value] = _expected(counts[group], rest[group], own[group], vector[value])
+        proposal.forward[value] = _expected(counts[group], rest[group], coefficient[group], vector[value])
     scale = _propose(proposal, levels, model.concentration[member], beta, rng)
     if beta == 0 or start[0] == start[-1]:
         return True
@@ -237,7 +249,7 @@ def _moves_row(
     for value in range(levels):
         group = slice(start[value], start[value + 1])
         terms = _approximate_gain(
-            counts[group], rest[group], own[group], vector[value], proposal.linear[value]
+            counts[group], rest[group], coefficient[group], vector[value], proposal.linear[value]
         )
         gain, slack, proposal.backward[value] = gain + terms[0], slack + terms[1], terms[2]
     needed = (
@@ -247,8 +259,8 @@ def _moves_row(
         gain = 0.0
         for value in range(levels):
             for cell in range(start[value], start[value + 1]):
-                new = rest[cell] + own[cell] * proposal.linear[value]
-                gain += counts[cell] * _log_ratio(new, rest[cell] + own[cell] * vector[value])
+                new = rest[cell] + coefficient[cell] * proposal.linear[value]
+                gain += counts[cell] * _log_ratio(new, rest[cell] + coefficient[cell] * vector[value])
     return gain > needed
 
 
@@ -258,16 +270,16 @@ def _log_ratio(new: float, old: float) -> float:
 
 
 @vectorised
-def _expected(counts: np.ndarray, rest: np.ndarray, own: np.ndarray, chance: float) -> float:
+def _expected(counts: np.ndarray, rest: np.ndarray, coefficient: np.ndarray, chance: float) -> float:
     total = 0.0
     for cell in range(len(counts)):
-        total += counts[cell] * own[cell] * chance / (rest[cell] + own[cell] * chance)
+        total += counts[cell] * coefficient[cell] * chance / (rest[cell] + coefficient[cell] * chance)
     return total
 
 
 @vectorised
 def _approximate_gain(
-    counts: np.ndarray, rest: np.ndarray, own: np.ndarray, old_chance: float, new_chance: float
+    counts: np.ndarray, rest: np.ndarray, coefficient: np.ndarray, old_chance: float, new_chance: float
 ) -> tuple[float, float, float]:
     """The gain in log-likelihood without logs, a bound on its error, and the expected count at the new chance.
 
@@ -275,13 +287,13 @@ def _approximate_gain(
     """
     gain = slack = expected = 0.0
     for cell in range(len(counts)):
-        old, new = rest[cell] + own[cell] * old_chance, rest[cell] + own[cell] * new_chance
-        z = own[cell] * (new_chance - old_chance) / (new + old)
+        old, new = rest[cell] + coefficient[cell] * old_chance, rest[cell] + coefficient[cell] * new_chance
+        z = coefficient[cell] * (new_chance - old_chance) / (new + old)
         square = z * z
         gain += counts[cell] * z * (2 + square * (2 / 3))
         bound = counts[cell] * 0.4 * square * square * abs(z) / abs(1 - square)
         slack += bound if new > UNDERFLOW else np.inf
-        expected += counts[cell] * own[cell] * new_chance / new
+        expected += counts[cell] * coefficient[cell] * new_chance / new
     return gain, slack, expected
 
 
@@ -293,12 +305,12 @@ def _add(source: np.ndarray, target: np.ndarray) -> None:
 
 @vectorised
 def _add_state(
-    base: np.ndarray, own: np.ndarray, vector: np.ndarray, start: np.ndarray, out: np.ndarray
+    base: np.ndarray, coefficient: np.ndarray, vector: np.ndarray, start: np.ndarray, out: np.ndarray
 ) -> None:
     for value in range(len(start) - 1):
         chance = vector[value]
         for cell in range(np.uint64(start[value]), np.uint64(start[value + 1])):
-            out[cell] = base[cell] + own[cell] * chance
+            out[cell] = base[cell] + coefficient[cell] * chance
 
 
 @step

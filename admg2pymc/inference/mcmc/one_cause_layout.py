@@ -73,20 +73,20 @@ def lay_out(plan: Plan) -> OneCause:
     rows, values = plan.locate(cells)
     entry_start = plan.first_entries
     entries = rows + entry_start[:-1, None]
-    context_of = plan.data.contexts([table.name for table in plan.tables])
+    context_of = plan.data.contexts([table.name for table in plan.mechanisms])
     contexts = int(context_of.max()) + 1
 
     pairs = np.unique((entries * contexts + context_of[observation])[values != NO_FACTOR])
     reader_start = np.searchsorted(pairs, np.arange(entry_start[-1] + 1) * contexts)
     reads, branches = _tree(
-        context_of[observation], entries, values, observation, max(table.levels for table in plan.tables)
+        context_of[observation], entries, values, observation, max(table.levels for table in plan.mechanisms)
     )
     return OneCause(
         counts=plan.data.counts.astype(float),
         n=float(plan.n),
         states=latent.states,
         concentration=concentration,
-        members=len(plan.tables),
+        members=len(plan.mechanisms),
         sleepy=concentration < _SLEEPY_CONCENTRATION and concentration * latent.states >= 1,
         passes=_SLEEPY_PASSES,
         pauses=False,

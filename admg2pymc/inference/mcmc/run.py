@@ -54,7 +54,7 @@ class Run:
         purpose = (
             quantity.name,
             self.plan.members,
-            tuple(_TableName(*attrgetter(*_TableName._fields)(table)) for table in self.plan.tables),
+            tuple(_TableName(*attrgetter(*_TableName._fields)(table)) for table in self.plan.mechanisms),
         )
         generators = [stream(sampling.seed, *purpose, chain) for chain in range(sampling.chains)]
         self.chains = Chains(kernel, generators, quantity.beta(self.plan))

@@ -67,14 +67,14 @@ class _Move(NamedTuple):
 
 
 def lay_out(plan: Plan) -> SeveralCauses:
-    stride = np.zeros((len(plan.tables), len(plan.latents)), np.int64)
-    for member, table in enumerate(plan.tables):
+    stride = np.zeros((len(plan.mechanisms), len(plan.latents)), np.int64)
+    for member, table in enumerate(plan.mechanisms):
         stride[member, list(table.latents)] = np.cumprod([1, *table.latent_sizes[:0:-1]])[::-1]
     return SeveralCauses(
         fx.lay_out(plan),
         stride,
         restrictions.lay_out(plan),
-        np.cumsum([0, *(table.rows for table in plan.tables)]),
+        np.cumsum([0, *(table.rows for table in plan.mechanisms)]),
     )
 
 

@@ -27,7 +27,7 @@ def start(
     """
     log_weights = np.repeat(-np.log(np.array(plan.sizes, float)), np.array(plan.sizes, int))
     if plan.is_all(ChanceTable):
-        tables = [np.log(rng.dirichlet(np.full(table.levels, 2.0), table.shape)) for table in plan.tables]
+        tables = [np.log(rng.dirichlet(np.full(table.levels, 2.0), table.shape)) for table in plan.mechanisms]
         return flatten(tables), log_weights
     encoded, complete = encoding_tables(plan, rng)
     entries = flatten(encoded).astype(np.uint16)
@@ -47,7 +47,7 @@ def encoding_tables(plan: Plan, rng: np.random.Generator) -> tuple[list[np.ndarr
     """
     used = [1] * len(plan.latents)
     tables = []
-    for table in plan.tables:
+    for table in plan.mechanisms:
         axis, latent = max(enumerate(table.latents), key=lambda pair: plan.sizes[pair[1]] // used[pair[1]])
         digit = np.arange(plan.sizes[latent]) // min(used[latent], plan.sizes[latent]) % table.levels
         used[latent] *= table.levels

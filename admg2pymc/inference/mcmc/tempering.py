@@ -17,7 +17,7 @@ from admg2pymc.runtime.jit import entry_point, inlined
 from admg2pymc.runtime.linking import InnerCompiler
 from admg2pymc.runtime.variates import copy
 
-Model = OneCause | several_causes.SeveralCauses | latent_class.LatentClasses
+SweepLayout = OneCause | several_causes.SeveralCauses | latent_class.LatentClasses
 _SWEEPS = {
     OneCause: one_cause.sweep,
     several_causes.SeveralCauses: several_causes.sweep,
@@ -61,7 +61,7 @@ class Trace(NamedTuple):
 
 
 def _sweep(
-    model: Model, work: Any, tables: Any, log_weights: Any, rung: Rung, rng: Generator
+    model: SweepLayout, work: Any, tables: Any, log_weights: Any, rung: Rung, rng: Generator
 ) -> tuple[float, int]:
     return _SWEEPS[type(model)](model, work, tables, log_weights, rung, rng)
 
@@ -90,7 +90,7 @@ def _sweep_for(
 
 @entry_point
 def scan(
-    model: Model,
+    model: SweepLayout,
     work: Any,
     replicas: Replicas,
     schedule: np.ndarray,
@@ -124,7 +124,7 @@ def _rung(ladder: np.ndarray, index: int) -> Rung:
 
 
 @inlined
-def _sweep_all(model: Model, work: Any, replicas: Replicas, ladder: np.ndarray, rng: Generator) -> None:
+def _sweep_all(model: SweepLayout, work: Any, replicas: Replicas, ladder: np.ndarray, rng: Generator) -> None:
     # The target goes last, so that its cell probabilities stay in the scratch space.
     for index in range(len(ladder) - 1, -1, -1):
         replica = replicas.at_rung[index]

@@ -53,7 +53,7 @@ def emit(plan: Plan, prior: Prior, beta: float | None = None) -> pm.Model:
         weights = [_weights(latent, functions) for latent in plan.latents]
         tables, has_mechanism = [], False
         starts = unflatten_tables(plan, start(plan, stream(0, "start"))[0])
-        for table, first in zip(plan.tables, starts, strict=True):
+        for table, first in zip(plan.mechanisms, starts, strict=True):
             given = custom.table(functions.mechanism, plan, table) if functions.mechanism else None
             has_mechanism |= given is not None
             tables.append(_parameters(table, plan, first) if given is None else given)
@@ -163,7 +163,7 @@ def _contract(left: Any, right: Any, scopes: tuple[Scope, Scope], product: Produ
 def _cell_probabilities(plan: Plan, observations: CountTable, tables: list[Any], weights: list[Any]) -> Any:
     """Every factor has the cells on its first axis, then its latents."""
     factors, (cells, observation) = [], plan.complete(observations)
-    for table, tensor, rows, values in zip(plan.tables, tables, *plan.locate(cells), strict=True):
+    for table, tensor, rows, values in zip(plan.mechanisms, tables, *plan.locate(cells), strict=True):
         by_cell, factor = values[:, *[None] * len(table.latents)], _chances(table, tensor, rows, values)
         factors.append(pt.switch(by_cell == NO_FACTOR, 1.0, factor) if NO_FACTOR in values else factor)
     factors += [*(weight[None] for weight in weights), pt.ones(1)]

@@ -1,9 +1,8 @@
-"""A table whose cells may be weighted, and the kernels that reweighting it estimates."""
+"""The kernels that reweighting a table estimates. Sets of variables are masks over its columns."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,34 +14,9 @@ from admg2pymc.graph.masks import MaskGraph, bits, topological_order
 NEARLY_EMPTY = 1e-6  # the count of a cell that is there only to say what its rows would weigh
 
 
-class Sample(NamedTuple):
-    """Sets of variables are masks over the table's columns."""
-
-    table: CountTable  # with no gaps
-    variance: (
-        np.ndarray
-    )  # of each count: the sum of its rows' squared weights, so the count if there are none
-
-    @property
-    def mass(self) -> np.ndarray:
-        return self.table.counts
-
-    @property
-    def is_weighted(self) -> bool:
-        return self.mass.dtype.kind == "f"
-
-    def select(self, cells: np.ndarray) -> Sample:
-        return self if cells.all() else Sample(self.table.select(cells), self.variance[cells])
-
-    def scaled(self, factor: np.ndarray) -> Sample:
-        return Sample(replace(self.table, counts=self.mass * factor), self.variance * factor**2)
-
-    def merged(self, variables: int, settable: int) -> Sample:
-        """One cell for each joint value of some variables. The other columns stay, and are not to be read."""
-        group = groups(self.table, variables, settings(self.table, settable))
-        first = np.unique(group, return_index=True)[1]
-        counts = np.bincount(group, self.mass).astype(self.mass.dtype)
-        return Sample(replace(self.table.select(first), counts=counts), np.bincount(group, self.variance))
+def merged(table: CountTable, variables: int, settable: int) -> CountTable:
+    """One cell for each joint value of some variables. The other columns stay, and are not to be read."""
+    return table.merged(groups(table, variables, settings(table, settable)))
 
 
 def groups(table: CountTable, variables: int, more: Iterable[np.ndarray] = ()) -> np.ndarray:
@@ -76,10 +50,10 @@ def chain_rule(table: CountTable, given: dict[int, int], more: list[np.ndarray])
     return product
 
 
-class Kernel(NamedTuple):
+class DistrictKernel(NamedTuple):
     """The distribution of a district when its other parents are set."""
 
-    sample: Sample  # reweighted, so that within a context it has that distribution
+    reweighted: CountTable  # so that within a context it has that distribution
     context: np.ndarray  # (cells,)
     size: (
         np.ndarray
@@ -87,13 +61,13 @@ class Kernel(NamedTuple):
 
 
 def kernel(
-    sample: Sample, graph: MaskGraph, district: int, among: int, fixed: int, more: list[np.ndarray]
-) -> Kernel:
+    table: CountTable, graph: MaskGraph, district: int, among: int, fixed: int, more: list[np.ndarray]
+) -> DistrictKernel:
     """Of a district of the variables `among`, given those already `fixed` (Tian and Pearl 2002).
 
     What does not descend from the district comes first, so that a plain conditional frequency is estimated as one.
     """
-    table, scope = sample.table, district | graph.parents_of(district)
+    scope = district | graph.parents_of(district)
     later = descendants(graph, district, among)
     given, before = {}, fixed | scope & ~later
     for variable in topological_order(graph.parents, later):
@@ -101,6 +75,6 @@ def kernel(
             given[variable] = before
         before |= scope & 1 << variable
     context = groups(table, fixed | scope & ~district, more)
-    size = np.bincount(context, sample.mass)
-    seen = totals(groups(table, district, [context]), sample.mass)
-    return Kernel(sample.scaled(size[context] * chain_rule(table, given, more) / seen), context, size)
+    size = np.bincount(context, table.counts)
+    seen = totals(groups(table, district, [context]), table.counts)
+    return DistrictKernel(table.scaled(size[context] * chain_rule(table, given, more) / seen), context, size)

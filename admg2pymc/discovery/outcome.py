@@ -1,0 +1,25 @@
+"""What either search hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from admg2pymc.graph.masks import MaskGraph
+from admg2pymc.priors import Prior
+
+
+class Nats(NamedTuple):
+    value: float
+    error: float = 0.0
+
+
+class SearchOutcome(NamedTuple):
+    graph: MaskGraph
+    objective: Nats
+    prior: Prior  # as it applies to `graph`
+    rivals: Sequence[MaskGraph]  # tied or equivalent
+    changes: Mapping[MaskGraph, Nats]  # what each graph one change away adds to the objective
+    unsettled: bool = False  # some score behind the choice failed its checks
+    dag: MaskGraph | None = None  # `graph` with its causes as further nodes, where those may have parents
+    states: tuple[int | None, ...] = ()  # of each of those nodes
