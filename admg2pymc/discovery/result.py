@@ -121,10 +121,12 @@ class Discovery(Result):
         with watching(max_time, progressbar):
             return frequencies(graph, self._data, self._given_prior, rules, resamples, seed, executor)
 
+    def _status(self) -> str:
+        return "" if self.converged else ", NOT converged" if self.complete else ", stopped early"
+
     def _report(self) -> Report:
-        status = "" if self.converged else ", NOT converged" if self.complete else ", stopped early"
         headline = (
-            f"{type(self.prior).__name__} search{status}, objective {self.objective:.2f} nats, "
+            f"{type(self.prior).__name__} search{self._status()}, objective {self.objective:.2f} nats, "
             f"{self._data.size_in_words()}, {counted(len(self.alternatives), 'alternative')}: {brief(self.graph)}"
         )
         return Report([headline], details=self._member_edges, picture=self.graph)

@@ -27,7 +27,7 @@ from admg2pymc.inference.mcmc.parameters import draw_parameters
 from admg2pymc.inference.mcmc.start import start
 from admg2pymc.inference.mcmc.tempering import Replicas
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.runtime.diagnostics import standard_error
+from admg2pymc.runtime.diagnostics import effective_draws, standard_error
 
 PAIRS = list(itertools.combinations("ABCD", 2))
 graphs = st.builds(
@@ -143,7 +143,7 @@ def test_a_concentration_may_differ_by_level_and_by_state():
     (drawn,) = draw_parameters([plan], Sampling(random_seed=1))
     for draws, values in ((drawn.weights[0][..., 0], share), (drawn.tables[0][..., 0, 0, 1], chances[0])):
         exact = np.average(values, weights=chance**3 * (1 - chance))
-        assert draws.mean() == pytest.approx(exact, abs=4 * standard_error(draws))
+        assert draws.mean() == pytest.approx(exact, abs=4 * standard_error(draws, effective_draws(draws)))
     assert lay_out(plan).alpha.tolist() == [3, 0.7, 3, 0.7, 4, 1]
     grid = beta(0.7, 3).ppf((np.arange(size // 10) + 0.5) / (size // 10))
     log_evidence = logsumexp(3 * np.log(grid) + np.log1p(-grid), b=1 / len(grid))

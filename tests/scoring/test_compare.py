@@ -179,5 +179,10 @@ def test_finished_scores_are_checked_unless_their_weights_are_lost():
     assert ap.compare(plain).refuted.tolist() == [True]
     survey = FORK.assign(w=[1, 2] * 4)
     weighted = {"fork": ap.score("B <- A -> C", survey, weights="w", **COUNTED)}
+    assert ap.compare(weighted).refuted.tolist() == [True]
+    table = weighted["fork"]._data
+    weighted["fork"] = replace(
+        weighted["fork"], _data=table.with_counts(table.counts)
+    )  # as format 2 holds it
     assert ap.compare(weighted).refuted.isna().all()
     assert ap.compare(weighted, survey, weights="w", **COUNTED).refuted.tolist() == [True]

@@ -8,7 +8,7 @@ from argparse import Namespace
 import admg2pymc as ap
 from admg2pymc.cli import inputs
 from admg2pymc.cli.output import Output
-from admg2pymc.cli.results import attributes, saved
+from admg2pymc.cli.results import assuming, attributes, saved
 
 _SHOWN_ROWS = 10
 _ATTRIBUTES = "graph assume refuted p_value level misfit converged left_out n incomplete random_seed"
@@ -19,7 +19,8 @@ def run(arguments: Namespace) -> Output:
     data = inputs.data(arguments, graph.nodes)
     result = saved(arguments, lambda: ap.check(graph, data, **keywords))
     rows = result.constraints()
-    lines = [result._subject(), f"{result._headline()}; seed {result.random_seed}", *result._notes()]
+    lines = [f"{result.graph}{assuming(result)}", f"{result._headline()}; seed {result.random_seed}"]
+    lines += [f"left out: {what}" for what in result.left_out]
     if len(rows):
         lines += ["", f"{'kind':12}  {'value':>9}  {'bound':>5}  {'p_value':>8}  statement"]
     lines += [

@@ -16,7 +16,7 @@ from admg2pymc.cli.results import attributes, edge_table, saved
 from admg2pymc.errors import InputWarning, SizeError
 from admg2pymc.runtime.clock import watching
 
-_ATTRIBUTES = ("graph", "objective", "prior", "alternatives", "complete", "n", "incomplete", "random_seed")
+_ATTRIBUTES = "graph objective prior alternatives converged complete n incomplete random_seed"
 
 
 def run(arguments: Namespace) -> Output:
@@ -25,13 +25,13 @@ def run(arguments: Namespace) -> Output:
     data = inputs.searched(arguments)
     with watching(arguments.max_time, keywords["progressbar"]):
         result = saved(arguments, lambda: ap.discover(data, knowledge=knowledge, start=start, **keywords))
-        values = attributes(result, *_ATTRIBUTES) | {"edges": result.edges()}
+        values = attributes(result, *_ATTRIBUTES.split()) | {"edges": result.edges()}
         values["causes"] = [cause._asdict() for cause in result.causes]
         if arguments.json:
             values["score"] = _score_of_discovery(result)
     sections = [
         f"{result.graph}\nobjective {result.objective:.2f} nats under {type(result.prior).__name__}"
-        f"{'' if result.complete else ', stopped early'}; {result._size()}; seed {result.random_seed}",
+        f"{result._status()}; {result._data.size_in_words()}; seed {result.random_seed}",
         edge_table(result.edges("member"), 1),
         "\n  ".join(["equivalent or tied:", *map(str, result.alternatives or ["none found"])]),
     ]
