@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from admg2pymc.effects.expansion import Expansion
+from admg2pymc.compiler.expansion import Expansion
 from admg2pymc.effects.multilinear import Region
 from admg2pymc.effects.one_cause import Conditionals, Stratum, fitted_strata, strata_of
 from admg2pymc.effects.programs import Program

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.effects.expressions import (
+from admg2pymc.compiler.expressions import (
     ZERO,
     Expression,
     Operation,

@@ -9,9 +9,9 @@ from itertools import combinations, product
 import networkx as nx
 import numpy as np
 
+from admg2pymc.compiler import queries
 from admg2pymc.compiler.language import Query, Response
 from admg2pymc.data.table import MISSING, CountTable
-from admg2pymc.effects import queries
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.knowledge.statements import Knowledge
 

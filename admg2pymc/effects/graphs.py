@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admg2pymc.compiler.expansion import components_read
 from admg2pymc.compiler.language import Query
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.result import Discovery
-from admg2pymc.effects.expansion import components_read
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.posterior.result import GraphPosterior
 from admg2pymc.runtime.clock import overtime, tick

@@ -15,11 +15,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from admg2pymc.compiler.assumptions import impossible_cells, raised
+from admg2pymc.compiler.expansion import Block, Expansion, as_events
+from admg2pymc.compiler.expressions import gradient
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import MISSING, CountTable, count_rows
 from admg2pymc.effects.c_factors import MAX_GRID
-from admg2pymc.effects.expansion import Block, Expansion, as_events
-from admg2pymc.effects.expressions import gradient
 from admg2pymc.effects.one_cause import strata_of
 from admg2pymc.effects.several_causes import Merged
 from admg2pymc.errors import SizeError, listed

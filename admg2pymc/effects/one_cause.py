@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from admg2pymc.compiler.expansion import Block, as_events
 from admg2pymc.compiler.plan import NO_FACTOR
-from admg2pymc.effects.expansion import Block, as_events
 from admg2pymc.effects.programs import Conditions, Mixtures, Program, Solution, check_size, summing
 from admg2pymc.inference.mixtures import best_mixture
 from admg2pymc.inference.response_types import Types

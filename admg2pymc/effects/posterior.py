@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from admg2pymc.effects.expansion import Expansion, as_events
-from admg2pymc.effects.expressions import Expression, Polynomial, evaluate
+from admg2pymc.compiler.expansion import Expansion, as_events
+from admg2pymc.compiler.expressions import Expression, Polynomial, evaluate
 from admg2pymc.inference.likelihood import event_probabilities
 from admg2pymc.inference.mcmc.parameters import Parameters
 from admg2pymc.runtime.clock import overtime, tick

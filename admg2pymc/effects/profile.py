@@ -15,7 +15,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.special import chdtri
 
-from admg2pymc.effects.expressions import Expression, evaluate, gradient
+from admg2pymc.compiler.expressions import Expression, evaluate, gradient
 from admg2pymc.effects.multilinear import lowest_between
 from admg2pymc.effects.one_cause import Conditionals, Likelihood, Stratum
 from admg2pymc.effects.programs import summing

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.compiler.assumptions import Restrictions
+from admg2pymc.compiler.expansion import Expansion
+from admg2pymc.compiler.expressions import Span, negated
 from admg2pymc.effects.best_fits import best_fits
 from admg2pymc.effects.bounds import Bounder, rescaled
-from admg2pymc.effects.expansion import Expansion
-from admg2pymc.effects.expressions import Span, negated
 from admg2pymc.effects.identification import is_identified
 from admg2pymc.effects.profile import profile_margin
 from admg2pymc.effects.replicates import replicate_margins

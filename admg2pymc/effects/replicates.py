@@ -15,10 +15,10 @@ from scipy.linalg import hadamard
 from scipy.special import ndtri, stdtrit
 
 from admg2pymc.compiler.assumptions import impossible_cells
+from admg2pymc.compiler.expansion import Block, Expansion
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.effects.bounds import Bounder
-from admg2pymc.effects.expansion import Block, Expansion
 from admg2pymc.effects.multilinear import Region
 from admg2pymc.effects.profile import unseen_count
 from admg2pymc.effects.several_causes import Merged, merge
