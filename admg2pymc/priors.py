@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from admg2pymc.errors import PriorError, positive, whole, with_near_matches
+from admg2pymc.errors import PriorError, listed, option, positive, whole, with_near_matches
 from admg2pymc.graph.admg import Names, sorted_names
 
 Value = TypeVar("Value", int, float)
@@ -22,6 +22,7 @@ TABLE_CONCENTRATION = 0.5
 # Under one concentration for all, nearly deterministic tables lose their edges, or else even ones get causes.
 # Without the last, a variable of many even levels would take any parent that spreads its counts thin.
 SEARCH_CONCENTRATIONS = (0.5, 2.0, 0.125, 0.03125, 1e6)
+MECHANISMS = ("table", "additive")
 MAX_CHOSEN_STATES = 16
 SIMULATED_STATES = 4
 _whole, _positive = partial(whole, least=1, error=PriorError), partial(positive, error=PriorError)
@@ -59,7 +60,7 @@ class Canonical:
 
 @dataclass(frozen=True)
 class LatentClass:
-    """Hidden causes of a few states, with Dirichlet probability tables. The few states are an assumption.
+    """Hidden causes of a few states, and mechanisms that are tables or regressions. The few states are an assumption.
 
     Args:
         states: States of each hidden cause. Where it is silent they are from 2 to `max_states`.
@@ -68,14 +69,16 @@ class LatentClass:
         table_concentration: Dirichlet concentration per table cell, or several, of which each table has any
             one with equal chance. It is 1/2 by default, except in `discover`, whose result states its own.
         max_states: `score` and `discover` choose the best number of states up to this, 16 by default.
-            `graph_posterior` sums over them, up to its own `max_states` by default. `simulate` takes this
-            many, 4 by default.
+            `graph_posterior` sums over them, and `simulate` takes this many; 4 by default in both.
+        mechanisms: "table", "additive" for logistic regressions, or a dict that says it of some variables and hidden
+            causes. The default is a table, except for a child of a continuous variable, and `discover` chooses.
     """
 
     states: PerCause[int] = None
     concentration: PerCause[float] = None
     table_concentration: float | Sequence[float] | None = None
     max_states: int | None = None
+    mechanisms: str | Mapping[Any, str] | None = None
 
     def __post_init__(self) -> None:
         _check_per_cause(self)
@@ -85,6 +88,16 @@ class LatentClass:
             object.__setattr__(self, "table_concentration", values if len(values) > 1 else values[0])
         if self.max_states is not None:
             object.__setattr__(self, "max_states", _whole("max_states", self.max_states, least=2))
+        if isinstance(kinds := self.mechanisms, Mapping):
+            object.__setattr__(self, "mechanisms", {_key(key): _kind(kind) for key, kind in kinds.items()})
+        elif kinds is not None:
+            _kind(kinds)
+
+    def mechanism_of(self, *keys: str | Names) -> str | None:
+        """The kind that is stated for a variable, or for a hidden cause by its name or its members."""
+        if not isinstance(self.mechanisms, Mapping):
+            return self.mechanisms
+        return next((self.mechanisms[key] for key in keys if key in self.mechanisms), None)
 
     @property
     def table_concentrations(self) -> tuple[float, ...]:
@@ -137,3 +150,17 @@ def _check_per_cause(prior: Canonical | LatentClass) -> None:
         elif setting is not None:
             setting = check(name, setting)
         object.__setattr__(prior, name, setting)
+
+
+def _key(given: Any) -> str | Names:
+    """A variable's name, or a cause's members."""
+    names = sorted_names(given)
+    return names[0] if len(names) == 1 else names
+
+
+def _kind(given: object) -> str:
+    if not isinstance(given, str) or given not in MECHANISMS:
+        raise PriorError(
+            f"a kind of {option('mechanisms')} must be one of {listed(MECHANISMS)}, not {given!r}"
+        )
+    return given

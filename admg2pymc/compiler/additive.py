@@ -12,7 +12,7 @@ from numbers import Real
 import numpy as np
 from scipy.special import expit, softmax
 
-from admg2pymc.data.order import Unordered
+from admg2pymc.data.order import Continuous, Unordered
 
 COEFFICIENT_SCALE = 2.5
 INTERCEPT_SCALE = 2.5
@@ -25,17 +25,19 @@ def is_cumulative(levels: tuple[Hashable, ...]) -> bool:
 def predictors(levels: tuple[Hashable, ...]) -> np.ndarray:
     """(levels, coefficients) of a parent, centred: one slope if it has an order, and else an indicator a level.
 
-    A slope is the change in log odds from the lowest level to the highest, so one prior suits any units.
+    A slope is the change in log odds from the lowest level to the highest, so one prior suits any units. For a
+    continuous parent, whose ends may be outliers, it is the change over its `spread`.
 
     >>> predictors((0, 1, 4)).T.tolist()
     [[-0.5, -0.25, 0.5]]
     """
     if len(levels) == 1:
         return np.empty((1, 0))
+    if isinstance(levels, Continuous):
+        return ((np.array(levels, float) - levels.centre) / levels.spread)[:, None]
     if len(levels) > 2 and isinstance(levels, Unordered):
-        return (np.eye(len(levels)) - 1 / len(levels)) / np.sqrt(
-            2
-        )  # any two levels differ as a slope's ends do
+        # Any two levels differ as a slope's ends do.
+        return (np.eye(len(levels)) - 1 / len(levels)) / np.sqrt(2)
     is_numeric = all(isinstance(level, Real) for level in levels)
     values = np.array(levels, float) if is_numeric else np.arange(len(levels), dtype=float)
     return ((values - values.min()) / np.ptp(values) - 0.5)[:, None]

@@ -26,6 +26,19 @@ class Unordered(tuple[Hashable, ...]):
     __slots__ = ()
 
 
+class Continuous(tuple[Hashable, ...]):
+    """The distinct values of a measurement, ascending. A regression reads it as (value - centre) / spread."""
+
+    centre: float
+    spread: float
+
+    @classmethod
+    def of(cls, values: Sequence[float], centre: float, spread: float) -> Continuous:
+        levels = cls(values)
+        levels.centre, levels.spread = centre, spread
+        return levels
+
+
 def arranged(labels: Sequence[Hashable]) -> tuple[Hashable, ...]:
     """Levels in the order that they have by nature, or else as they are and `Unordered`.
 
