@@ -1,0 +1,1 @@
+"""Covariates, and what is learnt from them out of fold."""

@@ -1,0 +1,181 @@
+"""Predicts each row from the other folds (Chernozhukov and others 2018), blending models by their loss there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from admg2pymc.data.table import Rows
+from admg2pymc.learning.learners import Learner, Model, check_learner, models_of
+from admg2pymc.runtime.seeds import stream
+from admg2pymc.runtime.tasks import check_executor, run_tasks
+
+FOLDS = 5
+_WORTH_LEARNING = 2.0  # nats that a blend must gain on a constant
+_WORTH_REFITTING = 0.1  # of the blend
+
+
+class Target(NamedTuple):
+    """Something to predict in every row."""
+
+    values: np.ndarray  # (rows,) numbers, or classes numbered from 0
+    classes: int = 0  # 0 asks for the mean
+    among: np.ndarray | None = None  # (rows,) marks those to learn from; all by default
+    is_constant: bool = False  # whether it is known not to depend on the features
+
+
+class CrossFit:
+    """Predictions are averaged over a few splits. No row's own value, nor its cluster's, is in any of them.
+
+    Args:
+        features: (rows, features), with no gaps. With no feature, each prediction is the mean of the other folds.
+        weights: (rows,) on any scale.
+        clusters: (rows,) numbers of the groups that stay in one fold.
+    """
+
+    def __init__(
+        self,
+        features: np.ndarray,
+        seed: int,
+        weights: np.ndarray | None = None,
+        clusters: np.ndarray | None = None,
+        learner: Learner = None,
+        executor: Executor | None = None,
+    ) -> None:
+        self.weights = np.ones(len(features)) if weights is None else weights / weights.mean()
+        self._is_weighted = bool(np.ptp(self.weights) > 0)
+        check_learner(learner, self._is_weighted)
+        check_executor(executor)
+        self._models, self._seed, self._executor = models_of(learner, features), seed, executor
+        self._is_blend = not isinstance(learner, tuple | list)
+        units = np.arange(len(features)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
+        # One split moves an estimate by a share of its error that falls with the rows.
+        splits = 3 if len(features) < 5_000 else 2 if len(features) < 50_000 else 1
+        self.folds = np.array(  # (splits, rows)
+            [
+                stream(seed, "folds", split).permutation(units.max() + 1)[units] % FOLDS
+                for split in range(splits)
+            ]
+        )
+
+    def predict(self, targets: Sequence[Target]) -> list[np.ndarray]:
+        """For each target, its mean (rows,) or its classes' probabilities (rows, classes).
+
+        The first split tries every model, and the later ones only those that earned a place in the blend.
+        """
+        models = [self._models_for(target) for target in targets]
+        first = self._out_of_fold(targets, models, self.folds[:1])
+        kept = [
+            np.append(True, self._blend(target, tried)[1:] >= _WORTH_REFITTING)
+            for target, tried in zip(targets, first, strict=True)
+        ]
+        models = [
+            [m for m, stays in zip(of, marks[1:], strict=True) if stays]
+            for of, marks in zip(models, kept, strict=True)
+        ]
+        later = self._out_of_fold(targets, models, self.folds[1:])
+        predictions = []
+        for target, tried, marks, more in zip(targets, first, kept, later, strict=True):
+            each = (tried[marks] + more) / len(self.folds)
+            blended = np.tensordot(self._blend(target, each), each, 1)
+            predictions.append(blended if target.classes else blended[:, 0])
+        return predictions
+
+    def _models_for(self, target: Target) -> list[Model]:
+        seen = target.values[_among(target)]
+        if target.is_constant or not len(seen) or seen.min() == seen.max():
+            return []
+        return [model for model in self._models if len(seen) >= model.fewest]
+
+    def _out_of_fold(
+        self, targets: Sequence[Target], models: list[list[Model]], splits: np.ndarray
+    ) -> list[np.ndarray]:
+        """For each target (1 + models, rows, classes or 1), added up over the splits. A constant comes first."""
+        sums = [
+            np.zeros((1 + len(of), len(self.weights), target.classes or 1))
+            for target, of in zip(targets, models, strict=True)
+        ]
+        places, tasks = [], []
+        weights, seed = self.weights if self._is_weighted else None, self._seed % 2**32
+        for held in (folds == fold for folds in splits for fold in np.unique(folds)):
+            for target, of, total in zip(targets, models, sums, strict=True):
+                taught = _among(target) & ~held
+                total[0, held] += (constant := _constant(target, taught, self.weights))
+                for model, row in zip(of, total[1:], strict=True):
+                    if len(np.unique(target.values[taught])) < 2:
+                        row[held] += constant
+                    else:
+                        places.append((row, held))
+                        tasks.append(partial(_fitted, model, target, taught, held, weights, seed))
+        results = run_tasks(tasks, self._executor, "learning from the covariates", len(tasks))
+        for (row, held), predicted in zip(places, results, strict=True):
+            row[held] += predicted
+        return sums
+
+    def _blend(self, target: Target, predictions: np.ndarray) -> np.ndarray:
+        """The shares, adding up to 1, with the least log loss or squared error."""
+        count, among = len(predictions), _among(target)
+        if count == 1 or not self._is_blend:
+            return np.eye(count)[-1]
+        values, weights = target.values[among], self.weights[among] / self.weights[among].sum()
+        if target.classes:
+            chances = np.maximum(predictions[:, np.flatnonzero(among), values], 0.01 / len(values))
+        else:
+            errors = predictions[:, among, 0] - values
+            products = (errors * weights) @ errors.T
+            products = products / products[0, 0] + 1e-12
+
+        def loss(shares: np.ndarray) -> tuple[float, np.ndarray]:
+            """In nats a row, with its gradient."""
+            if target.classes:
+                return -weights @ np.log(shares @ chances), -chances @ (weights / (shares @ chances))
+            return np.log(shares @ products @ shares) / 2, products @ shares / (shares @ products @ shares)
+
+        whole = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
+        best = minimize(
+            loss, np.full(count, 1 / count), jac=True, bounds=[(1e-9, 1)] * count, constraints=whole
+        )
+        gain = (loss(np.eye(count)[0])[0] - best.fun) / (weights @ weights)
+        return best.x / best.x.sum() if gain > _WORTH_LEARNING else np.eye(count)[0]
+
+
+def clusters_of(rows: Rows) -> np.ndarray | None:
+    """Each row's cluster, if the rows have a survey."""
+    return None if rows.survey is None else rows.survey.amounts.tocsr().indices
+
+
+def _among(target: Target) -> np.ndarray:
+    return np.ones(len(target.values), bool) if target.among is None else target.among
+
+
+def _constant(target: Target, taught: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    if not taught.any():
+        return np.full(target.classes, 1 / target.classes) if target.classes else np.nanmean(target.values)
+    values, shares = target.values[taught], weights[taught] / weights[taught].sum()
+    return np.bincount(values, shares, target.classes) if target.classes else shares @ values
+
+
+def _fitted(
+    model: Model, target: Target, taught: np.ndarray, held: np.ndarray, weights: np.ndarray | None, seed: int
+) -> np.ndarray:
+    from sklearn.base import clone
+
+    estimator = clone(model.classifier if target.classes else model.regressor)
+    unseeded = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.endswith("random_state") and value is None
+    ]
+    weighing = {} if weights is None else {"sample_weight": weights[taught]}
+    estimator.set_params(**dict.fromkeys(unseeded, seed))
+    estimator.fit(model.features[taught], target.values[taught], **weighing)
+    if not target.classes:
+        return estimator.predict(model.features[held]).reshape(-1, 1)
+    chances = np.zeros((held.sum(), target.classes))
+    chances[:, estimator.classes_] = estimator.predict_proba(model.features[held])
+    return chances
