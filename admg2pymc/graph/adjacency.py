@@ -8,11 +8,12 @@ import pandas as pd
 
 from admg2pymc.errors import GraphError, listed, with_near_matches
 from admg2pymc.graph.admg import ADMG
-from admg2pymc.graph.formats.drawing import Drawing, project, unoriented
+from admg2pymc.graph.formats.drawing import Drawing, check_marks, project, unoriented
 from admg2pymc.graph.interop import to_networkx
 
 
 def to_adjacency(graph: ADMG) -> pd.DataFrame:
+    check_marks(graph, "an adjacency matrix")
     return nx.to_pandas_adjacency(to_networkx(graph), dtype=int).iloc[:, : len(graph.nodes)]
 
 

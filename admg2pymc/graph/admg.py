@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import networkx as nx
 
-from admg2pymc.errors import GraphError
+from admg2pymc.errors import GraphError, listed, whole
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Names = tuple[str, ...]
 
+MAX_LATENT_LEVELS = 20
+_TAKE_SELECTION = ("effect", "sensitivity", "check")
+_TAKE_LATENT_LEVELS = ("effect", "sensitivity")
 _MAX_SHOWN = 400  # variables and arrows that a notebook draws unasked
 
 
@@ -47,7 +50,7 @@ class ADMG:
 
     Each set in `confounded` is one hidden cause of all its members. Names are kept as text, so the node
     `0` is `"0"` and matches a column of either name. Graphs are equal if they agree on the observed variables:
-    in `nodes`, `directed` and `confounded`.
+    in `nodes`, `directed` and `confounded`, and in `selected` and `latent_levels`.
 
     >>> iv = ADMG(directed=[("Z", "X"), ("X", "Y")], confounded=[("X", "Y")])
     >>> iv.components
@@ -62,13 +65,24 @@ class ADMG:
         directed: Iterable[Iterable[Hashable]] = (),
         confounded: Iterable[Iterable[Hashable]] = (),
         nodes: Iterable[Hashable] = (),
+        *,
+        selected: Iterable[Hashable] = (),
+        latent_levels: Mapping[str, int] | None = None,
     ) -> None:
         edges = sorted(_edge(edge) for edge in _collection(directed, "directed"))
         causes = {
             sorted_names(_collection(c, "a hidden cause")) for c in _collection(confounded, "confounded")
         }
+        self._selected = sorted_names(_collection(selected, "selected"))
+        self._latent_levels = {
+            str(name): whole(f"the levels of {name!r}", count, 2, MAX_LATENT_LEVELS, GraphError)
+            for name, count in sorted((latent_levels or {}).items())
+        }
+        if both := sorted(self._latent_levels.keys() & self._selected):
+            raise GraphError(f"{listed(both)} cannot be both latent and selected")
+        named = {*sorted_names(_collection(nodes, "nodes")), *self._selected, *self._latent_levels}
         self._dag = nx.DiGraph()
-        self._dag.add_nodes_from(sorted({*sorted_names(_collection(nodes, "nodes"))}.union(*edges, *causes)))
+        self._dag.add_nodes_from(sorted(named.union(*edges, *causes)))
         self._dag.add_edges_from(edges)
         self._causes = tuple(sorted(cause for cause in causes if len(cause) > 1))
         self._drawn = self  # `drawing.hide` sets another
@@ -76,8 +90,28 @@ class ADMG:
 
     @property
     def nodes(self) -> Names:
-        """The observed variables, sorted."""
+        """The observed variables, with those in `selected` and `latent_levels`, sorted."""
         return tuple(self._dag)
+
+    @property
+    def selected(self) -> Names:
+        """The selection nodes: only units in which each is 1 are in the data.
+
+        >>> graph = ADMG.parse("X -> Y -> {T S}; S [selected]; Y [latent, levels=2]")
+        >>> graph.selected, graph.latent_levels, graph.measured
+        (('S',), {'Y': 2}, ('T', 'X'))
+        """
+        return self._selected
+
+    @property
+    def latent_levels(self) -> dict[str, int]:
+        """The number of levels of each variable that is never observed, but that queries may name."""
+        return dict(self._latent_levels)
+
+    @property
+    def measured(self) -> Names:
+        """The variables that need a column, sorted."""
+        return tuple(name for name in self._dag if name not in (*self._selected, *self._latent_levels))
 
     @property
     def directed(self) -> frozenset[tuple[str, str]]:
@@ -126,7 +160,7 @@ class ADMG:
         ADMG.parse('Z -> X -> Y; X <-> Y')
 
         Raises:
-            ValueError: on a syntax error, a cycle, an edge with no direction or a selection node.
+            ValueError: on a syntax error, a cycle or an edge with no direction.
         """
         return _formats().parse(text)
 
@@ -193,7 +227,7 @@ class ADMG:
 
     def to_dowhy(self) -> nx.DiGraph:
         """The `graph` argument of `dowhy.CausalModel`, with each hidden cause as a node."""
-        return self.to_networkx()
+        return _interop().to_dowhy(self)
 
     def to_pgmpy(self) -> Any:
         """A pgmpy `DAG` whose `latents` are the hidden causes."""
@@ -230,7 +264,7 @@ class ADMG:
         return hash(self._key())
 
     def _key(self) -> tuple[object, ...]:
-        return self.nodes, self.directed, self._causes
+        return self.nodes, self.directed, self._causes, self._selected, *self._latent_levels.items()
 
 
 def check_acyclic(dag: nx.DiGraph) -> None:
@@ -266,8 +300,22 @@ def split(graph: ADMG) -> tuple[Component, ...]:
     )
 
 
-def as_graph(graph: ADMG | str) -> ADMG:
-    """A graph argument: an `ADMG` or its text."""
+def as_graph(graph: ADMG | str, caller: str = "") -> ADMG:
+    """A graph argument. Selection and latent levels are refused, unless the caller is one that can use them."""
+    graph = any_graph(graph)
+    for names, kind, able in (
+        (graph.selected, "a selection node", _TAKE_SELECTION),
+        (graph.latent_levels, "a latent variable with levels", _TAKE_LATENT_LEVELS),
+    ):
+        if names and caller not in able:
+            raise GraphError(
+                f"{min(names)!r} is {kind}, which only {', '.join(able[:-1])} and {able[-1]} can use"
+            )
+    return graph
+
+
+def any_graph(graph: ADMG | str) -> ADMG:
+    """From an `ADMG` or its text."""
     if isinstance(graph, str):
         return ADMG.parse(graph)
     if not isinstance(graph, ADMG):

@@ -15,7 +15,7 @@ from admg2pymc.errors import GraphError, InputWarning, listed
 from admg2pymc.graph.admg import ADMG, cause_name, sorted_causes
 from admg2pymc.graph.formats import dot
 from admg2pymc.graph.formats.dot_syntax import Attributes, Edge
-from admg2pymc.graph.formats.drawing import Drawing, Pair, check_names, marks_latent, unoriented
+from admg2pymc.graph.formats.drawing import Drawing, Pair, check_marks, check_names, marks_latent, unoriented
 from admg2pymc.graph.formats.triangles import to_graph
 
 _Y0_RESERVED = ("P", "Q", "PP")
@@ -24,6 +24,8 @@ _Y0_RESERVED = ("P", "Q", "PP")
 def to_networkx(graph: ADMG) -> nx.DiGraph:
     dag = nx.DiGraph()
     dag.add_nodes_from(graph.nodes, observed="yes")
+    dag.add_nodes_from(graph.selected, selected="yes")
+    dag.add_nodes_from((name, {"observed": "no", "levels": n}) for name, n in graph.latent_levels.items())
     dag.add_edges_from(sorted(graph.directed))
     for cause in sorted_causes(graph):
         # DoWhy takes any node named like a column to be observed, and "U" or "U1" could well be one.
@@ -35,7 +37,13 @@ def to_networkx(graph: ADMG) -> nx.DiGraph:
     return dag
 
 
+def to_dowhy(graph: ADMG) -> nx.DiGraph:
+    check_marks(graph, "DoWhy")
+    return to_networkx(graph)
+
+
 def to_pgmpy(graph: ADMG) -> Any:
+    check_marks(graph, "pgmpy")
     dag = to_networkx(graph)
     converted = _library("pgmpy.base", "pgmpy").DAG(list(dag.edges), latents=set(dag) - set(graph.nodes))
     converted.add_nodes_from([node for node in dag if node not in converted])
@@ -43,12 +51,14 @@ def to_pgmpy(graph: ADMG) -> Any:
 
 
 def to_y0(graph: ADMG) -> Any:
+    check_marks(graph, "y0")
     check_names(graph, "y0", lambda name: name in _Y0_RESERVED)
     mixed = _library("y0.graph", "y0").NxMixedGraph
     return mixed.from_str_edges(list(graph.nodes), sorted(graph.directed), _pairs(graph, "y0"))
 
 
 def to_ananke(graph: ADMG) -> Any:
+    check_marks(graph, "ananke")
     admg = _library("ananke.graphs", "ananke-causal").ADMG
     return admg(list(graph.nodes), di_edges=sorted(graph.directed), bi_edges=_pairs(graph, "ananke"))
 

@@ -18,7 +18,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D, Bbox, Transform
 
 from admg2pymc.errors import GraphError, SizeError
-from admg2pymc.graph.admg import ADMG, as_graph, cause_name, sorted_causes
+from admg2pymc.graph.admg import ADMG, any_graph, cause_name, sorted_causes
 from admg2pymc.plots.layout import Box, Layout, lay_out
 from admg2pymc.plots.style import BLUE, INK, ORANGE, PLAIN, axes_or_new, wrapped
 
@@ -60,26 +60,27 @@ def graph(graph: ADMG | str, *, ax: Axes | None = None) -> Axes:
     """Draw a graph from left to right or, if it is too deep for that, from the top down.
 
     Each hidden cause is a dashed box with dashed arrows, under the name that results give it, such as "U(X, Y)".
+    A latent variable with levels is dashed too, and a selection node is grey.
     A new figure is made large enough for labels of 6 points.
 
     Raises:
         ValueError: if the graph is empty, or has more than 1,000 arrows.
     """
-    picture = _picture(as_graph(graph), (_PAGE, _PAGE) if ax is None else _room(ax))
+    picture = _picture(graph := any_graph(graph), (_PAGE, _PAGE) if ax is None else _room(ax))
     if ax is None:
         ax = axes_or_new(None, *picture.inches())
         ax.set_axis_off()
         cast(
             Figure, ax.figure
         ).draw_without_rendering()  # lets the axes fill the figure before the labels are sized
-    return _draw(picture, ax)
+    return _draw(picture, graph, ax)
 
 
 def as_svg(graph: ADMG) -> str:
     """The picture for a notebook, made without pyplot so that no second copy is shown."""
     picture = _picture(graph, (_PAGE, _PAGE))
     figure = Figure(figsize=picture.inches())
-    _draw(picture, figure.add_axes((0, 0, 1, 1)))
+    _draw(picture, graph, figure.add_axes((0, 0, 1, 1)))
     svg = io.StringIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
     return svg.getvalue()
@@ -139,7 +140,7 @@ def _room(ax: Axes) -> Point:
     return width, height
 
 
-def _draw(picture: _Picture, ax: Axes) -> Axes:
+def _draw(picture: _Picture, graph: ADMG, ax: Axes) -> Axes:
     width, height = _room(ax)
     zoom, place = picture.zoom_to_fit(width, height), picture.turn + ax.transData
     x, y = picture.bounds.get_points().mean(axis=0)
@@ -150,7 +151,7 @@ def _draw(picture: _Picture, ax: Axes) -> Axes:
     for (tail, _), points in _routes(picture.layout).items():
         _draw_arrow(ax, points, not isinstance(tail, str), zoom, place)
     for node, box in picture.layout.boxes.items():
-        _draw_node(ax, node, box, zoom, place)
+        _draw_node(ax, node, graph, box, zoom, place)
     return ax
 
 
@@ -185,8 +186,11 @@ def _draw_arrow(ax: Axes, points: list[Point], hidden: bool, zoom: float, place:
     ax.add_artist(Polygon(tip, color=color, lw=0, transform=place))
 
 
-def _draw_node(ax: Axes, node: Hashable, box: Box, zoom: float, place: Transform) -> None:
-    fill, edge, line = ("#EAF3FA", BLUE, "-") if isinstance(node, str) else ("#FDEBDD", ORANGE, "--")
+def _draw_node(ax: Axes, node: Hashable, graph: ADMG, box: Box, zoom: float, place: Transform) -> None:
+    is_hidden = not isinstance(node, str) or node in graph.latent_levels
+    fill, edge, line = ("#FDEBDD", ORANGE, "--") if is_hidden else ("#EAF3FA", BLUE, "-")
+    if node in graph.selected:
+        fill, edge = "#D9D9D9", INK
     outline = FancyBboxPatch(_outline(box).p0, box.width, box.height, "round,pad=0,rounding_size=5")
     outline.set(facecolor=fill, edgecolor=edge, linestyle=line, linewidth=zoom, zorder=2, transform=place)
     ax.add_artist(outline)

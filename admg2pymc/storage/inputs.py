@@ -34,6 +34,8 @@ def encode_graph(graph: ADMG) -> Record:
         "directed": sorted(graph.directed),
         "confounded": sorted_causes(graph),
     }
+    if graph.measured != graph.nodes:
+        record |= {"selected": graph.selected, "latent_levels": graph.latent_levels}
     return record | ({"drawn": encode_graph(graph.drawn)} if graph.hidden else {})
 
 
@@ -41,7 +43,8 @@ def decode_graph(record: Record) -> ADMG:
     if "drawn" in record:
         drawn = decode_graph(record["drawn"])
         return hide(drawn, set(drawn.nodes).difference(record["nodes"]))
-    return ADMG(record["directed"], record["confounded"], record["nodes"])
+    marks = {name: record[name] for name in ("selected", "latent_levels") if name in record}
+    return ADMG(record["directed"], record["confounded"], record["nodes"], **marks)
 
 
 def encode_data(table: CountTable) -> Record:

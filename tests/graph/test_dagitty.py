@@ -87,7 +87,7 @@ def test_str_and_repr():
         ("A -> {}", "empty group"),
         ("U [latnet]", "did you mean 'latent'"),
         ("U -> A [latent]", "an edge cannot be latent"),
-        ("A -> S\nS [selected]", "line 2: 'S' is a selection node"),
+        ("A -> S; S [levels=2]", "levels goes with latent"),
     ],
 )
 def test_refusals(text, message):

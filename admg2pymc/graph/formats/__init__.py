@@ -38,7 +38,7 @@ def read_graph(path: str | os.PathLike[str]) -> ADMG:
     """Read a UTF-8 file of dagitty text, DOT, Tetrad text or a bnlearn model string, whatever its name.
 
     Raises:
-        ValueError: on a syntax error, a cycle, an edge with no direction or a selection node.
+        ValueError: on a syntax error, a cycle or an edge with no direction.
     """
     try:
         return parse(read_text(path))

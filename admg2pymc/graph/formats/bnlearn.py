@@ -8,7 +8,7 @@ import networkx as nx
 
 from admg2pymc.errors import GraphError, listed, with_near_matches
 from admg2pymc.graph.admg import ADMG, sorted_causes
-from admg2pymc.graph.formats.drawing import Drawing, check_names, syntax_error
+from admg2pymc.graph.formats.drawing import Drawing, check_marks, check_names, syntax_error
 
 _AS_R_PRINTS = re.compile(r'\s*\[1\] "(.*)"\s*')
 _TOKEN = re.compile(r"\s+|#[^\n]*|\[(?P<node>[^][|:]*)(?:\|(?P<parents>[^][|]*))?\]|(?P<stray>[^\n]{1,30})")
@@ -48,6 +48,7 @@ def _drawing(parents: dict[str, list[str]]) -> Drawing:
 def write(graph: ADMG) -> str:
     if causes := sorted_causes(graph):
         raise GraphError(f"a bnlearn model string cannot express the hidden cause of {listed(causes[0])}")
+    check_marks(graph, "a bnlearn model string")
     if not graph.nodes:
         raise GraphError("a bnlearn model string needs at least one variable")
     check_names(graph, "a bnlearn model string", lambda name: re.search(r"[][|:]|^\s|\s$", name))

@@ -19,7 +19,6 @@ from admg2pymc.graph.formats.drawing import (
     draw,
     is_set,
     marks_latent,
-    selected,
     syntax_error,
     unoriented,
 )
@@ -185,12 +184,10 @@ class _Parser:
                 self.drawing.join(tail, arrow, head)
 
     def mark_nodes(self, names: set[str]) -> None:
-        line = self.peek().line
-        attributes = self.attributes()
-        if is_set(attributes, *_SELECTED) and names:
-            raise syntax_error(line, selected(min(names)))
-        if is_set(attributes, *_LATENT) or marks_latent(attributes):
-            self.drawing.latent |= names
+        if attributes := self.attributes():
+            is_latent = is_set(attributes, *_LATENT) or marks_latent(attributes)
+            for name in sorted(names):
+                self.drawing.mark(name, is_latent, is_set(attributes, *_SELECTED), attributes.get("levels"))
 
     def attributes(self) -> dict[str, str]:
         attributes = {}
@@ -233,6 +230,8 @@ def parse_edges(text: str) -> tuple[list[Pair], list[Pair]]:
     drawing = read(text)
     if drawing.latent:
         raise GraphError(f"an edge list cannot declare {listed(sorted(drawing.latent))} latent; use <->")
+    if marked := drawing.selected.union(drawing.latent_levels):
+        raise GraphError(f"an edge list cannot declare {listed(sorted(marked))} selected or latent")
     if alone := drawing.nodes.difference(drawing.latent, *drawing.directed, *drawing.bidirected):
         raise GraphError(f'{listed(sorted(alone))} is in no edge; a name with spaces needs "quotes"')
     return sorted(drawing.directed), sorted(drawing.bidirected)
@@ -262,6 +261,12 @@ def _chains(arrows: list[tuple[str, str]]) -> Iterator[str]:
             yield " -> ".join(map(_group, steps))
 
 
+def _node(name: str, drawing: Drawing) -> str:
+    if name in drawing.latent_levels:
+        return f"{quote(name)} [latent, levels={drawing.latent_levels[name]}]"
+    return quote(name) + " [latent]" * (name in drawing.latent) + " [selected]" * (name in drawing.selected)
+
+
 def one_line(graph: ADMG) -> str:
     """The graph in as few statements as chains and groups readily allow."""
     drawing = draw(graph)
@@ -272,9 +277,8 @@ def one_line(graph: ADMG) -> str:
     for latent in sorted(drawing.latent, key=lambda name: (len(name), name)):
         path = list(filter(None, (set(dag.pred[latent]) - drawing.latent, {latent}, set(dag[latent]))))
         statements += [f"{quote(latent)} [latent]", *[" -> ".join(map(_group, path))] * (len(path) > 1)]
-    statements += map(
-        quote, sorted(drawing.nodes.difference(drawing.latent, *drawing.directed, *drawing.bidirected))
-    )
+    alone = drawing.nodes.difference(drawing.latent, *drawing.directed, *drawing.bidirected)
+    statements += [_node(name, drawing) for name in sorted(alone.union(graph.selected, graph.latent_levels))]
     return "; ".join(statements) or "dag {}"
 
 
@@ -282,7 +286,7 @@ def write(graph: ADMG) -> str:
     """One statement a line, as dagitty saves it."""
     check_names(graph, "dagitty text", lambda name: name in ("graph", "node") or name.endswith("\\"))
     drawing = draw(graph)
-    lines = [quote(node) + " [latent]" * (node in drawing.latent) for node in sorted(drawing.nodes)]
+    lines = [_node(node, drawing) for node in sorted(drawing.nodes)]
     lines += [f"{quote(parent)} -> {quote(child)}" for parent, child in sorted(drawing.directed)]
     lines += [f"{quote(left)} <-> {quote(right)}" for left, right in sorted(drawing.bidirected)]
     return "\n".join(["dag {", *lines, "}", ""])

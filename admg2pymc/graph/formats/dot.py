@@ -16,11 +16,10 @@ from admg2pymc.graph.formats.drawing import (
     draw,
     is_set,
     marks_latent,
-    selected,
     unoriented,
 )
 
-_MEANINGFUL = (*LATENT_MARKS, "selected", "style", "dir", "arrowhead", "arrowtail")
+_MEANINGFUL = (*LATENT_MARKS, "selected", "levels", "style", "dir", "arrowhead", "arrowtail")
 
 
 def read(text: str) -> Drawing:
@@ -36,10 +35,9 @@ def as_drawing(nodes: Mapping[str, Attributes], edges: Iterable[Edge]) -> Drawin
     """The graph that Graphviz would show."""
     drawing, tailless = Drawing(set(nodes)), []
     for node, attributes in nodes.items():
-        if is_set(attributes, "selected"):
-            raise GraphError(selected(node))
-        if marks_latent(attributes):
-            drawing.latent.add(node)
+        is_latent = marks_latent(attributes)
+        levels = attributes.get("levels") if is_latent else None  # other programs may note a column's levels
+        drawing.mark(node, is_latent, is_set(attributes, "selected"), levels)
     for tail, head, attributes in edges:
         if not (drawn := arrow(attributes)):
             continue
@@ -89,19 +87,20 @@ def write(graph: ADMG) -> str:
     check_names(graph, "DOT", lambda name: "\\" in name)
     drawing = draw(graph, bidirected=False)
     lines = [r'node [label="\N"]']  # the default, which pygraphviz forgets once any node has a label
-    lines += [_node(node, node in drawing.latent) for node in sorted(drawing.nodes)]
+    lines += [_node(node, drawing) for node in sorted(drawing.nodes)]
     for parent, child in sorted(drawing.directed):
         lines.append(f"{_quote(parent)} -> {_quote(child)}" + " [style=dashed]" * (parent in drawing.latent))
     return "digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
 
-def _node(name: str, latent: bool) -> str:
-    if latent:
-        return f'{_quote(name)} [observed="no", style=dashed]'
+def _node(name: str, drawing: Drawing) -> str:
+    attributes = ['observed="no", style=dashed'] * (name in drawing.latent or name in drawing.latent_levels)
+    attributes += [f"levels={drawing.latent_levels.get(name)}"] * (name in drawing.latent_levels)
+    attributes += ['selected="yes", peripheries=2'] * (name in drawing.selected)
     # Graphviz expands entities in what it shows, and keeps IDs that start with % for itself.
     if "&" in name or name.startswith("%"):
-        return f"{_quote(name)} [label={_quote(html.escape(name, quote=False))}]"
-    return _quote(name)
+        attributes.append(f"label={_quote(html.escape(name, quote=False))}")
+    return _quote(name) + f" [{', '.join(attributes)}]" * bool(attributes)
 
 
 def _quote(name: str) -> str:

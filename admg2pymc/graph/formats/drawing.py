@@ -26,6 +26,23 @@ class Drawing:
     latent: set[str] = field(default_factory=set)
     directed: set[Pair] = field(default_factory=set)
     bidirected: set[Pair] = field(default_factory=set)  # each pair sorted
+    selected: set[str] = field(default_factory=set)
+    latent_levels: dict[str, int] = field(default_factory=dict)  # none of these is in `latent`
+
+    def mark(self, name: str, is_latent: bool, is_selected: bool, levels: str | None = None) -> None:
+        """With what a node's attributes say. A selection node is never observed, so to hide it adds nothing."""
+        if levels and not (is_latent and levels.isdecimal() and len(levels) < 10):
+            raise GraphError(
+                f"levels goes with latent and is a whole number, as in {name} [latent, levels=2]"
+            )
+        if levels:
+            self.latent_levels[name] = int(levels)
+        if is_selected:
+            self.selected.add(name)
+        if is_latent:
+            self.latent.add(name)
+        if name in self.selected or name in self.latent_levels:
+            self.latent.discard(name)
 
     def join(self, left: str, arrow: str, right: str) -> None:
         """Add an edge, `arrow` being `->`, `<-` or `<->`."""
@@ -54,7 +71,9 @@ def marks_latent(attributes: Mapping[str, object]) -> bool:
 
 
 def project(drawing: Drawing) -> ADMG:
-    return hide(ADMG(drawing.directed, drawing.bidirected, drawing.nodes), drawing.latent)
+    edges = drawing.directed, drawing.bidirected
+    drawn = ADMG(*edges, drawing.nodes, selected=drawing.selected, latent_levels=drawing.latent_levels)
+    return hide(drawn, drawing.latent)
 
 
 def hide(drawn: ADMG, latent: Iterable[str]) -> ADMG:
@@ -79,7 +98,7 @@ def hide(drawn: ADMG, latent: Iterable[str]) -> ADMG:
     for members in sorted_causes(drawn):
         causes.append(set().union(*(reach[member] for member in members)))
         check_edge_count(edges := edges + max(1, len(causes[-1]) - 1))
-    graph = ADMG(directed, causes, observed)
+    graph = ADMG(directed, causes, observed, selected=drawn.selected, latent_levels=drawn.latent_levels)
     graph._drawn = drawn
     return graph
 
@@ -92,6 +111,7 @@ def draw(graph: ADMG, *, bidirected: bool = True) -> Drawing:
         return drawing
     pairs = nx.Graph([cause for cause in sorted_causes(graph) if len(cause) == 2 and bidirected])
     drawing = Drawing(set(graph.nodes), directed=set(graph.directed))
+    drawing.selected, drawing.latent_levels = set(graph.selected), graph.latent_levels
     names = unused_names(graph.nodes)
     for cause in sorted_causes(graph):
         if len(cause) == 2 and bidirected and not nx.common_neighbors(pairs, *cause):
@@ -130,6 +150,11 @@ def unoriented(edge: str) -> str:
     )
 
 
-def selected(name: str) -> str:
-    """Why a selection node is refused."""
-    return f"{name!r} is a selection node, and selection bias is not modelled"
+def check_marks(graph: ADMG, target: str, holds_selection: bool = False) -> None:
+    """Refuse to write a graph that would lose a selection node or a latent variable's levels."""
+    if graph.selected and not holds_selection:
+        raise GraphError(f"{target} cannot say that {graph.selected[0]!r} is a selection node")
+    if graph.latent_levels:
+        raise GraphError(
+            f"{target} cannot give the levels of the latent variable {min(graph.latent_levels)!r}"
+        )

@@ -1,4 +1,4 @@
-"""Reads and writes Tetrad's text format, in which a latent's name stands in parentheses."""
+"""Reads and writes Tetrad's text format, which has latents in parentheses and selection nodes in brackets."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from admg2pymc.errors import GraphError, with_near_matches
 from admg2pymc.graph.admg import ADMG
-from admg2pymc.graph.formats.drawing import Drawing, check_names, draw, selected, syntax_error, unoriented
+from admg2pymc.graph.formats.drawing import Drawing, check_marks, check_names, draw, syntax_error, unoriented
 
 _NO_EDGE = "..."  # a pair that only some bootstrap samples joined
 _ARROW = re.compile(r"[<o-]-[>o-]|\.\.\.")
@@ -50,8 +50,9 @@ def _add_nodes(drawing: Drawing, line: str, number: int) -> None:
         raise syntax_error(number, "expected 'Graph Edges:' before the first edge")
     for name in filter(None, map(_spaced, line.split(";" if ";" in line else ","))):
         if name.startswith("[") and name.endswith("]"):
-            raise syntax_error(number, selected(name[1:-1]))
-        if name.startswith("(") and name.endswith(")"):
+            name = name[1:-1]
+            drawing.selected.add(name)
+        elif name.startswith("(") and name.endswith(")"):
             name = name[1:-1]
             drawing.latent.add(name)
         drawing.nodes.add(name)
@@ -89,8 +90,10 @@ def write(graph: ADMG) -> str:
         "Tetrad text",
         lambda name: re.search(r"[\s;,]|^(\(|//|#|\[.*\]$)", name) or _ARROW.fullmatch(name),
     )
+    check_marks(graph, "Tetrad text", holds_selection=True)
     drawing = draw(graph)
-    nodes = [*graph.nodes, *(f"({latent})" for latent in sorted(drawing.latent))]
+    nodes = [f"[{name}]" if name in graph.selected else name for name in graph.nodes]
+    nodes += [f"({latent})" for latent in sorted(drawing.latent)]
     edges = [f"{parent} --> {child}" for parent, child in sorted(drawing.directed)]
     edges += [f"{left} <-> {right}" for left, right in sorted(drawing.bidirected)]
     numbered = [f"{number}. {edge}" for number, edge in enumerate(edges, 1)]
