@@ -151,7 +151,7 @@ class Estimator:
         """What taking each table's best concentration overstates the evidence by, judged without the causes."""
         if len(self.prior.table_concentrations) == 1:
             return 1.0
-        chosen = sum(Conjugate.of_table(plan, table).log_evidence() for table in plan.tables)
+        chosen = sum(Conjugate.of_table(plan, table).log_evidence() for table in plan.mechanisms)
         return math.exp(chosen - idle)
 
 

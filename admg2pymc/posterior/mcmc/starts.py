@@ -26,6 +26,6 @@ def find_starts(target: Target, seed: int) -> list[MaskGraph]:
             check_size(target.start, table, "required")
             search = new_search(table, prior, target.rules, None, seed, None)
             search.run()
-            starts.append(search.findings().graph)
+            starts.append(search.outcome().graph)
     # The search may have more states, and so more causes, than a component is allowed here.
     return [start for start in dict.fromkeys(starts) if all(map(estimator.state_choices, start.parts()))]
