@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from admg2pymc.data.table import CountTable
+from admg2pymc.errors import visible
 from admg2pymc.graph.admg import ADMG
 
 _WIDTH, _LEAST_LABEL = 100, 12
@@ -47,6 +48,9 @@ class Result:
         raise NotImplementedError
 
     def __repr__(self) -> str:
+        return visible(self._text())
+
+    def _text(self) -> str:
         heading, figures, notes, *_ = self._report()
         if not figures:
             return f"<{type(self).__name__}: " + "\n  ".join([*heading, *notes]) + ">"
@@ -64,7 +68,8 @@ class Result:
                 parts.append(pd.DataFrame(figures).set_index(0).rename_axis(None).to_html(header=False))
             if details is not None and len(details):
                 parts.append(details.to_html(index=False, float_format=_number, na_rep=""))
-        return f"<div>{''.join(parts)}{''.join(f'<p>{html.escape(note)}</p>' for note in notes)}</div>"
+        parts += [f"<p>{html.escape(note)}</p>" for note in notes]
+        return visible(f"<div>{''.join(parts)}</div>")
 
 
 def brief(graph: ADMG) -> str:

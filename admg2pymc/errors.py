@@ -9,9 +9,24 @@ from numbers import Integral, Real
 
 AT_SHELL = ContextVar("at_shell", default=False)  # set by the command line
 _FLAGS = {"random_seed": "seed", "nodes": "variables"}
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) != "\n"}
 
 
-class InputError(ValueError):
+def visible(text: str) -> str:
+    r"""With control characters spelt out, so that a name cannot steer a terminal or break a picture.
+
+    >>> print(visible("red\x1b[31m"))
+    red\x1b[31m
+    """
+    return text.translate(_CONTROLS)
+
+
+class _Message(Exception):
+    def __str__(self) -> str:
+        return visible(super().__str__())
+
+
+class InputError(_Message, ValueError):
     """A refusal of the user's input. The message names the variable, edge or line at fault."""
 
 
@@ -31,11 +46,11 @@ class SizeError(InputError):
     """A problem is past a stated size limit."""
 
 
-class InputWarning(UserWarning):
+class InputWarning(_Message, UserWarning):
     """The input was accepted, but may not mean what was intended."""
 
 
-class ConvergenceWarning(UserWarning):
+class ConvergenceWarning(_Message, UserWarning):
     """A Monte Carlo result failed its checks and should not be reported."""
 
 

@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from admg2pymc.cli.options import build_parser, say
-from admg2pymc.errors import AT_SHELL, InputError
+from admg2pymc.errors import AT_SHELL, InputError, visible
 
 _REFUSED = 1
 _INTERRUPTED = 130
@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except OSError as error:
-        say("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        say("error", visible(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
         return _REFUSED
     except (KeyboardInterrupt, SystemError) as error:
         # Ctrl-C during compiled code can surface as a SystemError that it caused.
@@ -54,7 +54,7 @@ def _run(argv: Sequence[str] | None) -> None:
         output = command.run(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    print(output.as_json() if arguments.json else output.text, flush=True)
+    print(output.as_json() if arguments.json else visible(output.text), flush=True)
     if "unsaved" in arguments:
         raise arguments.unsaved
 

@@ -106,7 +106,7 @@ def _pooled(drawn: Parameters, draws: int) -> Parameters:
     kept = np.arange(draws) * drawn.loglik.shape[1] // draws
 
     def pooled(values: np.ndarray) -> np.ndarray:
-        return values[:, kept].reshape(-1, *values.shape[2:])
+        return (values if values.shape[1] == draws else values[:, kept]).reshape(-1, *values.shape[2:])
 
     return drawn._replace(
         tables=list(map(pooled, drawn.tables)),

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from admg2pymc.compiler.elimination import states_of
+from admg2pymc.compiler.elimination import Sizes, states_of, strides_of
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.inference.lanes import load, log, store, zeros_for
-from admg2pymc.inference.wiring import Sizes, Wiring, strides_of
+from admg2pymc.inference.wiring import Wiring
 from admg2pymc.runtime.jit import inlined
 
 

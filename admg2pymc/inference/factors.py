@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.compiler.elimination import Product, eliminate, states_of
+from admg2pymc.compiler.elimination import Product, eliminate, states_of, states_within
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import number_rows
 from admg2pymc.inference.contractions import Contraction, contract
@@ -116,22 +116,22 @@ class _Builder:
             scopes.append(product.scope)
             starts.append(starts[-1] + states_of(product.scope, sizes))
             reads.append(reads[product.left] + reads[product.right])
-            axes = [*product.scope, *(latent for latent in product.joint if latent not in product.scope)]
-            states = np.indices([1, *(sizes[latent] for latent in axes)]).reshape(
-                len(axes) + 1, starts[-1] - starts[-2], -1
+            blocks, local = (len(scopes) - 1, product.left, product.right), product.joint.index
+            # Numbered within the product, so that those of one shape share the work.
+            shape, kept = tuple(sizes[latent] for latent in product.joint), tuple(map(local, product.scope))
+            within = (
+                states_within(tuple(map(local, scopes[b])), tuple(range(len(shape))), kept, shape)
+                for b in blocks
             )
-            blocks, columns = (len(scopes) - 1, product.left, product.right), []
-            for block in blocks:
-                row = states[0]
-                for latent in scopes[block]:
-                    row = row * sizes[latent] + states[1 + axes.index(latent)]
-                columns.append(starts[block] + row)
-            if states[0].size > _WORTH_CONTRACTING * sum(
-                starts[block + 1] - starts[block] for block in blocks
-            ):
+            columns = [
+                starts[b] + state.reshape(starts[-1] - starts[-2], -1)
+                for b, state in zip(blocks, within, strict=True)
+            ]
+            if columns[0].size > _WORTH_CONTRACTING * sum(starts[b + 1] - starts[b] for b in blocks):
                 operations.append(self._contraction(columns, reads[-1]))
             else:
-                kinds = np.where(states[0] + np.arange(states.shape[2]), _ADD, _SET)
+                kinds = np.full(columns[0].shape, _ADD)
+                kinds[:, 0] = _SET
                 operations.append(np.stack([*columns, kinds], axis=-1).reshape(-1, 4))
         return np.concatenate(operations), starts
 

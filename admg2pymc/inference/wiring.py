@@ -7,16 +7,14 @@ root has a value for every cell.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.compiler.elimination import Product, Scope, states_of
+from admg2pymc.compiler.elimination import Product, Scope, Sizes, joint_states, states_of, states_within
 from admg2pymc.compiler.plan import NO_FACTOR
 
-Sizes = tuple[int, ...]
 _COUNTED_CELLS = 4096  # enough to choose a tree by
 
 
@@ -55,7 +53,7 @@ class Wiring:
         """`left`, `right` and `sums` of a `Circuit` with this `base` and `strides`, and its constant at `unit`."""
         groups, scopes, places, free = list(self._groups), list(self._scopes), [], unit + 1
         for first, group, scope, steps in zip(base.T, groups, scopes, strides, strict=False):
-            start, offsets = first[group.firsts, None], steps @ _joint_states(scope, states)
+            start, offsets = first[group.firsts, None], steps @ joint_states(scope, states)
             places.append(np.where(start == NO_FACTOR, unit, start + offsets))
         places += [np.array([[unit]])] * (len(groups) - len(places))
         left: list[np.ndarray] = []
@@ -67,7 +65,7 @@ class Wiring:
                 self._merged[factors] = _Groups.of(one.numbers * len(other.firsts) + other.numbers)
             merged = self._merged[factors]
             for reads, side in ((left, product.left), (right, product.right)):
-                columns = _columns(scopes[side], product.joint, product.scope, states)
+                columns = states_within(scopes[side], product.joint, product.scope, states)
                 reads.append(places[side][groups[side].numbers[merged.firsts, None], columns].ravel())
             size = len(merged.firsts) * states_of(product.scope, states)
             sums.append(sums[-1][-1] + len(left[-1]) // size * np.arange(1, size + 1))
@@ -105,26 +103,3 @@ class Wiring:
         if these | those not in self._counts:
             self._counts[these | those] = len(set((self._hashes[these] + self._hashes[those]).tolist()))
         return self._counts[these | those]
-
-
-def strides_of(scope: Sequence[int], states: Sizes, unit: int = 1) -> np.ndarray:
-    """For each cause, how far a further state lies among the joint states of a scope."""
-    strides = np.zeros(len(states), np.int64)
-    for cause in reversed(scope):
-        strides[cause], unit = unit, unit * states[cause]
-    return strides
-
-
-@lru_cache(maxsize=4096)
-def _joint_states(axes: Scope, states: Sizes) -> np.ndarray:
-    """(causes, joint states of those in `axes`), of which the first varies slowest. Other causes stay at 0."""
-    joint = np.zeros((len(states), states_of(axes, states)), np.int64)
-    joint[list(axes)] = np.indices([1, *(states[cause] for cause in axes)]).reshape(len(axes) + 1, -1)[1:]
-    return joint
-
-
-@lru_cache(maxsize=4096)
-def _columns(scope: Scope, joint: Scope, kept: Scope, states: Sizes) -> np.ndarray:
-    """The state of a scope at each state of a wider one, in which the causes that are kept vary slowest."""
-    axes = (*kept, *(cause for cause in joint if cause not in kept))
-    return strides_of(scope, states) @ _joint_states(axes, states)

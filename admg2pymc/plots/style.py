@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from admg2pymc.errors import InputError, listed
+from admg2pymc.errors import InputError, listed, visible
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, SKY, GREY, INK = "#0072B2", "#D55E00", "#56B4E9", "#8A8A8A", "#222222"
@@ -26,7 +26,7 @@ def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
 
 
 def wrapped(name: object, width: int) -> str:
-    return textwrap.fill(str(name), width, break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(visible(str(name)), width, break_long_words=False, break_on_hyphens=False)
 
 
 def check_columns(frame: object, columns: list[str], wanted: str) -> None:
@@ -35,7 +35,7 @@ def check_columns(frame: object, columns: list[str], wanted: str) -> None:
 
 
 def name_rows(ax: Axes, labels: list[str]) -> None:
-    ax.set_yticks(range(len(labels)), labels, **PLAIN)
+    ax.set_yticks(range(len(labels)), list(map(visible, labels)), **PLAIN)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="x", color="#E4E4E4")

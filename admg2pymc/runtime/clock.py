@@ -16,9 +16,10 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from admg2pymc.errors import positive
+from admg2pymc.errors import positive, visible
 
 QUIET_SECONDS = 2.0
+_NEARLY_FULL = 0.999
 
 
 class OutOfTime(Exception):
@@ -34,15 +35,16 @@ class _Bar(Progress):
         super().__init__(
             *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
         )
-        self._task = self.add_task("", total=None)
-        visible = console.is_terminal or console.is_jupyter
-        self._show_from = monotonic() + QUIET_SECONDS if visible else math.inf
+        self.add_task("", total=None)
+        is_seen = console.is_terminal or console.is_jupyter
+        self._show_from = monotonic() + QUIET_SECONDS if is_seen else math.inf
 
     def show(self, activity: str, done: float | None) -> None:
         if monotonic() >= self._show_from:
-            self.update(
-                self._task, description=activity, completed=done or 0, total=None if done is None else 1
-            )
+            # To rich, a total of None in an update means no change, and a task that was once full stops its clock.
+            (task,) = self.tasks
+            task.total = None if done is None else 1
+            self.update(task.id, description=visible(activity), completed=min(done or 0, _NEARLY_FULL))
             self.start()
 
 

@@ -159,6 +159,7 @@ def score_of_levels(levels, name="A"):
     return ap.score(ap.ADMG(nodes=[name]), pd.DataFrame({name: column}), **EXACT)
 
 
+@pytest.mark.filterwarnings("ignore:.*which counts? as (a|two) level")  # drawn levels may look like gaps
 @settings(max_examples=40)
 @given(
     st.text(min_size=1),
@@ -169,7 +170,7 @@ def test_any_name_and_plain_levels_survive(reloaded, name, levels):
     assert_same(reloaded(score), score)
 
 
-@pytest.mark.filterwarnings("ignore:.*as two levels", "error:.*saved as text")
+@pytest.mark.filterwarnings("ignore:.*which counts? as (a|two) level", "error:.*saved as text")
 @pytest.mark.parametrize(
     "levels",
     [
@@ -194,8 +195,10 @@ def test_other_levels_become_text_with_a_warning_and_the_same_fingerprint(reload
         loaded = reloaded(score)
     assert set(loaded.fitted().index.get_level_values("A")) == {"0.1", "0.2"}
     assert ap.compare({"loaded": loaded, "fresh": score})["delta"].tolist() == [0, 0]
+    with pytest.warns(ap.InputWarning, match="as two levels"):
+        score = score_of_levels([Decimal("0.1"), "0.1"])
     with pytest.raises(ValueError, match=r"'A'.*alike"):
-        reloaded(score_of_levels([Decimal("0.1"), "0.1"]))
+        reloaded(score)
 
 
 def test_the_file_says_where_the_result_came_from(tmp_path):

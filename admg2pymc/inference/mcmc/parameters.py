@@ -12,7 +12,7 @@ from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.errors import SizeError, listed, option
 from admg2pymc.inference.mcmc.chains import joined
 from admg2pymc.inference.mcmc.kernel import Draws, build_kernel
-from admg2pymc.inference.mcmc.run import Quantity, Run, shares_of_budget
+from admg2pymc.inference.mcmc.run import Quantity, Run, shares_of_budget, stopped_run
 from admg2pymc.inference.mcmc.tempering import Trace
 from admg2pymc.inference.mcmc.warm_up import warm_up
 from admg2pymc.inference.settings import BUDGET_SECONDS, Sampling
@@ -26,6 +26,7 @@ MAX_STORED_VALUES = 2 * 10**8
 _POSTERIOR = Quantity("posterior", lambda _: 1.0, warm_up, False, lambda trace, _: trace.loglik[..., 0])
 _FEWEST_CHECKED = 800  # draws of all chains; fewer could not pass the checks, however they were thinned
 _CHEAP_SECONDS = 0.02  # thinning that costs no more is always done, for directions that no statistic shows
+_EXACT_VALUES_AT_ONCE = 4_000_000
 _POLISHING_SHARE = 0.1  # of the budget, up to which a run that has passed its checks goes on
 
 
@@ -55,6 +56,7 @@ def draw_parameters(
             f"the draws would hold {values:,} values, past the limit of {MAX_STORED_VALUES:,}, and most of all for "
             f"{listed(max(held, key=held.__getitem__).members)}; lower {option('draws')}"
         )
+    exact = _exact_draws([plan for plan in plans if plan.has_closed_form], draws, sampling)
     runs = [_KeptRun(plan, sampling) for plan in plans if not plan.has_closed_form]
     budgets = shares_of_budget(runs) * min(BUDGET_SECONDS, max(seconds_left(), 0))
     target = sampling.target / math.sqrt(len(runs) or 1)
@@ -66,9 +68,10 @@ def draw_parameters(
     except OutOfTime:
         with overtime():
             finish(together(run.cut_short() for run in runs if run.progress < 1), sampling.executor)
-    draws = min([draws, *(run.draws for run in runs)])
+    draws = min([draws, *(run.draws for run in runs), *(drawn.loglik.shape[1] for drawn in exact)])
     sampled = {run.plan: run.parameters(draws) for run in runs}
-    return [sampled.get(plan) or _exact(plan, draws, sampling) for plan in plans]
+    sampled |= {drawn.plan: _first(drawn, draws) for drawn in exact}
+    return [sampled[plan] for plan in plans]
 
 
 class _KeptRun(Run):
@@ -103,7 +106,7 @@ class _KeptRun(Run):
         self.progress = 1.0
 
     def cut_short(self) -> Job[None]:
-        self._stopped = (f"{option('max_time')} stopped the run",)
+        self._stopped = (stopped_run(),)
         yield from self._fill(2)
 
     def parameters(self, draws: int) -> Parameters:
@@ -140,18 +143,49 @@ class _KeptRun(Run):
         return diagnose(self.trace.loglik[..., 0], self.trace.probability, self._squares, trips, math.inf)
 
 
-def _exact(plan: Plan, draws: int, sampling: Sampling) -> Parameters:
-    rng, tables, loglik = (
-        stream(sampling.seed, "posterior", plan.members),
-        [],
-        np.zeros((sampling.chains, draws)),
-    )
-    for table, rows, values in zip(plan.chance_tables, *plan.locate(plan.data), strict=True):
+def _exact_draws(plans: Sequence[Plan], draws: int, sampling: Sampling) -> list[Parameters]:
+    """Of closed forms, all in step, so that running out of time leaves each as many."""
+    chains, unsettled = sampling.chains, Diagnosis(math.nan, 0.0, math.nan, math.nan, ())
+    drawn = [
+        Parameters(
+            plan,
+            [np.empty((chains, draws, *table.parameter_shape)) for table in plan.mechanisms],
+            [],
+            np.zeros((chains, draws)),
+            unsettled,
+            0,
+        )
+        for plan in plans
+    ]
+    streams = [stream(sampling.seed, "posterior", plan.members) for plan in plans]
+    step = max(2, _EXACT_VALUES_AT_ONCE // (chains * sum(plan.table_entries for plan in plans) or 1))
+    for done in range(0, draws, step):
+        for parameters, rng in zip(drawn, streams, strict=True):
+            _fill_exactly(parameters, slice(done, done + step), rng)
+        try:
+            if done + step < draws:
+                tick("posterior", (done + step) / draws)
+        except OutOfTime:
+            stopped = unsettled._replace(problems=(stopped_run(),))
+            return [_first(parameters._replace(diagnosis=stopped), done + step) for parameters in drawn]
+    return drawn
+
+
+def _fill_exactly(drawn: Parameters, draws: slice, rng: np.random.Generator) -> None:
+    plan = drawn.plan
+    for table, kept, rows, values in zip(
+        plan.chance_tables, drawn.tables, *plan.locate(plan.data), strict=True
+    ):
         counts, read = np.zeros(table.parameter_shape), values != NO_FACTOR
         np.add.at(counts, (rows[read], values[read]), plan.data.counts[read])
-        gammas = rng.standard_gamma(counts + table.concentration, (*loglik.shape, *counts.shape)) + 1e-300
-        tables.append(gammas / gammas.sum(axis=-1, keepdims=True))
-        loglik += np.log(tables[-1][..., counts > 0]) @ counts[counts > 0]
-    return Parameters(
-        plan, tables, [], loglik, Diagnosis(float(loglik.mean()), 0.0, math.nan, math.nan, ()), 0
+        gammas = rng.standard_gamma(counts + table.concentration, kept[:, draws].shape) + 1e-300
+        kept[:, draws] = gammas / gammas.sum(axis=-1, keepdims=True)
+        drawn.loglik[:, draws] += np.log(kept[:, draws][..., counts > 0]) @ counts[counts > 0]
+
+
+def _first(exact: Parameters, draws: int) -> Parameters:
+    loglik = exact.loglik[:, :draws]
+    diagnosis = exact.diagnosis._replace(mean=float(loglik.mean()))
+    return exact._replace(
+        tables=[table[:, :draws] for table in exact.tables], loglik=loglik, diagnosis=diagnosis
     )

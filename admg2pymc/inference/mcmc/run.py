@@ -100,8 +100,7 @@ class Run:
                 self.chains.set_ladder(initial_ladder(self.plan, 1.0, True))
             self.trace = yield from self.chains.sample(2, 1, self._quantity.all_rungs, keep=True)
             self._diagnose()
-        stopped = f"{option('max_time')} stopped the run"
-        self.diagnosis = self.diagnosis._replace(problems=(stopped, *self.diagnosis.problems))
+        self.diagnosis = self.diagnosis._replace(problems=(stopped_run(), *self.diagnosis.problems))
 
     def _should_thin(self, growth: float) -> bool:
         """Thinning draws that are nearly independent would put a floor under the error."""
@@ -119,6 +118,10 @@ class Run:
             int(self.round_trips[:, -1].sum()) if len(self.chains.ladder) > 1 else None,
             self._sampling.target,
         )
+
+
+def stopped_run() -> str:
+    return f"{option('max_time')} stopped the run"
 
 
 def run_groups(groups: Sequence[Sequence[Plan]], quantity: Quantity, sampling: Sampling) -> list[list[Run]]:
