@@ -22,6 +22,7 @@ HEADINGS = {
     "benchmarks.effects": "outer and inner",
     "benchmarks.fits": "CPU seconds of a fit",
     "benchmarks.lanes": "ns a product",
+    "benchmarks.overruns": "seconds past max_time",
     "benchmarks.posterior": "gap from the seed before",
     "benchmarks.scaling": "by causes in a row, LatentClass",
     "benchmarks.speed": "median ratio",

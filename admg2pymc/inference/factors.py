@@ -10,11 +10,12 @@ whole of its probability, so that the likelihood keeps the form that it has for 
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.compiler.elimination import Product, eliminate, states_of, states_within
+from admg2pymc.compiler.elimination import Product, Scope, Sizes, eliminate, states_of, states_within
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import number_rows
 from admg2pymc.inference.contractions import Contraction, contract
@@ -116,23 +117,14 @@ class _Builder:
             scopes.append(product.scope)
             starts.append(starts[-1] + states_of(product.scope, sizes))
             reads.append(reads[product.left] + reads[product.right])
-            blocks, local = (len(scopes) - 1, product.left, product.right), product.joint.index
-            # Numbered within the product, so that those of one shape share the work.
-            shape, kept = tuple(sizes[latent] for latent in product.joint), tuple(map(local, product.scope))
-            within = (
-                states_within(tuple(map(local, scopes[b])), tuple(range(len(shape))), kept, shape)
-                for b in blocks
-            )
-            columns = [
-                starts[b] + state.reshape(starts[-1] - starts[-2], -1)
-                for b, state in zip(blocks, within, strict=True)
-            ]
-            if columns[0].size > _WORTH_CONTRACTING * sum(starts[b + 1] - starts[b] for b in blocks):
-                operations.append(self._contraction(columns, reads[-1]))
+            blocks = (len(scopes) - 1, product.left, product.right)
+            within = (tuple(map(product.joint.index, scopes[b])) for b in blocks)
+            terms = _terms(tuple(sizes[latent] for latent in product.joint), *within)
+            terms = terms + np.array([*(starts[b] for b in blocks), 0])
+            if terms[..., 0].size > _WORTH_CONTRACTING * sum(starts[b + 1] - starts[b] for b in blocks):
+                operations.append(self._contraction(list(np.moveaxis(terms, -1, 0)[:3]), reads[-1]))
             else:
-                kinds = np.full(columns[0].shape, _ADD)
-                kinds[:, 0] = _SET
-                operations.append(np.stack([*columns, kinds], axis=-1).reshape(-1, 4))
+                operations.append(terms.reshape(-1, 4))
         return np.concatenate(operations), starts
 
     def _contraction(self, rows: list[np.ndarray], reads: list[np.ndarray]) -> np.ndarray:
@@ -140,6 +132,19 @@ class _Builder:
         place = sum(len(each.packed()) for each in self.contractions)
         self.contractions.append(Contraction.of(left, right, number_rows(reads, len(reads[0]))))
         return np.array([[target[0, 0], place, 0, _CONTRACT]])
+
+
+@lru_cache(maxsize=16)  # a long chain of causes has thousands of products, of a few shapes
+def _terms(sizes: Sizes, kept: Scope, left: Scope, right: Scope) -> np.ndarray:
+    """(targets, summed states, 4): the operations of a product over latents of these sizes, with blocks at row 0."""
+    joint = tuple(range(len(sizes)))
+    rows = [
+        states_within(scope, joint, kept, sizes).reshape(states_of(kept, sizes), -1)
+        for scope in (kept, left, right)
+    ]
+    kinds = np.full(rows[0].shape, _ADD)
+    kinds[:, 0] = _SET
+    return np.stack([*rows, kinds], axis=-1)
 
 
 def allocate_blocks(factors: Factors) -> np.ndarray:

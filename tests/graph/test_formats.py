@@ -92,6 +92,8 @@ def test_spaces_in_names_and_isolated_nodes(text):
         (TETRAD.format("A;B;C", "1. A --> B\n\nB -> C"), "line 7: expected an edge"),
         ("graph { A -> B }", "undirected"),
         ("digraph { edge [dir=none] A -> B }", "A -- B is not oriented"),
+        ("mag { P -> Q <-> R }", "ancestor"),
+        ("digraph { P -> Q [arrowtail=normal] }", "only with dir=both"),
         ("digraph { A -> B [dir=both, arrowtail=odot] }", "A o-> B is not oriented"),
         ("digraph { A -> B -> A }", "cycle"),
         ('graph [directed 1 node [id "A"]]', "GML"),
@@ -119,9 +121,7 @@ def test_an_undirected_edge_in_a_digraph_gets_no_direction(text):
 @pytest.mark.parametrize(
     ("text", "message", "meant"),
     [
-        ("mag { P -> Q <-> R }", "ancestor", "P -> Q <-> R"),
         ("digraph { PM2.5 -> Y }", "Graphviz would split it", "PM2.5 -> Y"),
-        ("digraph { P -> Q [arrowtail=normal] }", "only with dir=both", "P -> Q"),
     ],
 )
 def test_a_doubtful_reading_is_warned_of(text, message, meant):

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import networkx as nx
 
-from admg2pymc.errors import GraphError, InputWarning, listed, with_near_matches
+from admg2pymc.errors import GraphError, listed, visible, with_near_matches
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.graph.formats.drawing import (
     Drawing,
@@ -36,6 +35,8 @@ _TOKEN = re.compile(
     |(?P<stray>.)""",
     re.VERBOSE | re.DOTALL,
 )
+_CONTROL = "x(?:[01][0-9a-f]|7f|[89][0-9a-f])"  # as `visible` writes one
+_ESCAPE = re.compile(rf'\\("|\r?\n|{_CONTROL})')
 _NAME = ("word", "quoted")
 _GRAPH_TYPES = {"dag", "admg", "mag", "pdag", "pag"}
 _RESERVED = _GRAPH_TYPES | {"digraph", "graph", "node", "strict"}
@@ -55,7 +56,7 @@ def _tokens(text: str) -> Iterator[_Token]:
     for match in _TOKEN.finditer(text):
         kind, found = str(match.lastgroup), match.group()
         if kind == "quoted":
-            yield _Token(kind, re.sub(r'\\(?:(")|\r?\n)', r"\1", found[1:-1]), line)
+            yield _Token(kind, _ESCAPE.sub(_unescaped, found[1:-1]), line)
         elif found == '"':
             raise syntax_error(line, "a quotation mark is never closed")
         elif kind == "tetrad":
@@ -69,6 +70,10 @@ def _tokens(text: str) -> Iterator[_Token]:
             yield _Token(found if kind == "mark" else kind, found, line)
         line += found.count("\n")
     yield _Token("end", "", text.rstrip().count("\n") + 1)
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    return chr(int(match[1][1:], 16)) if match[1][0] == "x" else match[1].strip()
 
 
 def _stray_character(found: str, kind: str) -> str:
@@ -122,11 +127,10 @@ class _Parser:
         if text.lower() == "pag":
             raise syntax_error(line, "a PAG is a class of graphs and not one graph")
         if text.lower() == "mag":
-            warnings.warn(
-                "this MAG is read as an ADMG, which claims more: in a MAG, A -> B says that A is an ancestor "
-                "of B, and not that it is a direct cause or unconfounded. If the ADMG is meant, write dag for mag",
-                InputWarning,
-                stacklevel=6,
+            raise syntax_error(
+                line,
+                "in a MAG, A -> B says that A is an ancestor of B, and not that it is a direct cause or "
+                "unconfounded, so its effects are not those of the same ADMG; if the ADMG is meant, write dag for mag",
             )
         self.position = brace + 1
         return True
@@ -242,7 +246,7 @@ def quote(name: str) -> str:
     if re.fullmatch(r"[A-Za-z0-9_.]+", name) and name.lower() not in _RESERVED:
         return name
     # A backslash has no escape. One that would swallow what follows is parted from it by a line continuation.
-    return '"' + re.sub(r"\\(?=\r?\n|\Z)", r"\\\\\n", name).replace('"', '\\"') + '"'
+    return '"' + re.sub(rf"\\(?=\r?\n|\Z|{_CONTROL})", r"\\\\\n", name).replace('"', '\\"') + '"'
 
 
 def _group(names: Iterable[str]) -> str:
@@ -279,7 +283,7 @@ def one_line(graph: ADMG) -> str:
         statements += [f"{quote(latent)} [latent]", *[" -> ".join(map(_group, path))] * (len(path) > 1)]
     alone = drawing.nodes.difference(drawing.latent, *drawing.directed, *drawing.bidirected)
     statements += [_node(name, drawing) for name in sorted(alone.union(graph.selected, graph.latent_levels))]
-    return "; ".join(statements) or "dag {}"
+    return visible("; ".join(statements)) or "dag {}"
 
 
 def write(graph: ADMG) -> str:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import html
-import warnings
 from collections.abc import Iterable, Mapping
 
-from admg2pymc.errors import GraphError, InputWarning
+from admg2pymc.errors import GraphError
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.graph.formats.dot_syntax import Attributes, Edge, parse
 from admg2pymc.graph.formats.drawing import (
@@ -33,7 +32,7 @@ def read(text: str) -> Drawing:
 
 def as_drawing(nodes: Mapping[str, Attributes], edges: Iterable[Edge]) -> Drawing:
     """The graph that Graphviz would show."""
-    drawing, tailless = Drawing(set(nodes)), []
+    drawing = Drawing(set(nodes))
     for node, attributes in nodes.items():
         is_latent = marks_latent(attributes)
         levels = attributes.get("levels") if is_latent else None  # other programs may note a column's levels
@@ -44,14 +43,11 @@ def as_drawing(nodes: Mapping[str, Attributes], edges: Iterable[Edge]) -> Drawin
         if drawn not in ("->", "<-", "<->"):
             raise GraphError(unoriented(f"{tail} {drawn} {head}"))
         if attributes.get("arrowtail") in ("normal", "odot") and not attributes.get("dir"):
-            tailless.append(f"{tail} -> {head}")
+            raise GraphError(
+                f"{tail} -> {head} has an arrowtail, which Graphviz draws only with dir=both; add dir=both if it is "
+                "bidirected, and dir=forward if it is directed"
+            )
         drawing.join(tail, drawn, head)
-    if tailless:
-        warnings.warn(
-            f"{tailless[0]} is read as directed, since Graphviz draws its arrowtail only with dir=both",
-            InputWarning,
-            stacklevel=5,
-        )
     return drawing
 
 
