@@ -3,6 +3,7 @@ import pytest
 
 import admg2pymc as ap
 from admg2pymc.inference.mcmc import run
+from admg2pymc.inference.mcmc.kernel import Kernel
 from admg2pymc.runtime.diagnostics import diagnose
 from examples.published import INSTRUMENT, VITAMIN_A
 
@@ -58,3 +59,12 @@ def test_a_ladder_leaves_its_swap_rates_and_round_trips_in_the_trace():
     assert stats["swap_rate"].shape == (4, 5)
     assert (stats["swap_rate"] > 0.1).all()
     assert stats["round_trips"][:, -1].sum() >= 20
+
+
+@pytest.mark.parametrize("function", [ap.score, ap.fit])
+def test_one_chain_is_not_lengthened_for_a_check_that_it_cannot_pass(function, monkeypatch):
+    scans, scan = [], Kernel.scan
+    monkeypatch.setattr(Kernel, "scan", lambda *given: scans.append(1) or scan(*given))
+    with pytest.warns(ap.ConvergenceWarning, match="one chain"):
+        function("X <-> Y", ap.simulate("X <-> Y", 100, random_seed=1), chains=1, random_seed=1)
+    assert len(scans) < 40  # the budget would pay for hundreds

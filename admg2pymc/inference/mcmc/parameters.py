@@ -92,7 +92,7 @@ class _KeptRun(Run):
         self._thin = math.ceil(_CHEAP_SECONDS / (self._held * chains.scan_seconds))
         affordable = max(2, int((budget - chains.seconds) / (chains.scan_seconds * self._thin)))
         yield from self._fill(max(self._sampling.draws or 0, min(self._held, affordable)))
-        while chains.seconds + self.sampling_seconds <= budget:
+        while len(chains) > 1 and chains.seconds + self.sampling_seconds <= budget:  # one could never pass
             if not (found := self._diagnosis()).problems:
                 effective = min(map(effective_draws, (self.trace.loglik[..., 0], self._squares)))
                 enough = effective >= effective_share * len(chains) * self._held

@@ -192,7 +192,7 @@ def _affordable_extra(runs: list[Run], target: float) -> np.ndarray:
 
 
 def _wanted_growth(runs: list[Run], cost: np.ndarray, target: float) -> np.ndarray:
-    """By how much each run should lengthen: at least twofold if it failed a check."""
+    """By how much each run should lengthen: at least twofold if it failed a check that it could pass."""
     growth = np.ones(len(runs))
     errors = np.array([run.diagnosis.mcse for run in runs])
     if target < _error(runs) < math.inf:
@@ -202,4 +202,4 @@ def _wanted_growth(runs: list[Run], cost: np.ndarray, target: float) -> np.ndarr
         growth = np.where(
             needed > 1, np.clip(1.15 * needed, 1.25, np.clip(1 + _BLIND_SECONDS / cost, 1.5, 8)), 1.0
         )
-    return np.maximum(growth, [2 if run.diagnosis.problems else 1 for run in runs])
+    return np.maximum(growth, [2 if run.diagnosis.problems and len(run.chains) > 1 else 1 for run in runs])
