@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from concurrent.futures import Executor
+from typing import Unpack
 
 import pandas as pd
 
-from admg2pymc.data.pooling import Design, counted
+from admg2pymc.data.frames import DataOptions
+from admg2pymc.data.pooling import counted
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import DataError
 from admg2pymc.graph.admg import sorted_names
 from admg2pymc.knowledge.statements import Knowledge, as_knowledge
 from admg2pymc.posterior.inference import infer
 from admg2pymc.posterior.options import Options
-from admg2pymc.posterior.result import GraphPosterior
+from admg2pymc.posterior.result import GraphPosterior, design_of
 from admg2pymc.priors import LatentClass
 from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed, as_seed
@@ -24,10 +26,6 @@ def graph_posterior(
     data: pd.DataFrame | CountTable | None,
     *,
     nodes: Iterable[Hashable] | None = None,
-    counts: Hashable | None = None,
-    missing: str = "raise",
-    intervened: Hashable | None = None,
-    weights: Hashable | None = None,
     knowledge: Knowledge | None = None,
     prior: LatentClass | None = None,
     method: str = "auto",
@@ -39,6 +37,7 @@ def graph_posterior(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
+    **described: Unpack[DataOptions],
 ) -> GraphPosterior:
     """How probable each edge, hidden cause and graph is, given the data and what was believed.
 
@@ -60,10 +59,6 @@ def graph_posterior(
     Args:
         data: One row per observation, or a table of counts. None gives the prior.
         nodes: The variables: needed without data, and otherwise a choice among its columns.
-        counts: The column that says how often each row occurred.
-        missing: `"raise"`, or `"drop"` to leave out incomplete rows. `"model"` is refused where there are any.
-        intervened: The column that names the variables that an experimenter set in each row, with commas.
-        weights: The column of survey weights. They are scaled to add up to Kish's effective n.
         knowledge: Hard constraints, which hold in every graph, and beliefs.
         prior: The prior over parameters; `LatentClass()` by default. Unless it fixes them, the causes of a
             c-component are equally likely to have any number of states from 2 to its `max_states`, here 4 by default.
@@ -77,6 +72,8 @@ def graph_posterior(
         random_seed: Makes the result repeatable, on any executor, unless `max_time` stops the run.
         progressbar: Whether a long run shows its progress.
         executor: A `concurrent.futures.Executor` for the chains and the evidences.
+        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`. `missing="model"` is
+            refused where rows are incomplete.
 
     Raises:
         ValueError: if the data or the knowledge cannot be used, or there are more than 40 variables.
@@ -84,7 +81,7 @@ def graph_posterior(
     options = Options(method, draws, tune, chains, target_mcse, as_seed(random_seed))
     knowledge, prior = as_knowledge(knowledge), LatentClass() if prior is None else prior
     chosen = None if nodes is None else sorted_names(nodes)
-    design = Design.of(counts, intervened, weights)
+    design, missing = design_of(described, "graph_posterior")
     with watching(max_time, progressbar):
         table, design = (None, design) if data is None else counted(data, chosen, design, missing)
         names = chosen if table is None else table.variables

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import combinations, permutations
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from admg2pymc.data.frames import DataOptions, check_keywords
 from admg2pymc.data.pooling import Design, check_columns, counted, pooled
 from admg2pymc.data.table import CountTable
+from admg2pymc.display import Report, Result
 from admg2pymc.errors import GraphError, listed, whole, with_near_matches
 from admg2pymc.graph.admg import ADMG, Names
 from admg2pymc.graph.edges import CONFOUNDED, DIRECTED, Edge, as_edges
@@ -30,8 +31,15 @@ from admg2pymc.runtime.clock import watching
 _EDGES_SHOWN = 12
 
 
+def design_of(described: DataOptions, caller: str) -> tuple[Design, str]:
+    """The columns that the keywords name, and what to do with missing values."""
+    check_keywords(described, caller)
+    design = Design.of(described.get("counts"), described.get("intervened"), described.get("weights"))
+    return design, described.get("missing", "raise")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class GraphPosterior:
+class GraphPosterior(Result):
     """Probabilities of edges, of ancestry and of whole graphs, from `graph_posterior`.
 
     Every error is a standard error that counts the chains, the estimates of the evidence, and the spread
@@ -58,6 +66,16 @@ class GraphPosterior:
     def n(self) -> float:
         """The number of observations, or with weights their effective number."""
         return 0 if self._table is None else self._table.n
+
+    @property
+    def incomplete(self) -> float:
+        """Always 0: incomplete rows are refused or dropped."""
+        return 0
+
+    @property
+    def random_seed(self) -> int:  # type: ignore[override]  # as read-only as the fields
+        """The seed that repeats the run."""
+        return self._options.random_seed
 
     @property
     def method(self) -> str:
@@ -131,13 +149,10 @@ class GraphPosterior:
         self,
         more_data: pd.DataFrame,
         *,
-        counts: Hashable | None = None,
-        missing: str = "raise",
-        intervened: Hashable | None = None,
-        weights: Hashable | None = None,
         max_time: float | None = None,
         progressbar: bool = True,
         executor: Executor | None = None,
+        **described: Unpack[DataOptions],
     ) -> GraphPosterior:
         """A new posterior, equal to that of the pooled data under the same settings and seed.
 
@@ -149,7 +164,8 @@ class GraphPosterior:
                 or if only one of the two has weights.
         """
         present = [str(name) for name in getattr(more_data, "columns", ())]
-        design = Design.of(counts, intervened, weights).filled_from(self._design, present)
+        design, missing = design_of(described, "update")
+        design = design.filled_from(self._design, present)
         check_columns(more_data, self.nodes, design, others=self._selected)
         with watching(max_time, progressbar):
             if self._table is None:
@@ -159,24 +175,17 @@ class GraphPosterior:
             sample, converged = infer(self.nodes, table, self.knowledge, self.prior, self._options, executor)
         return replace(self, converged=converged, _sample=sample, _table=table, _design=design)
 
-    def __repr__(self) -> str:
-        lines = [
-            f"{edge.probability:6.3f} ± {edge.mcse:.3f}  {edge.source} {edge.kind} {edge.target}"
-            for edge in self.edges().head(_EDGES_SHOWN).itertuples()
-        ]
-        return "\n".join([self._heading(), *lines])
-
-    def _repr_html_(self) -> str:
-        table = self.edges().head(_EDGES_SHOWN).to_html(index=False, float_format="{:.3f}".format)
-        return f"<p>{html.escape(self._heading())}</p>{table}"
-
-    def _heading(self) -> str:
+    def _report(self) -> Report:
         how = "enumeration" if self.method == "enumerate" else "MCMC"
         heading = f"Posterior over graphs on {len(self.nodes)} variables, {self._size()}, by {how}"
         heading += "." if self.converged else ": NOT CONVERGED."
-        if self.approximate_share >= 0.005:
-            heading += f" {self.approximate_share:.0%} of it rests on Laplace's approximation."
-        return f"{heading} The most probable edges:"
+        figures = [
+            (f"{edge.source} {edge.kind} {edge.target}", f"{edge.probability:.3f} ± {edge.mcse:.3f}")
+            for edge in self.edges().head(_EDGES_SHOWN).itertuples()
+        ]
+        share = self.approximate_share
+        notes = [f"{share:.0%} of it rests on Laplace's approximation."] * (share >= 0.005)
+        return Report([heading, "The most probable edges:"], figures, notes)
 
     def _size(self) -> str:
         return "n = 0" if self._table is None else self._table.size_in_words()

@@ -88,6 +88,7 @@ def test_a_bad_query_is_refused(query, message):
         ({"prior": ap.LatentClass(states=300)}, "at most 256 states"),
         ({"knowledge": {"A -> B": 0.5}}, "must be a Knowledge"),
         ({"knowledge": ap.Knowledge(beliefs={"A -> C": 0.5})}, "not in the data: 'C'"),
+        ({"clusters": "A"}, "takes the rows to be independent"),
         ({"executor": 2}, "executor must be"),
     ],
 )
@@ -110,3 +111,19 @@ def test_more_variables_than_have_been_seen_to_converge_are_warned_of():
     )
     with pytest.warns(ap.InputWarning, match=f"more than the {TESTED_VARIABLES}"):
         posterior(data, knowledge=knowledge, target_mcse=0.2, draws=200, tune=100)
+
+
+def test_the_priors_setting_limits_the_states():
+    def confounded(**settings):
+        return posterior(prior=ap.LatentClass(**settings)).probability("A <-> B")
+
+    assert confounded(max_states=2) == confounded(states=2) != confounded() == confounded(max_states=4)
+    with pytest.raises(TypeError, match="max_states"):
+        posterior(max_states=2)
+
+
+def test_a_result_prints_its_edges_and_keeps_its_seed():
+    found = posterior(DATA.rename(columns={"A": "<b>"}))
+    assert f"{found.probability(('<b>', 'B')):.3f} ±" in repr(found)
+    assert "&lt;b&gt; -&gt; B" in found._repr_html_()
+    assert (found.random_seed, found.incomplete) == (1, 0)
