@@ -121,11 +121,6 @@ class Estimate(NamedTuple):
         return self.log_evidence if annealed else (self.log_evidence + self.most - _MARGIN) / 2
 
     @property
-    def optimistic(self) -> float:
-        """What a search judges by, to spare the annealing of a poor component. A sample never does."""
-        return self.log_evidence if self.settled else self.most
-
-    @property
     def laplace_share(self) -> float:
         return sum(self.share(term) for term in self.terms if not term.annealed)
 

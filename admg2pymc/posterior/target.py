@@ -26,6 +26,7 @@ from admg2pymc.posterior.prior.edges import edge_log_weights
 from admg2pymc.runtime.tasks import run_tasks
 
 LEAST_INFLATION = 3.0
+_POOR_MODE = 0.004  # nats a row by which Laplace's method may fall short, where EM stops at a poor mode
 
 
 def confounded_parts(graphs: Iterable[MaskGraph]) -> list[Part]:
@@ -55,6 +56,11 @@ class Target:
 
     def is_settled(self, part: Part) -> bool:
         return part in self.estimates and self.estimates[part].settled
+
+    def optimistic(self, estimate: Estimate) -> float:
+        """What a search judges an evidence by, to spare the annealing of a poor one. A sample never does."""
+        assert self.estimator is not None
+        return estimate.most + _POOR_MODE * self.estimator.table.n
 
     def snapshot(self) -> Target:
         """With the estimates so far, which later work on this one leaves alone."""

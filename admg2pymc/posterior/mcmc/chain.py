@@ -134,7 +134,7 @@ class GraphChain:
         estimate = self._target.estimate(part, settled)
         if settled or part not in self._found:
             self._found[part] = estimate
-        return estimate.log_evidence if settled else estimate.most
+        return estimate.log_evidence if settled else self._target.optimistic(estimate)
 
     def _height(self, state: MaskGraph, settled: bool = True) -> float:
         """The log posterior, or the most that it is likely to be."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
-from functools import partial
 
 from admg2pymc.graph.edits import additions, link_changes, touched
 from admg2pymc.graph.masks import MaskGraph, bits, mask_of, maximal
@@ -20,7 +19,7 @@ _ACTIVITY = "Searching for modes"
 NEGLIGIBLE_JUMP = -12.0
 CLEAR_RISE = 4.0  # nats; less may be the noise of evidences that were annealed once
 MANY_ROWS = 2000  # beyond this the modes are so far apart that the chains' each search passes over some
-_SHORTLIST = 3  # of the steps that Laplace's method likes best, so many are annealed
+_SHORTLIST = 3  # of the steps that Laplace's method likes best, so many are annealed first
 
 
 def overlays(graph: MaskGraph, variable: int, rules: Rules) -> Iterator[MaskGraph]:
@@ -33,7 +32,7 @@ def overlays(graph: MaskGraph, variable: int, rules: Rules) -> Iterator[MaskGrap
 
 
 def exchanges(graph: MaskGraph, rules: Rules) -> Iterator[MaskGraph]:
-    """A neighbour joins a cause and loses its edges to the members, or a member leaves and gains them."""
+    """A neighbour joins a cause and loses its edges to one member or all, or a member leaves and gains them."""
     skeleton = graph.skeleton()
     for cause in graph.causes:
         for variable, neighbours in enumerate(skeleton):
@@ -41,6 +40,9 @@ def exchanges(graph: MaskGraph, rules: Rules) -> Iterator[MaskGraph]:
                 yield from _released(graph, cause, variable, rules)
             elif neighbours & cause and not cause >> variable & 1:
                 yield _overlaid(graph, cause | 1 << variable, rules)
+                joined = graph._replace(causes=(*graph.causes, cause | 1 << variable))
+                for member in bits(neighbours & cause):
+                    yield _in_place_of_edges(joined, variable, 1 << member, rules)
 
 
 def second_causes(graph: MaskGraph, rules: Rules) -> Iterator[MaskGraph]:
@@ -125,9 +127,18 @@ class ModeSearch:
         return self._heights[mode] > self._jumped_from.get(_core(mode), -math.inf) + CLEAR_RISE
 
     def _climb(self, graph: MaskGraph, focus: int) -> None:
-        """Steepest ascent."""
+        """Hill climbing. A graph is a summit only once every step that might lead up has been annealed."""
+        target = self._target
         while self._budget > 0:
-            best = max([graph, *self._ranked(_local_steps(graph, focus))[:_SHORTLIST]], key=self._height)
+            steps, height = self._ranked(_local_steps(graph, focus)), self._height(graph)
+            best = max([graph, *steps[:_SHORTLIST]], key=self._height)
+            if best == graph:
+                hopeful = (
+                    step
+                    for step in steps
+                    if target.log_posterior(step, lambda p: target.optimistic(target.estimates[p])) > height
+                )
+                best = next((step for step in hopeful if self._height(step) > height), graph)
             if best == graph:
                 break
             graph = best
@@ -153,8 +164,8 @@ class ModeSearch:
     def _height(self, graph: MaskGraph) -> float:
         if graph not in self._heights:
             tick(_ACTIVITY)
-            estimate = partial(self._target.estimate, settled=True)
-            self._heights[graph] = self._target.log_posterior(graph, lambda p: estimate(p).log_evidence)
+            self._budget -= self._target.estimate_all(confounded_parts([graph]), True, None, _ACTIVITY)
+            self._heights[graph] = self._target.log_posterior(graph, self._target.log_evidence)
         return self._heights[graph]
 
 

@@ -34,7 +34,9 @@ def overlooked(
     budget -= target.estimate_all(confounded_parts(offsets), False, executor, _ACTIVITY, budget)
 
     def optimistic(part: Part) -> float:
-        return estimates[part].optimistic if part in estimates else -math.inf
+        if target.is_settled(part):
+            return target.log_evidence(part)
+        return target.optimistic(estimates[part]) if part in estimates else -math.inf
 
     hopeful = [g for g in offsets if offsets[g] + target.log_posterior(g, optimistic) > _NEGLIGIBLE]
     target.estimate_all(confounded_parts(hopeful), True, executor, _ACTIVITY, budget)
