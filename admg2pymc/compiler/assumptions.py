@@ -5,14 +5,21 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from admg2pymc.compiler.cells import cell_labels
-from admg2pymc.compiler.language import Event, Levels, Response, events_text, parse_assumption
+from admg2pymc.compiler.language import (
+    Event,
+    Levels,
+    Response,
+    events_text,
+    parse_assumption,
+    parse_comparisons,
+)
 from admg2pymc.compiler.limits import MAX_TABLE_ENTRIES
 from admg2pymc.compiler.plan import Plan, Restriction
 from admg2pymc.errors import InputError, PriorError, SizeError, listed, option
@@ -22,6 +29,7 @@ from admg2pymc.priors import LatentClass, Prior
 Assume = str | Iterable[str] | None
 Restrictions = Mapping[str, Restriction]
 
+_MOST_SUBSETS = 128  # past which assumptions are only dropped one at a time
 _MOST_SHOWN = 12  # statements in a message
 
 
@@ -46,11 +54,42 @@ def restrictions_of(assumptions: Iterable[str], graph: ADMG, levels: Levels) -> 
     """
     claims: defaultdict[str, list[tuple[str, Event]]] = defaultdict(list)
     for text in assumptions:
+        if parse_comparisons(text, levels):
+            raise InputError(
+                f"the assumption {text!r} is on the population, and only effect, sensitivity and check can use "
+                "those; here an assumption must hold for every unit, such as 'X(Z=1) >= X(Z=0)'"
+            )
         for event in parse_assumption(text, {name: levels[name] for name in graph.nodes}):
             _check(text, event, graph.parents(event.left.variable))
             _refuse_mediators(text, event, graph, levels)
             claims[event.left.variable].append((text, event))
-    return {name: _restriction(claimed, graph.parents(name), levels) for name, claimed in claims.items()}
+    restrictions = {}
+    for name, claimed in claims.items():
+
+        def restriction(texts: Sequence[str], name: str = name) -> Restriction | None:
+            return _restriction([c for c in claims[name] if c[0] in texts], graph.parents(name), levels)
+
+        if (found := restriction(texts := list(dict(claimed)))) is None:
+            raise contradiction(texts, lambda some: restriction(some) is None)
+        restrictions[name] = found
+    return restrictions
+
+
+def on_units(assumptions: Iterable[str], levels: Levels) -> tuple[str, ...]:
+    """Without those that are on the population."""
+    return tuple(text for text in assumptions if not parse_comparisons(text, levels))
+
+
+def contradiction(texts: Sequence[str], cannot_hold: Callable[[Sequence[str]], bool]) -> InputError:
+    """The refusal of assumptions that cannot all hold, which names the fewest that cannot."""
+    subsets = (some for size in range(1, len(texts)) for some in itertools.combinations(texts, size))
+    fewest = list(next(filter(cannot_hold, itertools.islice(subsets, _MOST_SUBSETS)), texts))
+    for text in list(fewest) if 2 ** len(texts) > _MOST_SUBSETS else ():
+        if (others := [other for other in fewest if other != text]) and cannot_hold(others):
+            fewest = others
+    if len(fewest) == 1:
+        return InputError(f"the assumption {fewest[0]!r} would contradict itself or the graph in every model")
+    return InputError(f"the assumptions {listed(fewest)} contradict each other")
 
 
 def impossible_cells(plan: Plan) -> np.ndarray:
@@ -119,7 +158,8 @@ def _refuse_mediators(text: str, event: Event, graph: ADMG, levels: Levels) -> N
     )
 
 
-def _restriction(claims: list[tuple[str, Event]], parents: Names, levels: Levels) -> Restriction:
+def _restriction(claims: list[tuple[str, Event]], parents: Names, levels: Levels) -> Restriction | None:
+    """None if the claims contradict each other."""
     variable, shape = claims[0][1].left.variable, [len(levels[parent]) for parent in parents]
     if (rows := math.prod(shape)) > MAX_TABLE_ENTRIES:
         raise SizeError(f"the parents of {variable!r} have more than {MAX_TABLE_ENTRIES:,} joint values")
@@ -144,7 +184,7 @@ def _restriction(claims: list[tuple[str, Event]], parents: Names, levels: Levels
     pairs = np.concatenate(ordered)
     lowest, highest = raised(lowest, pairs), -raised(-highest, pairs[:, ::-1])
     if (lowest > highest).any():
-        raise InputError(f"the assumptions {listed(dict(claims))} contradict each other")
+        return None
     order = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(rows, rows))
     _, first, tie = np.unique(connected_components(order, connection="strong")[1], True, True)
     first, row_of = np.unique(first[tie], return_inverse=True)

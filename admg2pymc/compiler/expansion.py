@@ -151,7 +151,7 @@ def expand(query: Query, graph: ADMG, table: CountTable, restrictions: Restricti
     """Raises `SizeError` if the terms are too many, and `InputError` if a condition contradicts itself."""
     components = components_read(query, graph, table)
     plans = [plan_of(component, table, restrictions) for component in components]
-    expander = _Expander(graph, table.levels, plans)
+    expander = Expander(graph, table.levels, plans)
     expression = expander.expression(simplified(query, graph, table.levels))
     each = zip(components, plans, expander.positions, strict=True)
     read = [
@@ -183,7 +183,9 @@ def as_events(factors: Sequence[Factor]) -> tuple[np.ndarray, np.ndarray]:
     return pairs[..., 0], pairs[..., 1]
 
 
-class _Expander:
+class Expander:
+    """Numbers the factors of all the queries that it is given, so that they share one point."""
+
     def __init__(self, graph: ADMG, levels: Levels, plans: list[Plan]) -> None:
         self._graph, self._levels, self.size = graph, levels, 1
         self.positions: list[dict[Factor, int]] = [{} for _ in plans]
@@ -264,10 +266,12 @@ class _Expander:
         like = number_rows(list(pairs.reshape(len(pairs), 2 * pairs.shape[1]).T), len(pairs))
         distinct = pairs[np.unique(like, return_index=True)[1]].tolist()
         factors = [tuple(sorted({(entry, value) for entry, value in term})) for term in distinct]
-        for factor in factors:
-            if factor not in known:
-                known[factor], self.size = self.size, self.size + 1
-        return np.array([known[factor] for factor in factors], np.int64)[like]
+        return np.array([self.position(factor, known) for factor in factors], np.int64)[like]
+
+    def position(self, factor: Factor, known: dict[Factor, int]) -> int:
+        if factor not in known:
+            known[factor], self.size = self.size, self.size + 1
+        return known[factor]
 
 
 def _values(terms: np.ndarray, source: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Parses queries and assumptions. The text is never evaluated.
 
+comparison = query (("=" | "<=" | ">=") query)+
 query      = product (("+" | "-") product)*
 product    = factor (("*" | "/") factor)*
 factor     = number | "-" factor | "(" query ")" | "P(" events ["|" given] ")" | "E(" response ["|" given] ")"
@@ -16,6 +17,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from admg2pymc.data.order import Unordered, how_to_order
@@ -41,6 +43,7 @@ _WORD = (
 )
 _BARE = rf"{_NUMBER}(?!{_WORD})|{_WORD}+"
 _DECIMAL_COMMA = re.compile(r"\d+,\d+(?=\s*(?:[,|)]|$))")  # no name can follow the comma, since no sign does
+_OPENS_A_QUERY = re.compile(rf"\s*(?:[PE]\s*\(|[-(]|{_NUMBER}(?!{_WORD}))")
 _TOKEN = re.compile(rf"""(?P<quoted>"(?:[^"]|"")*+"|'(?:[^']|'')*+')|(?P<bare>{_BARE})|[<>!=]=|\S""")
 
 
@@ -79,6 +82,14 @@ class Arithmetic(NamedTuple):
 Query = float | Probability | Expectation | Arithmetic
 
 
+class Comparison(NamedTuple):
+    """An assumption on the population: the left is at most the right, or equals it."""
+
+    left: Query
+    right: Query
+    is_equality: bool
+
+
 def parse_query(text: str, levels: Levels) -> Query:
     parser = _Parser(text, levels, "query")
     return parser.finished(parser.query())
@@ -87,6 +98,17 @@ def parse_query(text: str, levels: Levels) -> Query:
 def parse_assumption(text: str, levels: Levels) -> tuple[Event, ...]:
     parser = _Parser(text, levels, "assumption")
     return parser.finished(parser.events())
+
+
+def parse_comparisons(text: str, levels: Levels) -> tuple[Comparison, ...]:
+    """Those of an assumption on the population, and none for one on units. A variable may be named P or E."""
+    if not isinstance(text, str) or not _OPENS_A_QUERY.match(text):
+        return ()
+    with suppress(InputError):
+        parse_assumption(text, levels)
+        return ()
+    parser = _Parser(text, levels, "assumption")
+    return parser.finished(parser.comparisons())
 
 
 def quoted(label: Hashable) -> str:
@@ -148,6 +170,17 @@ class _Parser:
 
     def events(self) -> tuple[Event, ...]:
         return self._several(self._event)
+
+    def comparisons(self) -> tuple[Comparison, ...]:
+        return tuple(each for chain in self._several(self._compared) for each in chain)
+
+    def _compared(self) -> list[Comparison]:
+        left, chain = self.query(), []
+        while sign := self._take("=", "<=", ">="):
+            right = self.query()
+            chain.append(Comparison(*((right, left) if sign == ">=" else (left, right)), sign == "="))
+            left = right
+        return chain or self._expected("one of = <= >=")
 
     def _chain(self, operand: Callable[[], Query], *signs: str) -> Query:
         depth, left = self._depth, operand()
