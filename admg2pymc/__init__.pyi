@@ -1,6 +1,7 @@
 from . import plots as plots
 from .constraints.api import check as check
 from .data.frames import DataOptions as DataOptions
+from .data.frames import SurveyOptions as SurveyOptions
 from .discovery.api import discover as discover
 from .effects.api import effect as effect
 from .errors import ConvergenceWarning as ConvergenceWarning

@@ -20,12 +20,10 @@ from admg2pymc.priors import Canonical, LatentClass, Prior
 from admg2pymc.runtime.seeds import as_seed
 
 _GRAPH_FILE = re.compile(r"[^>;{\[\n]*\.(txt|dot|gv|dag|dagitty|tetrad|modelstring)", re.IGNORECASE)
+_DESCRIBING = ("counts", "missing", "intervened", "weights", "clusters", "strata")
 _PASSED_ON = (
+    *_DESCRIBING,
     *(
-        "counts",
-        "missing",
-        "intervened",
-        "weights",
         "assume",
         "level",
         "criterion",
@@ -57,6 +55,8 @@ def data(arguments: Namespace, variables: Collection[str] | None) -> pd.DataFram
         arguments,
         "intervened",
         "weights",
+        "clusters",
+        "strata",
         "sep",
         "encoding",
         "sheet",
@@ -79,9 +79,7 @@ def searched(arguments: Namespace) -> pd.DataFrame | CountTable:
     frame = data(arguments, arguments.variables)
     if arguments.variables is None:
         return frame
-    return tabulate(
-        frame, arguments.variables, **_given(arguments, "counts", "missing", "intervened", "weights")
-    )
+    return tabulate(frame, arguments.variables, **_given(arguments, *_DESCRIBING))
 
 
 def keywords(arguments: Namespace) -> dict[str, Any]:

@@ -117,6 +117,9 @@ def _command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     )
     add("--intervened", metavar="COL", help="the column that names the variables set in each row")
     add("--weights", metavar="COL", help="the column of survey weights")
+    # Every command takes these, so that one which cannot use them says why.
+    add("--clusters", metavar="COL", help="the column of clusters; for check, compare, discover and effect")
+    add("--strata", metavar="COL", help="the column of the design's strata; for the same commands")
     add(
         "--na-values",
         action="extend",

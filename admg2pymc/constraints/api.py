@@ -11,7 +11,7 @@ import pandas as pd
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.constraints.examination import Examination
 from admg2pymc.constraints.result import Check
-from admg2pymc.data.frames import DataOptions, described_table
+from admg2pymc.data.frames import SurveyOptions, described_table
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import ConvergenceWarning, InputWarning, SizeError, option, positive
 from admg2pymc.graph.admg import ADMG, as_graph
@@ -30,7 +30,7 @@ def check(
     max_time: float | None = None,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
-    **described: Unpack[DataOptions],
+    **described: Unpack[SurveyOptions],
 ) -> Check:
     """Test whether any model of a graph could have produced the data, and name the constraints that it breaks.
 
@@ -44,7 +44,7 @@ def check(
         max_time: Seconds after which to return the tests made so far, as not converged.
         random_seed: For the starts of EM, which fits components that have several hidden causes.
         progressbar: Whether runs of more than two seconds show their progress, on stderr.
-        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
+        **described: `counts`, `missing`, `intervened`, `weights`, `clusters` and `strata`; see `SurveyOptions`.
 
     Warns:
         ConvergenceWarning: if time ran out.

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaincc, xlogy
 
+from admg2pymc.data.design_effects import DesignEffect, interaction_effect
 from admg2pymc.data.table import CHUNK_ROWS, CountTable
 
 _SMALL_COUNT, _TERMS = 5, 26  # below this expected count, the deviance's mean is a sum of so many terms
@@ -35,6 +36,12 @@ class Discrepancy(NamedTuple):
     @classmethod
     def total(cls, parts: Iterable[Discrepancy]) -> Discrepancy:
         return cls(*map(math.fsum, zip(*parts, strict=True)))
+
+    def deflated(self, effect: DesignEffect) -> Discrepancy:
+        """As independent rows would have given it."""
+        return self._replace(
+            deviance=effect.deflated(self.deviance, self.df), pearson=effect.deflated(self.pearson, self.mean)
+        )
 
     @property
     def is_informative(self) -> bool:
@@ -114,7 +121,11 @@ def associations(
         if not (seen := counts > 0).any():
             return [(Discrepancy(), distance) for distance in distances.tolist()]
         crossed = _Crossed.of(counts[seen], row[seen], level[seen], row[seen] // width, test[seen])
-    return list(zip(_discrepancies(crossed, len(others)), distances.tolist(), strict=True))
+    found = _discrepancies(crossed, len(others))
+    for place, other in enumerate(others if sample.is_clustered else ()):
+        effect, _ = interaction_effect(sample, [value, other], stratum, beyond_weights=True)
+        found[place] = found[place].deflated(effect)
+    return list(zip(found, distances.tolist(), strict=True))
 
 
 def _summed(keys: np.ndarray, amounts: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:

@@ -23,6 +23,7 @@ from admg2pymc.constraints.facets import broken_facets, directions
 from admg2pymc.constraints.findings import Constraint, Findings, Tested
 from admg2pymc.constraints.inequalities import Frequencies, Inequality
 from admg2pymc.constraints.kernels import chain_rule, groups, is_free, settings
+from admg2pymc.data.design_effects import DesignEffect, interaction_effect, sum_effect
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import SizeError
 from admg2pymc.graph.masks import bits
@@ -95,15 +96,35 @@ class ComponentTest:
             if stratum.found.deviance > _NOTHING:
                 self._name_inequality(stratum)
 
-    def _discrepancy(self, deviance: float, df: float, cells: np.ndarray, possible: float) -> Discrepancy:
-        """For the observed `cells`, among so many that the fit makes possible."""
-        observed = self._table.select(cells)
-        if observed.effective_counts.sum() < _FEWEST_ROWS_A_CELL * possible:
+    def _discrepancy(
+        self, deviance: float, df: float, cells: np.ndarray, possible: float, gains: np.ndarray | None = None
+    ) -> Discrepancy:
+        """For the observed `cells`, among so many that the fit makes possible.
+
+        `gains` is what a row of each adds to the misfit. Without it, the misfit may lie where the design is worst.
+        """
+        observed, context = self._table.select(cells), self._frequencies.context[cells]
+        clustering = DesignEffect()
+        if observed.is_clustered:
+            clustering, _ = interaction_effect(
+                observed, [np.arange(len(cells))], context, beyond_weights=True
+            )
+        if observed.effective_counts.sum() / clustering.mean < _FEWEST_ROWS_A_CELL * possible:
+            rows = "rows a cell, once clusters are allowed for" if observed.is_clustered else "rows a cell"
             self._findings.leave_out(
-                f"the misfit within {self._names}, in the strata that have under {_FEWEST_ROWS_A_CELL} rows a cell"
+                f"the misfit within {self._names}, in the strata that have under {_FEWEST_ROWS_A_CELL} {rows}"
             )
             return Discrepancy()
-        return deviance_test(deviance, df, observed)
+        if not observed.has_design:
+            return deviance_test(deviance, df, observed)
+        if gains is None:
+            effect = interaction_effect(observed, [np.arange(len(cells))], context)[0].at_worst()
+        else:
+            effect = sum_effect(observed, gains, context)
+        # An empty cell hides its weights, so the mean over the others is the least that is charged.
+        return deviance_test(
+            deviance, df, observed, effect._replace(mean=max(effect.mean, observed.design_effect))
+        )
 
     def _dimension(self, cells: CountTable) -> int:
         """Of the unconstrained model in which only these cells are possible."""
@@ -161,7 +182,10 @@ class ComponentTest:
             possible = (face := types.holds(support)).any(axis=1)
             df = self._dimension(cells.select(events[possible])) - (np.linalg.matrix_rank(face * 1.0) - 1)
             deviance = max(2 * (counts @ self._unconstrained[filled] - mixture.loglik - mixture.gap), 0)
-            found = self._discrepancy(deviance, max(df, deviance > _NOTHING), filled, int(possible.sum()))
+            gains = self._unconstrained[filled] - np.log(mixture.probability)
+            found = self._discrepancy(
+                deviance, max(df, deviance > _NOTHING), filled, int(possible.sum()), gains
+            )
             fitted = types.holds(mixture.types) @ mixture.weights
             yield _Stratum(found, types, support, fitted, observed[events], context[events])
 

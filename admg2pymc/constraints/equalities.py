@@ -139,7 +139,9 @@ class Equalities:
                 stratum = groups(sample, given, settings(sample, members))
                 ((found, distance),) = associations(sample, variable, [past[free]], stratum)
                 self._findings.terms.append(found)
-                if found.nats > self._worst_pair[variable] + _CLEAR_NATS:
+                # Design effects that clusters estimate are too rough to say which of two clear failures is greater.
+                is_named = sample.is_clustered and self._worst_pair[variable] > _CLEAR_NATS
+                if found.nats > self._worst_pair[variable] + _CLEAR_NATS and not is_named:
                     self._name_jointly(variable, before & ~given, given, found, distance)
             past, before = groups(table, 1 << variable, [past]), before | 1 << variable
 

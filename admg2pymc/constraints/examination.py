@@ -38,6 +38,7 @@ MAX_CELLS_FOR_EM = 2000  # observed, in a component of several causes
 
 class Examination:
     def __init__(self, graph: ADMG, sample: CountTable, assumptions: Sequence[str], seed: int) -> None:
+        sample = sample if sample.is_clustered else replace(sample, survey=None)
         self._graph, self._sample, self._seed = graph, sample, seed
         self._restrictions = restrictions_of(assumptions, graph, sample.levels)
         self._blocks = blocks(graph, sample)
@@ -141,8 +142,9 @@ class Examination:
             return
         self._test(self._graph, filled, {})
         # The filled table says how many constraints are active, and the incomplete one how far they fail.
+        # Only the filled table's tests know their own clustering.
         df = Discrepancy.total(self.findings.terms).df
-        if not self.findings.left_out:
+        if not self.findings.left_out and not self._sample.is_clustered:
             self.findings.terms = [deviance_test(2 * self.misfit, df, self._sample)]
 
     def _test_around_gaps(self) -> None:

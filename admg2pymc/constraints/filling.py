@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.sparse import csr_array
 
 from admg2pymc.constraints.kernels import NEARLY_EMPTY
 from admg2pymc.data.table import MISSING, CountTable
@@ -28,4 +31,8 @@ def filled_table(table: CountTable, fit: SaturatedFit) -> CountTable | None:
     held, squares = (np.bincount(cell, each[observation]) for each in (table.counts, table.variance))
     weight[mass == 0] = (1 / np.maximum((1 - slope) * held / squares, 0.5 / held))[mass == 0]
     filled = np.where(kept, filled, NEARLY_EMPTY)
-    return cells.with_counts(filled, filled * weight)
+    completed = cells.with_counts(filled, filled * weight)
+    if table.survey is None or not table.is_clustered:
+        return completed
+    shares = filled[cell[whole]] / mass[cell[whole]], (cell[whole], observation[whole])
+    return replace(completed, survey=table.survey.combined(csr_array(shares, (len(mass), len(table.counts)))))

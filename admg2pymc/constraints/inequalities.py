@@ -12,6 +12,7 @@ from scipy.special import chdtrc, ndtr
 from admg2pymc.compiler.language import quoted
 from admg2pymc.constraints.findings import Constraint, Tested
 from admg2pymc.constraints.kernels import groups, is_free, kernel, merged, settings
+from admg2pymc.data.design_effects import DesignEffect, sum_effect
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.masks import MaskGraph, bits, names_in
 
@@ -64,6 +65,8 @@ class Frequencies:
     ) -> Tested:
         """Allows for its being picked: Bonferroni's bound for so many candidates, or Scheffé's if that is less."""
         value, z = self._excess(inequality)
+        if z > 0 and self.reweighted.is_clustered:
+            z = math.sqrt(self._clustering(inequality).deflated(z * z, 1))
         p_value = 1.0 if z <= 0 else min(1.0, chdtrc(dimensions, z * z), candidates * max(ndtr(-z), 1e-320))
         coefficients, shift = self._shortest(inequality)
         terms = (
@@ -108,6 +111,12 @@ class Frequencies:
         spread = np.maximum(square - mean**2, moved * square - (moved * mean) ** 2)
         error = math.sqrt(max((spread / n).sum(), 1e-30))
         return value, (value - bound - float((0.5 / n).sum())) / error
+
+    def _clustering(self, inequality: Inequality) -> DesignEffect:
+        event = groups(self.table, inequality.shown, [self.context])
+        coefficients = np.bincount(event[inequality.cells], inequality.coefficients, event.max() + 1)
+        scores = coefficients[event] * self.size.mean() / self.size[self.context]
+        return sum_effect(self.reweighted, scores, self.context, beyond_weights=True)
 
     def term(self, cell: int, shown: int) -> str:
         """Such as "P(X=0, Y=1 | Z=0)"."""

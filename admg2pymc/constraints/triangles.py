@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
-from scipy.special import betainc
+from scipy.special import betainc, ndtr, ndtri
 
 from admg2pymc.compiler.language import quoted
 from admg2pymc.constraints.findings import Constraint, Tested
 from admg2pymc.constraints.kernels import groups, merged, totals
+from admg2pymc.data.design_effects import sum_effect
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.masks import MaskGraph, bits, mask_of, names_in
 from admg2pymc.runtime.clock import tick
@@ -47,6 +48,11 @@ def _tested(table: CountTable, three: int) -> Tested:
     names = names_in(three, table.variables)
     events = [f"{name}={quoted(table.levels[name][table.column(name)[cell]])}" for name in names]
     statement = f"P({', '.join(events)}) / sqrt({' '.join(f'P({event})' for event in events)}) <= 1"
+    if table.is_clustered and tail[cell] < 0.5:
+        effect = sum_effect(
+            table, 1.0 * (np.arange(len(mass)) == cell), table.groups(()), beyond_weights=True
+        )
+        tail[cell] = ndtr(-math.sqrt(effect.deflated(ndtri(max(tail[cell], 1e-300)) ** 2, 1)))
     p_value = min(1.0, float(tail[cell]) * math.prod(table.sizes(names)))
     ratio = float(mass[cell] / table.n / bound[cell])
     constraint = Constraint("inequality", statement, names, ratio, 1.0, p_value)

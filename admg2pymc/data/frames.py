@@ -23,7 +23,7 @@ from admg2pymc.graph.formats.dagitty import quote
 
 MISSING_POLICIES = ("raise", "drop", "model")
 MIN_OBSERVATIONS = 3  # below this, 1 / log n is no tempering
-_TAKE_A_SURVEY: tuple[str, ...] = ()
+_TAKE_A_SURVEY = ("check", "compare", "discover", "effect", "sensitivity")
 
 
 class DataOptions(TypedDict, total=False):

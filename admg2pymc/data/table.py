@@ -62,6 +62,20 @@ class CountTable:
         return self.counts.dtype.kind == "f"
 
     @property
+    def is_clustered(self) -> bool:
+        """Whether any two observations were drawn together."""
+        if self.survey is None:
+            return False
+        amounts = self.survey.amounts
+        spans_cells = np.bincount(amounts.indices).max(initial=0) > 1
+        return bool(spans_cells or not np.allclose(amounts.power(2) @ self.survey.copies, self.variance))
+
+    @property
+    def has_design(self) -> bool:
+        """Whether weights or clusters make its counts vary otherwise than those of a simple random sample."""
+        return self.is_weighted or self.is_clustered
+
+    @property
     def variance(self) -> np.ndarray:
         """Of each count, if the rows are independent."""
         return self.counts.astype(float) if self.squares is None else self.squares
@@ -103,6 +117,7 @@ class CountTable:
     def size_in_words(self) -> str:
         """For a result's headline, such as "n = 756, 80 incomplete"."""
         size = f"effective n = {self.n:,.1f}" if self.is_weighted else f"n = {self.n:,}"
+        size += f" in {self.survey.clusters:,} clusters" if self.survey and self.is_clustered else ""
         return size + (f", {self.incomplete:,.0f} incomplete" if self.has_gaps else "")
 
     def select(self, cells: np.ndarray) -> CountTable:

@@ -9,13 +9,14 @@ from typing import Unpack
 
 import pandas as pd
 
-from admg2pymc.data.frames import DataOptions, described_table
+from admg2pymc.data.frames import SurveyOptions, described_table
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.columns import varying_columns
 from admg2pymc.discovery.edge_tables import EdgeTables
+from admg2pymc.discovery.outcome import Search
 from admg2pymc.discovery.result import Discovery, HiddenCause, as_found
 from admg2pymc.discovery.rivals import shortlist
-from admg2pymc.discovery.searches import Search, new_search
+from admg2pymc.discovery.searches import new_search
 from admg2pymc.discovery.starts import check_size, checked_start, least_graph
 from admg2pymc.errors import ConvergenceWarning, PriorError, SizeError, option
 from admg2pymc.graph.admg import ADMG, as_graph
@@ -40,7 +41,7 @@ def discover(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
-    **described: Unpack[DataOptions],
+    **described: Unpack[SurveyOptions],
 ) -> Discovery:
     """Search for the graph that the data supports best, with the rivals that it cannot tell from that one.
 
@@ -57,7 +58,7 @@ def discover(
         random_seed: The same seed gives the same result, with any executor, unless the search is stopped.
         progressbar: Whether runs of more than two seconds show their progress, on stderr.
         executor: Scores candidates in parallel. Its workers receive counts, not rows.
-        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
+        **described: `counts`, `missing`, `intervened`, `weights`, `clusters` and `strata`; see `SurveyOptions`.
 
     Warns:
         InputWarning: of constant and duplicated columns, and of those with nearly as many values as rows.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.priors import Prior
@@ -23,3 +23,12 @@ class SearchOutcome(NamedTuple):
     unsettled: bool = False  # some score behind the choice failed its checks
     dag: MaskGraph | None = None  # `graph` with its causes as further nodes, where those may have parents
     states: tuple[int | None, ...] = ()  # of each of those nodes
+    # The arrows of `dag` that survived a search with their reversal required; None if none is run.
+    firm: frozenset[tuple[int, int]] | None = None
+
+
+class Search(Protocol):
+    def run(self) -> None: ...
+
+    def outcome(self) -> SearchOutcome:
+        """The best so far, whether or not it has run."""

@@ -61,7 +61,7 @@ def leave_one_out(model: DrawnModel, data: CountTable, conjugate: set[str], effi
     total = float(data.counts @ elpd)
     return loo_result(
         total,
-        float(data.counts @ (elpd - total / data.n) ** 2),
+        float(data.variance @ (elpd - total / data.n) ** 2),
         float(data.counts @ lppd) - total,
         round(data.n),
         pointwise,
@@ -79,7 +79,7 @@ def _by_cell(model: DrawnModel, data: CountTable, conjugate: set[str], efficienc
     are left out one at a time, which keeps the weights from multiplying, and closed forms are exact.
     """
     if has_log_likelihood(model, data):
-        cells = _smoothed(model.probabilities(data), data.counts, efficiency)
+        cells = _smoothed(model.probabilities(data), data, efficiency)
         if len(sound := list(takewhile(lambda cell: cell[2] <= _FINITE_VARIANCE_K, cells))) == len(
             data.counts
         ):
@@ -95,7 +95,7 @@ def _by_cell(model: DrawnModel, data: CountTable, conjugate: set[str], efficienc
         else:
             every = np.arange(len(plan.data.counts))
             chunks = map(plan.data.select, np.split(every, every[_CELLS_AT_ONCE::_CELLS_AT_ONCE]))
-            parts = (_smoothed(model.factor(plan, some), some.counts, efficiency) for some in chunks)
+            parts = (_smoothed(model.factor(plan, some), some, efficiency) for some in chunks)
             values = np.transpose([cell for part in parts for cell in part])
         result[:2] += values[:2, places]
         result[2] = np.maximum(result[2], values[2, places])
@@ -103,25 +103,28 @@ def _by_cell(model: DrawnModel, data: CountTable, conjugate: set[str], efficienc
 
 
 def _smoothed(
-    probability: np.ndarray, counts: np.ndarray, efficiency: float
+    probability: np.ndarray, cells: CountTable, efficiency: float
 ) -> Iterator[tuple[float, float, float]]:
-    """A weighted cell that holds less than a row is left out whole."""
-    for cell, drawn in enumerate(probability.T):
-        tick("leave-one-out", cell / len(counts))
+    for cell, (drawn, weight) in enumerate(zip(probability.T, _row_weights(cells), strict=True)):
+        tick("leave-one-out", cell / len(cells.counts))
         loglik, fitted = np.log(drawn), np.log(drawn.mean())
         if np.ptp(loglik) <= _EVEN_WEIGHTS:
-            yield np.log(np.average(drawn, weights=drawn ** -min(counts[cell], 1))), fitted, 0.0
+            yield np.log(np.average(drawn, weights=drawn**-weight)), fitted, 0.0
             continue
-        log_weights, pareto_k = smoothed_log_weights(min(counts[cell], 1) * loglik, efficiency)
+        log_weights, pareto_k = smoothed_log_weights(weight * loglik, efficiency)
         yield np.log(np.exp(log_weights) @ drawn), fitted, math.inf if np.isnan(pareto_k) else float(pareto_k)
+
+
+def _row_weights(cells: CountTable) -> np.ndarray:
+    """What leaving out a row takes from its cell. Each parameter is then charged its own design effect."""
+    return np.minimum(cells.variance / cells.counts, cells.counts)
 
 
 def _exact(plan: Plan) -> np.ndarray:
     table, result = Conjugate.of_plan(plan), np.zeros((3, len(plan.data.counts)))
     cells = table.counts + table.concentration
     rows = (table.row_totals + table.row_concentration)[table.row_of]
-    left_out = np.minimum(table.counts, 1)
-    result[:2, plan.values(plan.data)[0] != NO_FACTOR] = np.log(
-        [(cells - left_out) / (rows - left_out), cells / rows]
-    )
+    has_factor = plan.values(plan.data)[0] != NO_FACTOR
+    left_out = _row_weights(plan.data)[has_factor]
+    result[:2, has_factor] = np.log([(cells - left_out) / (rows - left_out), cells / rows])
     return result

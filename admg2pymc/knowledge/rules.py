@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,10 @@ class Rules(NamedTuple):
     parent_odds: tuple[dict[int, float], ...]
     pair_odds: dict[int, float]
     arrow_cost: float = 0.0  # for each parent, and each member of a cause
+    link_charges: Mapping[int, float] | None = None  # for each pair; see `charging`
+    link_inflations: Mapping[int, float] | None = (
+        None  # by which the design widens a tie between its directions
+    )
 
     @classmethod
     def of(cls, constraints: Constraints, varying: np.ndarray | None = None) -> Rules:
@@ -39,6 +44,19 @@ class Rules(NamedTuple):
             ),
             _pairs(constraints.confounded_log_odds),
         )
+
+    def charging(self, charges: Mapping[int, float], inflations: Mapping[int, float]) -> Rules:
+        """With some nats against a link between each pair of variables."""
+        parent_odds = tuple(map(dict, self.parent_odds))
+        for pair, nats in charges.items():
+            one, other = bits(pair)
+            for child, parent in ((one, other), (other, one)):
+                parent_odds[child][parent] = parent_odds[child].get(parent, 0.0) - nats
+        return self._replace(parent_odds=parent_odds, link_charges=charges, link_inflations=inflations)
+
+    def inflation(self, pair: int) -> float:
+        """What a margin in nats must be divided by, where it concerns the link between a pair."""
+        return (self.link_inflations or {}).get(pair, 1.0)
 
     @property
     def everything(self) -> int:
@@ -64,7 +82,7 @@ class Rules(NamedTuple):
         return all(members & ~self.compatible[member] == 1 << member for member in bits(members))
 
     def family_odds(self, child: int, parents: int) -> float:
-        return sum(odds for parent, odds in self.parent_odds[child].items() if parents >> parent & 1)
+        return sum(self.parent_odds[child].get(parent, 0.0) for parent in bits(parents))
 
     def family_charge(self, child: int, family: int) -> float:
         """A family's share of `charge`."""
@@ -82,7 +100,16 @@ class Rules(NamedTuple):
         directed = sum(
             self.family_odds(c, graph.parents[c]) for c, odds in enumerate(self.parent_odds) if odds
         )
-        return directed + sum(odds for pair, odds in self.pair_odds.items() if confounds(graph, pair))
+        confounded = sum(odds for pair, odds in self.pair_odds.items() if confounds(graph, pair))
+        return directed + confounded - sum(map(self._cause_charge, graph.causes))
+
+    def _cause_charge(self, members: int) -> float:
+        """Each member pays for its dearest link, so that no cause is a cheap way to draw arrows."""
+        if not (charges := self.link_charges):
+            return 0.0
+        return sum(
+            max(charges.get(1 << one | 1 << other, 0.0) for other in bits(members)) for one in bits(members)
+        )
 
     def names(self, variables: int) -> Names:
         return names_in(variables, self.nodes)

@@ -15,7 +15,7 @@ import pandas as pd
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.planner import check_cause_keys
 from admg2pymc.constraints.api import p_value_of
-from admg2pymc.data.frames import DataOptions, check_keywords, described_table
+from admg2pymc.data.frames import SurveyOptions, check_keywords, described_table
 from admg2pymc.data.table import CountTable
 from admg2pymc.display import brief
 from admg2pymc.errors import (
@@ -65,7 +65,7 @@ def compare(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
-    **described: Unpack[DataOptions],
+    **described: Unpack[SurveyOptions],
 ) -> pd.DataFrame:
     """Rank named graphs, or finished scores, on one data set. The other arguments are those of `score`.
 
@@ -74,7 +74,7 @@ def compare(
         saturated: Adds a rival with no constraints. A graph that is worse than it does not fit.
         assume: What every graph is to assume, or a dict that says it of some by their names.
         max_time: Seconds for the whole call. What is unfinished by then is "unresolved".
-        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
+        **described: `counts`, `missing`, `intervened`, `weights`, `clusters` and `strata`; see `SurveyOptions`.
 
     Returns:
         A frame indexed by name, lowest score first, with `score`, `mcse`, `delta`, `converged`, `verdict`,
@@ -101,6 +101,8 @@ def compare(
     }
     variables = _shared_variables(rivals | {name: result.graph for name, result in results.items()})
     prior = as_prior(prior)
+    if data is None and not rivals and (unused := [n for n in ("clusters", "strata") if described.get(n)]):
+        raise InputError(f"finished scores do not hold {option(unused[0])}; pass their data too")
     claims = _claims(rivals, assume, prior, criterion)
     if rivals:
         check_cause_keys(prior, (component for graph in rivals.values() for component in split(graph)))

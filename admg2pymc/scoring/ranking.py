@@ -19,9 +19,10 @@ from admg2pymc.priors import Prior, is_unrestricted
 from admg2pymc.runtime.clock import OutOfTime
 from admg2pymc.scoring.results import ComponentEvidence, ComponentScore
 from admg2pymc.scoring.verdicts import Finding, is_behind, parameters, shortfall, sparse_models, weigh
-from admg2pymc.scoring.witness import BlockModel, Witness
+from admg2pymc.scoring.witness import BlockModel, Witness, cell_inflation, design_inflation
 
 _ALIKE = "the data cannot tell them apart"
+_BY_DESIGN = f"{_ALIKE}, once the weights and clusters are allowed for"
 _UNCUT = ("display.max_columns", None, "display.max_colwidth", None, "display.expand_frame_repr", False)
 
 
@@ -155,6 +156,8 @@ class _Judge:
             and behind.assume == other.assume
             and _differ_in_prior(behind, other)
         ):
+            if not is_behind((behind.score - other.score) / cell_inflation(self._witness.table), 0.0):
+                return _Verdict("tied", _BY_DESIGN)
             return _Verdict("worse", "the same graph, but its prior suits the data less")
         if self._are_equivalent(behind, other):
             return _Verdict("tied", f"equivalent, so {_ALIKE}")
@@ -226,6 +229,8 @@ def _not_borne_out(
         )
         return _Verdict("unresolved", "the gap may be the custom prior's", advice)
     if finding is Finding.ALIKE:
+        if not is_behind((behind.score - other.score) / design_inflation(behind.models, other.models), 0.0):
+            return _Verdict("tied", _BY_DESIGN)
         return _Verdict("tied", f"{_ALIKE}; the gap is the prior's")
     gain = f"by {-shortfall(behind.models, other.models):,.1f} nats"
     doubt = f"lowest score, but fits worse than {name!r}, {gain}"

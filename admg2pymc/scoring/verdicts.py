@@ -13,10 +13,11 @@ from enum import Enum, auto
 
 from admg2pymc.constraints.api import LEVEL
 from admg2pymc.constraints.deviance import deviance_test
+from admg2pymc.data.design_effects import DesignEffect
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import SizeError
 from admg2pymc.runtime.diagnostics import TIE_NATS
-from admg2pymc.scoring.witness import BlockModel
+from admg2pymc.scoring.witness import BlockModel, design_inflation
 
 _SAME_FIT_NATS = 0.1
 
@@ -95,7 +96,8 @@ def fits_as_well(behind: Set[BlockModel], other: Set[BlockModel]) -> bool:
         return False
     if deviance <= 0 or sparse_models(behind, other):
         return True
-    return deviance_test(deviance, max(saved, 1), _cells(behind | other)).p_value > LEVEL
+    effect = DesignEffect(design_inflation(behind, other))
+    return deviance_test(deviance, max(saved, 1), _cells(behind | other), effect).p_value > LEVEL
 
 
 def sparse_models(one: Set[BlockModel], other: Set[BlockModel]) -> list[BlockModel]:
@@ -124,12 +126,11 @@ def _margin(behind: Set[BlockModel], other: Set[BlockModel], sparse: bool) -> fl
     """A needless parameter gains half a nat on average, and k of them gain 3 + k in under 1% of samples.
 
     On a sparse table the gains of two graphs are mostly noise, so two standard deviations of that are added.
-    Unequal weights inflate the gains as they do a deviance.
+    Weights and clusters inflate the gains as they do a deviance.
     """
     noise = 2 * math.sqrt(math.fsum(model.exposed for model in other)) if sparse else 0.0
-    weighted = any(model.table.is_weighted for model in behind | other)
-    design_effect = _cells(behind | other).design_effect if weighted else 1.0
-    return design_effect * (TIE_NATS + max(parameters(other) - parameters(behind), 0) + noise)
+    saved = max(parameters(other) - parameters(behind), 0)
+    return design_inflation(behind, other) * (TIE_NATS + saved + noise)
 
 
 def _cells(models: Set[BlockModel]) -> CountTable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -13,15 +13,17 @@ from admg2pymc.compiler.assumptions import Restrictions, restrictions_of
 from admg2pymc.compiler.gaps import blocks
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.compiler.planner import plan_component, plan_of_any_size
+from admg2pymc.data.design_effects import interaction_effect
 from admg2pymc.data.table import MISSING, CountTable, number_rows
 from admg2pymc.graph.admg import ADMG, Component, Names
 from admg2pymc.graph.dimension import dimension
-from admg2pymc.graph.masks import Part, bits, mask_of, masks_of
+from admg2pymc.graph.masks import MaskGraph, Part, bits, mask_of, masks_of
 from admg2pymc.inference.best_fit import QUICK, ROUGH, THOROUGH, BestFit, best_fit
 from admg2pymc.inference.fit_bounds import MarkovBounds, joint_counts
 from admg2pymc.inference.saturated import saturated_dimension, saturated_fit
 from admg2pymc.priors import MAX_CHOSEN_STATES, Canonical, LatentClass, Prior, setting_for
 from admg2pymc.runtime.seeds import stream
+from admg2pymc.scoring.link_noise import LinkNoise, differing_pairs
 from admg2pymc.scoring.rank import free_parameters, jacobian_rank
 
 States = Mapping[Names, int]
@@ -31,6 +33,7 @@ _QUICK_CELLS = 64  # up to which the exact fit of one cause does
 _FEW_THIN_PARAMETERS = 8
 _EXACT_NATS = 0.01
 _QUICK_JOINT_STATES, _FEWEST_STATES = 64, 3
+_BY_CHANCE = 0.01  # how often a verdict's margin is passed by a needless link
 
 
 class FitRange(NamedTuple):
@@ -176,6 +179,39 @@ class BlockModel:
         return thin > max(exposed / 2, _FEW_THIN_PARAMETERS)
 
 
+def design_inflation(one: Set[BlockModel], other: Set[BlockModel]) -> float:
+    """By which weights and clusters inflate the gap that chance leaves between two graphs' fits.
+
+    It is that of the worst link in which they differ. Graphs with the same links may differ in any cell.
+    """
+    models = one ^ other
+    if not models or (noise := next(iter(models))._data.link_noise) is None:
+        return 1.0
+    table = next(iter(models)).table
+    graphs = [_joined(each, len(table.variables)) for each in (one - other, other - one, models)]
+    if pairs := differing_pairs(*graphs[:2]):
+        return max(noise.in_graph(graphs[2], pair).inflation for pair in pairs)
+    cells = table.margin({name for model in models for name in model.block.variables})
+    return cell_inflation(cells)
+
+
+def cell_inflation(table: CountTable) -> float:
+    """The same, for a gap that may lie in any of a table's frequencies."""
+    if not table.has_design:
+        return 1.0
+    effect, _ = interaction_effect(table, [np.arange(len(table.counts))], table.groups(()))
+    return effect.at_worst().inflation(1, _BY_CHANCE)
+
+
+def _joined(models: Set[BlockModel], width: int) -> MaskGraph:
+    parents, causes = [0] * width, set[int]()
+    for model in models:
+        causes.update(model._graph.causes)
+        for child, family in enumerate(model._graph.parents):
+            parents[child] |= family
+    return MaskGraph(tuple(parents), tuple(sorted(causes)))
+
+
 class SaturatedModel(BlockModel):
     """Of a table with no gaps."""
 
@@ -207,6 +243,7 @@ class Witness:
         self.regimes, self.bounds = masks_of(table.regimes, table.variables), MarkovBounds(table)
         self.sizes = [int(np.count_nonzero(np.bincount(column - MISSING)[1:])) for column in table.codes.T]
         self.has_gaps = table.has_gaps
+        self.link_noise = LinkNoise(table, _BY_CHANCE) if table.has_design else None
         self._models: dict[tuple[object, ...], BlockModel] = {}
         self._tempered: dict[int, np.ndarray] = {}
 

@@ -6,7 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -40,6 +40,7 @@ class Choices:
     counts: str | None
     intervened: str | None
     weights: str | None
+    groups: Collection[str]  # the columns of clusters and strata
     na: str | None
     na_values: Collection[str]
     letter_case: str | None
@@ -56,7 +57,7 @@ class Choices:
 
     @cached_property
     def roles(self) -> set[str]:
-        return set(filter(None, [self.counts, self.intervened, self.weights]))
+        return set(filter(None, [self.counts, self.intervened, self.weights, *self.groups]))
 
     @cached_property
     def wanted(self) -> set[str]:
@@ -131,6 +132,8 @@ def _read(column: pd.Series, storage: str, choices: Choices, names: list[str]) -
                 f"{text.locate(grouped[0])}; write counts without a thousands or decimal separator"
             )
         return text.mapped(lambda cell: number(cell) if NUMBER.fullmatch(cell) else cell)
+    if column.name in choices.groups:
+        choices = replace(choices, na_values=())  # village 99 is a village
     level = _levels(text, storage, choices)
     return text.mapped(level.get, choices.codes)
 

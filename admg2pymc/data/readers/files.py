@@ -34,6 +34,8 @@ def read_data(
     counts: str | None = None,
     intervened: str | None = None,
     weights: str | None = None,
+    clusters: str | None = None,
+    strata: str | None = None,
     sep: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -47,7 +49,7 @@ def read_data(
     """Read Excel, Parquet, Feather, Stata or SPSS, going by the extension, and any other file as delimited text.
 
     Args:
-        variables: The columns to read besides `counts`, `intervened` and `weights`; by default all that have a name.
+        variables: The columns to read besides those of counts and the design; by default all that have a name.
             The others are returned as they were written.
         counts: The column of counts, if the file is a count table.
         sep: The separator; by default whichever of comma, semicolon, tab, bar and space fits the file.
@@ -61,8 +63,9 @@ def read_data(
         ignore: Columns to leave out.
     """
     codes = [code.strip() for code in na_values]
+    groups = set(filter(None, [clusters, strata])).difference(variables or ())
     choices = Choices(
-        variables, counts, intervened, weights, na, codes, letter_case, order or {}, ignore, encoding
+        variables, counts, intervened, weights, groups, na, codes, letter_case, order or {}, ignore, encoding
     )
     suffix = Path(path).suffix.lower()
     with _blaming(os.fspath(path)):
