@@ -40,6 +40,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     compare = _command(commands, "compare", "rank rival graphs over the same variables")
     _add_graphs(compare)
+    _add_assumptions(compare)
     compare.add_argument("--criterion", choices=["wbic", "evidence", "bic"], help="default: wbic")
     compare.add_argument("--saturated", action="store_true", help="add a rival with no constraints")
     _add_prior(compare, "canonical")

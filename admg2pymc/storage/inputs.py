@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
+import numpy as np
+from scipy.sparse import csr_array
+
 from admg2pymc.data.order import Unordered
+from admg2pymc.data.survey import Survey
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError
 from admg2pymc.graph.admg import ADMG, sorted_causes
@@ -53,8 +57,23 @@ def encode_data(table: CountTable) -> Record:
         "variables": table.variables,
         "levels": [encode_labels(labels, name) for name, labels in table.levels.items()],
         "unordered": [name for name, labels in table.levels.items() if isinstance(labels, Unordered)],
+        "survey": None if table.survey is None else _encode_survey(table.survey),
         **encode_cells(table),
     }
+
+
+def _encode_survey(survey: Survey) -> Record:
+    """Clusters and strata are saved by number, without their names."""
+    entries = survey.amounts.tocoo()
+    arrays = {"amount": entries.data, "cell": entries.row, "cluster": entries.col}
+    arrays |= {"copies": survey.copies, "stratum": survey.stratum}
+    return {name: encode_array(array) for name, array in arrays.items()}
+
+
+def _decode_survey(record: Record, cells: int) -> Survey:
+    arrays: dict[str, np.ndarray] = {name: decode_array(form) for name, form in record.items()}
+    entries = arrays["amount"], (arrays["cell"], arrays["cluster"])
+    return Survey(csr_array(entries, (cells, len(arrays["copies"]))), arrays["copies"], arrays["stratum"])
 
 
 def encode_cells(table: CountTable) -> Record:
@@ -74,7 +93,9 @@ def decode_data(record: Record) -> CountTable:
         name: (Unordered if name in unordered else tuple)(map(decode_label, labels))
         for name, labels in zip(record["variables"], record["levels"], strict=True)
     }
-    return decode_cells(record, levels)
+    table = decode_cells(record, levels)
+    survey = record.get("survey")
+    return replace(table, survey=_decode_survey(survey, len(table.counts)) if survey else None)
 
 
 def decode_cells(record: Record, levels: Mapping[str, tuple[Hashable, ...]]) -> CountTable:
