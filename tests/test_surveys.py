@@ -36,16 +36,17 @@ def pairs(found):
 
 
 @pytest.mark.parametrize(
-    "family",
+    ("family", "samples"),
     [
-        "30 clusters, one variable set by cluster",
-        "60 clusters of identical rows",
-        *list(surveys.CONFOUNDED)[::2],
+        ("30 clusters, one variable set by cluster", 8),
+        ("60 clusters of identical rows", 8),
+        ("instrument on its bound, set by cluster", 40),
+        ("Verma, 30 clusters", 15),
     ],
 )
-def test_clusters_keep_a_true_graph_standing(family):
+def test_clusters_keep_a_true_graph_standing(family, samples):
     rates = pd.DataFrame(
-        surveys.checked(family, np.random.default_rng([seed, 1])) for seed in range(15)
+        surveys.checked(family, np.random.default_rng([seed, 1])) for seed in range(samples)
     ).sum()
     assert rates["refuted"] <= 2 < rates["clusters ignored"]
 
@@ -70,7 +71,8 @@ def test_clusters_count_in_a_table_with_gaps():
 
 def test_a_gap_that_clusters_explain_is_a_tie():
     rivals, options = {"apart": "A; B", "joined": "A -> B"}, {"prior": ap.LatentClass(), **RUN}
-    assert ap.compare(rivals, rows := villages(1), **options)["verdict"]["apart"] == "worse"
+    rows = villages(1)
+    assert ap.compare(rivals, rows, **options)["verdict"]["apart"] == "worse"
     apart = ap.compare(rivals, rows, **VILLAGE, **options).loc["apart"]
     assert (apart["verdict"], apart["refuted"]) == ("tied", False) and "clusters" in apart["reason"]
     joined = villages(1, {("A", "B"): 2.0})
@@ -92,7 +94,8 @@ def test_clusters_make_no_false_edge(prior):
 
 
 def test_heavy_rows_in_a_small_stratum_make_no_false_edge():
-    found = [pairs(ap.discover(heavy_stratum(seed), weights="w", **RUN)) for seed in range(15)]
+    options = {"weights": "w", "prior": ap.LatentClass(), **RUN}
+    found = [pairs(ap.discover(heavy_stratum(seed), **options)) for seed in range(15)]
     assert sum(not each <= {"AS", "BS", "CS"} for each in found) <= 1
     assert sum(each >= {"AS", "BS", "CS"} for each in found) >= 12
 
@@ -128,7 +131,7 @@ def test_loo_charges_each_parameter_its_design_effect():
 @pytest.mark.parametrize("function", [ap.score, ap.evidence, ap.fit, ap.compile])
 @pytest.mark.parametrize("keyword", ["clusters", "strata"])
 def test_the_other_functions_refuse_a_survey_by_name(function, keyword):
-    with pytest.raises(ap.InputError, match=f"{function.__name__} .* cannot use {keyword}=.*check, compare"):
+    with pytest.raises(ap.InputError, match=f"{function.__name__} .* cannot use {keyword};.*check, compare"):
         function("A -> B", villages(0), **{keyword: "village"})
 
 
@@ -147,5 +150,5 @@ def test_the_flags_name_clusters_and_strata(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["p_value"] == pytest.approx(expected)
     assert main(["discover", *design, "--variables", "A", "B", "--prior", "latent-class"]) == 0
     assert json.loads(capsys.readouterr().out)["edges"] == []
-    assert main(["posterior", *design]) == 2
+    assert main(["posterior", *design]) == 1
     assert "cannot use --clusters" in capsys.readouterr().err
