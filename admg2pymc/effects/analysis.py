@@ -7,19 +7,19 @@ from contextlib import suppress
 
 import numpy as np
 
+from admg2pymc.compiler import queries
 from admg2pymc.compiler.assumptions import Restrictions, refuse_impossible_cells, restrictions_of
+from admg2pymc.compiler.expansion import components_read, expand, is_counterfactual
 from admg2pymc.compiler.language import Query, parse_query
 from admg2pymc.constraints.api import LEVEL, p_value_of
 from admg2pymc.constraints.result import p_in_words
 from admg2pymc.data.table import CountTable
 from admg2pymc.display import brief
-from admg2pymc.effects import queries
-from admg2pymc.effects.expansion import components_read, expand, is_counterfactual
 from admg2pymc.effects.fullest import fullest_graph
 from admg2pymc.effects.graphs import Source, candidates
 from admg2pymc.effects.posterior import effect_draws
 from admg2pymc.effects.ranges import Ranges, Solver
-from admg2pymc.effects.result import GraphEffect
+from admg2pymc.effects.result import Adjustment, GraphEffect
 from admg2pymc.errors import InputError, PriorError, SizeError, option
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.inference.mcmc.parameters import DRAWS, draw_parameters
@@ -68,18 +68,19 @@ class Analysis:
             fullest = fullest_graph(source.knowledge, query, table)
             unknown = Ranges(widest, None, widest, False)
             self._fullest = GraphEffect(fullest, math.nan, 0.0, unknown, math.nan, found=False)
+        self.adjustment: Adjustment | None = None
         self.refuted: bool | None = None
         self.draws: np.ndarray | None = None
         self.cautions: list[str] = []
         self.problems: list[str] = []
         self._medians: dict[Solver, float] = {}
 
-    def run(self, sampling: Sampling) -> None:
+    def run(self, sampling: Sampling, with_posterior: bool = True) -> None:
         self.find_ranges()
         self._check(sampling.seed)
         for solver in () if isinstance(self._prior, LatentClass) else dict.fromkeys(self._solvers):
             solver.reach(search=True)
-        if self._level is not None:
+        if self._level is not None and with_posterior:
             try:
                 self._draw(sampling)
             except SizeError as error:
@@ -139,11 +140,7 @@ class Analysis:
         graph = self._candidates[0].graph
         if (p_value := p_value_of(graph, self._table, self._assume, seed)) is not None:
             self.refuted = p_value <= LEVEL
-            if self.refuted:
-                self.cautions.append(
-                    f"check refutes {brief(graph)}{' with its assumptions' if self._assume else ''} "
-                    f"({p_in_words(p_value)}), and the effect rests on it; run check to see what fails"
-                )
+            self.cautions += [refutation(graph, self._assume, p_value)] * self.refuted
         tick()
 
     def _draw(self, sampling: Sampling) -> None:
@@ -180,6 +177,13 @@ class Analysis:
         )
         if not self.problems and not _has_mixed(self.draws):
             self.problems.append("the chains disagree on the effect itself")
+
+
+def refutation(graph: ADMG, assume: tuple[str, ...], p_value: float) -> str:
+    return (
+        f"check refutes {brief(graph)}{' with its assumptions' if assume else ''} "
+        f"({p_in_words(p_value)}), and the effect rests on it; run check to see what fails"
+    )
 
 
 def _restrictions_that_apply(assume: tuple[str, ...], graph: ADMG, table: CountTable) -> Restrictions:

@@ -11,19 +11,24 @@ import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import DataOptions, described_table
+from admg2pymc.data.frames import SurveyOptions, check_keywords, described_table
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.result import Discovery
 from admg2pymc.effects.analysis import Analysis
+from admg2pymc.effects.by_rows.analysis import RowAnalysis
+from admg2pymc.effects.by_rows.question import RowOptions, Support, Wording, question_by_rows
+from admg2pymc.effects.by_rows.study import Study
 from admg2pymc.effects.graphs import variables_of
-from admg2pymc.effects.queries import query_text
 from admg2pymc.effects.result import Effect
 from admg2pymc.errors import ConvergenceWarning, InputWarning, PriorError, option, positive, whole
 from admg2pymc.graph.admg import ADMG, as_graph, split
 from admg2pymc.inference.settings import Sampling
+from admg2pymc.learning.chances import Chances
+from admg2pymc.learning.covariates import Covariates
+from admg2pymc.learning.learners import Learner
 from admg2pymc.posterior.result import GraphPosterior
 from admg2pymc.priors import Prior, as_prior, is_custom
-from admg2pymc.runtime.clock import OutOfTime, watching
+from admg2pymc.runtime.clock import OutOfTime, overtime, watching
 from admg2pymc.runtime.diagnostics import TIE_NATS
 from admg2pymc.runtime.seeds import RandomSeed
 
@@ -38,7 +43,12 @@ def effect(
     control: Hashable | None = None,
     event: Hashable | None = None,
     assume: Assume = None,
+    covariates: Covariates = None,
+    chances: Chances = None,
+    learner: Learner = None,
+    support: Support = None,
     level: float = 0.95,
+    posterior: bool = True,
     prior: Prior | None = None,
     draws: int | None = None,
     tune: int | None = None,
@@ -47,7 +57,7 @@ def effect(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
     executor: Executor | None = None,
-    **described: Unpack[DataOptions],
+    **described: Unpack[SurveyOptions],
 ) -> Effect:
     """Bound an interventional or counterfactual quantity, with an interval for sampling error and a posterior.
 
@@ -64,16 +74,24 @@ def effect(
         control: The level of the treatment to compare against. Text such as "drug" and "placebo" needs it.
         event: The level of the outcome whose probability is compared. Text such as "alive" and "dead" needs it.
         assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"` or `"X(Z=0) = 0"`; one text or a list.
+        covariates: Columns of any type that precede the whole graph, which holds given them. Variables that are
+            drawn as causes become covariates by themselves if they are continuous or leave the strata sparse.
+        chances: The known chance that a binary variable was assigned its later level, as in `{"Z": 0.5}`; or the
+            name of the column that holds it.
+        learner: `"linear"`, `"boosting"` or a scikit-learn `(classifier, regressor)`; by default a blend of the two.
+        support: The range of a continuous variable, as in `{"Y": (0, 100)}`; by default the observed one.
         level: Of the interval.
+        posterior: False gives the bounds, the interval and the check, with no draws. There are none either with
+            covariates, clusters, strata or a continuous outcome.
         prior: Of the posterior: `Canonical()` by default, and over a `GraphPosterior` its own.
         draws: Draws per chain, 1,000 by default. 0 gives the bounds and the check, with no interval or posterior.
         tune: Sweeps in each phase of the warm-up; by default as many as the chains need.
         chains: Chains, started apart.
         max_time: Seconds after which to return what there is, as Ctrl-C does: ranges that are valid but not sharp.
-        random_seed: The same seed gives the same draws. The bounds and the interval depend on none.
+        random_seed: The same seed gives the same draws and folds. The ranges of a count table depend on none.
         progressbar: Whether runs of more than two seconds show their progress, on stderr.
-        executor: Runs the chains, in place of this process's own threads.
-        **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
+        executor: Runs the chains and the folds, in place of this process's own threads.
+        **described: `counts`, `missing`, `intervened`, `weights`, `clusters` and `strata`; see `SurveyOptions`.
 
     Warns:
         InputWarning: if `check` refutes the graph, or a part of the result is left out for its size.
@@ -95,13 +113,23 @@ def effect(
         "compiled", draws or None, tune, chains, None, TIE_NATS, random_seed, progressbar, executor
     )
 
+    check_keywords(described, "effect")
+    wording = Wording(query, treatment, outcome, control, event)
+    options = RowOptions(covariates, chances, learner, support, executor)
+
+    analysis: Analysis | RowAnalysis
     with watching(max_time, progressbar):
-        table = described_table(data, variables_of(source), described, "effect")
-        text = query_text(query, treatment, outcome, table.levels, control, event)
-        analysis = Analysis(source, table, text, assumptions, prior, None if bounds_alone else level)
+        if question := question_by_rows(source, data, wording, assumptions, options, described):
+            with overtime():
+                study = Study(question, sampling.seed)
+            table, text, analysis = study.table, question.text, RowAnalysis(study, level, not bounds_alone)
+        else:
+            table = described_table(data, variables_of(source), described, "effect")
+            text = wording.text(table.levels)
+            analysis = Analysis(source, table, text, assumptions, prior, None if bounds_alone else level)
         stopped = None
         try:
-            analysis.run(sampling)
+            analysis.run(sampling, posterior and table.survey is None)
         except OutOfTime:
             stopped = option("max_time")
         except KeyboardInterrupt:
@@ -127,4 +155,5 @@ def effect(
         _graphs=analysis.by_graph(),
         _draws=analysis.draws,
         _data=table,
+        _adjustment=analysis.adjustment,
     )

@@ -75,7 +75,7 @@ def _free(
     rng: np.random.Generator,
 ) -> _Free:
     tick("testing identification")
-    holds = types.holds(_spanning(types, rng)).astype(float)
+    holds = types.holds(spanning_types(types, rng)).astype(float)
     observed, factors = np.vstack([rows @ holds, np.ones(holds.shape[1])]), reads @ holds
     weights = rng.dirichlet(np.ones(holds.shape[1]))
     sizes, axes = np.linalg.eigh(observed @ observed.T)
@@ -90,7 +90,7 @@ def _free(
     return _Free(positions, factors @ weights, factors @ changes)
 
 
-def _spanning(types: Types, rng: np.random.Generator) -> np.ndarray:
+def spanning_types(types: Types, rng: np.random.Generator) -> np.ndarray:
     """Random types, a few for each event and made to hold it."""
     if types.listed is not None:
         return types.listed[0]

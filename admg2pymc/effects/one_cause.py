@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from admg2pymc.compiler.expansion import Block, as_events
 from admg2pymc.compiler.plan import NO_FACTOR
+from admg2pymc.data.table import CountTable
 from admg2pymc.effects.programs import Conditions, Mixtures, Program, Solution, check_size, summing
 from admg2pymc.inference.mixtures import best_mixture
 from admg2pymc.inference.response_types import Types
@@ -25,6 +26,7 @@ class Likelihood(NamedTuple):
     counts: np.ndarray  # (observations,) less the degrees of freedom that the fit used
     fitted: np.ndarray  # (observations,)
     inflation: np.ndarray  # (observations,) of each count's variance, by survey weights
+    amounts: csr_array  # (observations, clusters) as in `Survey`; with no column if there is no survey
 
 
 class StratumEvents(NamedTuple):
@@ -58,7 +60,12 @@ def strata_of(block: Block) -> Iterator[StratumEvents]:
 
 class Stratum(Mixtures):
     def __init__(
-        self, layout: StratumEvents, counts: np.ndarray, variance: np.ndarray, contexts: int
+        self,
+        layout: StratumEvents,
+        counts: np.ndarray,
+        variance: np.ndarray,
+        amounts: csr_array,
+        contexts: int,
     ) -> None:
         positions, types, rows, reads, _ = layout
         support, weights = types.lowest[None], np.ones(1)
@@ -69,7 +76,7 @@ class Stratum(Mixtures):
         super().__init__(positions, types, reads, Conditions(rows, fitted, fitted), support)
         self.start, self.fit_support = reads @ probability, support
         residual = _residual(counts, counts.sum(), variance.sum(), contexts)
-        self.likelihood = Likelihood(positions, reads, rows, residual, fitted, variance / counts)
+        self.likelihood = Likelihood(positions, reads, rows, residual, fitted, variance / counts, amounts)
 
 
 class Conditionals:
@@ -86,6 +93,10 @@ class Conditionals:
         np.add.at(self._counts, places, plan.data.counts[cells])
         np.add.at(self._variance, places, plan.data.variance[cells])
         self._allowed = table.allowed[read]
+        place = np.ravel_multi_index(places, self._counts.shape)
+        self._amounts = summing(place, np.flatnonzero(cells), (self._counts.size, len(cells))) @ _amounts(
+            plan.data
+        )
 
     def programs(self) -> Iterator[Program]:
         totals = self._counts.sum(axis=1)[self._row]
@@ -111,7 +122,8 @@ class Conditionals:
         observed = summing(np.arange(len(row)), column[row, value], (len(row), size))
         residual = _residual(counts, totals, self._variance.sum(axis=1)[row], 1)
         inflation = self._variance[row, value] / counts
-        return Likelihood(self._positions, reads, observed, residual, counts / totals, inflation)
+        amounts = self._amounts[np.flatnonzero(self._counts)]
+        return Likelihood(self._positions, reads, observed, residual, counts / totals, inflation, amounts)
 
 
 class _Simplex(Program):
@@ -127,6 +139,10 @@ class _Simplex(Program):
         return Solution(float(cost @ point), point)
 
 
+def _amounts(data: CountTable) -> csr_array:
+    return csr_array((len(data.counts), 0)) if data.survey is None else data.survey.amounts
+
+
 def _residual(counts: np.ndarray, total: np.ndarray, variance: np.ndarray, contexts: int) -> np.ndarray:
     """Bessel's correction. Without it, many small strata would each show too little spread."""
     return counts * np.maximum(1 - contexts * variance / (total**2 + 1e-300), 0).round(12)
@@ -134,9 +150,13 @@ def _residual(counts: np.ndarray, total: np.ndarray, variance: np.ndarray, conte
 
 def fitted_strata(block: Block, layouts: list[StratumEvents]) -> Iterator[Stratum]:
     data = block.plan.data
-    context = data.contexts(block.plan.members)
+    context, amounts = data.contexts(block.plan.members), _amounts(data)
     for layout in layouts:
         seen = layout.observations
         yield Stratum(
-            layout, data.counts[seen].astype(float), data.variance[seen], len(set(context[seen].tolist()))
+            layout,
+            data.counts[seen].astype(float),
+            data.variance[seen],
+            amounts[seen],
+            len(set(context[seen].tolist())),
         )

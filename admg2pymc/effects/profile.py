@@ -12,10 +12,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.special import chdtri
+from scipy.sparse import coo_array, vstack
+from scipy.special import chdtri, ndtri, stdtrit
 
 from admg2pymc.compiler.expressions import Expression, evaluate, gradient
+from admg2pymc.data.survey import Survey
 from admg2pymc.effects.multilinear import lowest_between
 from admg2pymc.effects.one_cause import Conditionals, Likelihood, Stratum
 from admg2pymc.effects.programs import summing
@@ -29,16 +30,20 @@ _FURTHEST = 8.0  # standard errors, past which a cell's loss grows along its tan
 class _Limit(NamedTuple):
     point: np.ndarray
     binding: int  # inequalities that hold the limit back, and not the best fit
-    design_effect: (
-        float  # by which survey weights inflate the variance along the way to it (Rao and Scott 1984)
-    )
+    design_effect: float  # by which the design scales the variance on the way to it (Rao and Scott 1984)
 
 
 def profile_margin(
-    expression: Expression, extreme: np.ndarray, parts: Sequence[Conditionals | Stratum], level: float
+    expression: Expression,
+    extreme: np.ndarray,
+    parts: Sequence[Conditionals | Stratum],
+    level: float,
+    survey: Survey | None = None,
 ) -> float:
     """How far below its value at `extreme` the expression can go, by Frank and Wolfe's steps."""
     point, freedom, design_effect, cost = extreme, 1, 1.0, np.zeros(len(extreme))
+    is_measured = survey is None and all((part.likelihood.inflation == 1).all() for part in parts)
+    widening = (quantile_of(level, survey) / quantile_of(level, None)) ** 2
     first = value = float(evaluate(expression, point))
     if not math.isfinite(first):
         return math.inf
@@ -50,7 +55,13 @@ def profile_margin(
         slopes = np.append(0, slopes[1:]) / np.abs(slopes[1:]).max()
         if np.abs(slopes - cost).max() < 1e-9:
             break
-        limit = _linear_limit(parts, slopes, point, design_effect * chdtri(freedom, 1 - level) / 2, level)
+        nats = widening * design_effect * chdtri(freedom, 1 - level) / 2
+        limit = _linear_limit(parts, slopes, point, nats, level, survey)
+        if (
+            not is_measured
+        ):  # an oversampled group's design effect is under 1, so this step may have gone too far
+            is_measured, design_effect = True, limit.design_effect
+            continue
         before, (point, lowest) = value, lowest_between(expression, point, limit.point)
         value, cost = float(lowest), slopes
         if 1 + limit.binding > freedom or limit.design_effect > 1.01 * design_effect:
@@ -63,20 +74,31 @@ def profile_margin(
     return first - value
 
 
+def quantile_of(level: float, survey: Survey | None) -> float:
+    """Standard errors on each side of an interval: Student's where they are estimated from clusters."""
+    tail = (1 + level) / 2
+    return float(ndtri(tail) if survey is None else stdtrit(survey.degrees_of_freedom, tail))
+
+
 def unseen_count(level: float) -> float:
     """The most that a cell's expected count can be when none was seen, by Poisson's exact limit."""
     return -math.log((1 - level) / 2)
 
 
 def _linear_limit(
-    parts: Sequence[Conditionals | Stratum], cost: np.ndarray, point: np.ndarray, nats: float, level: float
+    parts: Sequence[Conditionals | Stratum],
+    cost: np.ndarray,
+    point: np.ndarray,
+    nats: float,
+    level: float,
+    survey: Survey | None,
 ) -> _Limit:
     """The log-likelihood lost is linear in the weights, plus a convex function of each cell's probability."""
     edge = chdtri(1, 1 - level) / 2 / unseen_count(level)
     strata = [part for part in parts if isinstance(part, Stratum)]
     tables = [part for part in parts if isinstance(part, Conditionals)]
     each = [_counted(part.likelihood) for part in sorted(parts, key=tables.__contains__)]
-    counts, fitted, inflation = (np.concatenate(field) for field in list(zip(*each, strict=True))[3:])
+    counts, fitted, inflation = (np.concatenate(field) for field in list(zip(*each, strict=True))[3:6])
     # The rows: one for each observation, one for the loss, and one for each sum of weights.
     firsts, loss_row = np.cumsum([0, *(len(part.counts) for part in each)]), len(counts)
     mixed = [
@@ -116,9 +138,26 @@ def _linear_limit(
     moved = np.concatenate(
         [part.observed @ probability for part, probability in zip(each, events, strict=True)]
     )
-    squares = counts * (moved / fitted - 1) ** 2
     binding = sum(map(_binding, mixed, each, holds, optimum.reduced))
-    return _Limit(point, binding, squares @ inflation / (squares.sum() or 1))
+    survey = survey and survey._replace(amounts=vstack([part.amounts for part in each], format="csr"))
+    return _Limit(point, binding, _design_effect(moved / fitted - 1, counts, inflation, nats, survey))
+
+
+def _design_effect(
+    scores: np.ndarray, counts: np.ndarray, inflation: np.ndarray, nats: float, survey: Survey | None
+) -> float:
+    """The scores' variance under the design, over that among independent rows of weight 1.
+
+    The rest of the loss went on cells that are empty. Clusters show nothing of those, so the weights alone count.
+    """
+    squares = counts * scores**2
+    if squares.sum() < 1e-12:
+        return 1.0
+    of_weights = squares @ inflation / squares.sum()
+    if survey is None:
+        return of_weights
+    rest = max(2 * nats - squares.sum(), 0)
+    return ((survey.deviations(scores[:, None]) ** 2).sum() + rest * of_weights) / (squares.sum() + rest)
 
 
 def _counted(part: Likelihood) -> Likelihood:

@@ -13,7 +13,7 @@ from admg2pymc.compiler.expressions import Span, negated
 from admg2pymc.effects.best_fits import best_fits
 from admg2pymc.effects.bounds import Bounder, rescaled
 from admg2pymc.effects.identification import is_identified
-from admg2pymc.effects.profile import profile_margin
+from admg2pymc.effects.profile import profile_margin, quantile_of
 from admg2pymc.effects.replicates import replicate_margins
 
 SHARP_WITHIN = 1e-4
@@ -27,6 +27,7 @@ class Ranges(NamedTuple):
     inner: Span | None
     interval: Span | None
     identified: bool
+    error: float | None = None  # the standard error, of a value that is identified
 
     @property
     def sharp(self) -> bool:
@@ -70,13 +71,16 @@ class Solver:
 
     def widen(self, level: float) -> None:
         expression, (region, convex), (low, high) = self.expansion.expression, self._fits, self._bounds
+        survey = next((block.plan.data.survey for block in self.expansion.blocks), None)
         profiled = [
-            profile_margin(signed, self._bounder.extreme(expression, sign).point, convex, level)
+            profile_margin(signed, self._bounder.extreme(expression, sign).point, convex, level, survey)
             for signed, sign in ((expression, 1), (negated(expression), -1))
         ]
         # The components' likelihoods are independent, so their margins add in squares (Zou and Donner 2008).
         below, above = np.hypot(profiled, replicate_margins(self.expansion, region, level))
-        self.ranges = self.ranges._replace(interval=self._clipped(low - below, high + above))
+        is_point = self.ranges.identified and high - low < _POINT
+        error = float(below + above) / (2 * quantile_of(level, survey)) if is_point else None
+        self.ranges = self.ranges._replace(interval=self._clipped(low - below, high + above), error=error)
 
     def _clipped(self, low: float, high: float) -> Span:
         """Rounding can cross the ends of a point, and leave dust on a zero."""
@@ -91,10 +95,11 @@ def united(each: list[Ranges]) -> Ranges:
         known = [span for span in spans if span is not None]
         return (min(low for low, _ in known), max(high for _, high in known)) if known else None
 
-    all_bounds, inners, intervals, identified = map(list, zip(*each, strict=True))
+    all_bounds, inners, intervals, identified, errors = map(list, zip(*each, strict=True))
     bounds, interval = (None if None in spans else hull(spans) for spans in (all_bounds, intervals))
     agree = bounds is not None and all(np.allclose(span, bounds, 0, _POINT) for span in all_bounds)
-    return Ranges(bounds, bounds and hull(inners), interval, all(identified) and agree)
+    error = max(errors) if agree and None not in errors else None
+    return Ranges(bounds, bounds and hull(inners), interval, all(identified) and agree, error)
 
 
 def _agree(bound: float, reached: float) -> bool:

@@ -12,7 +12,8 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import hadamard
-from scipy.special import ndtri, stdtrit
+from scipy.sparse import dia_array, diags_array
+from scipy.special import stdtrit
 
 from admg2pymc.compiler.assumptions import impossible_cells
 from admg2pymc.compiler.expansion import Block, Expansion
@@ -20,7 +21,7 @@ from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.effects.bounds import Bounder
 from admg2pymc.effects.multilinear import Region
-from admg2pymc.effects.profile import unseen_count
+from admg2pymc.effects.profile import quantile_of, unseen_count
 from admg2pymc.effects.several_causes import Merged, merge
 from admg2pymc.runtime.clock import tick
 
@@ -58,6 +59,8 @@ def _of_block(expansion: Expansion, region: Region, place: int, level: float) ->
     ends = outwards * Bounder(region).span(expansion.expression)
     filled = _with_empty_cells_filled(block.plan, unseen_count(level), _MOST_EMPTY_CELLS // fewer, rng)
 
+    spread_of_roots = _spread_of_roots(data)
+
     def moves(table: CountTable) -> np.ndarray:
         """Of the two bounds, outwards. An end that is infinite stays."""
         tick("finding the interval", next(done) / (2 * pairs + len(filled) + 2))
@@ -67,14 +70,14 @@ def _of_block(expansion: Expansion, region: Region, place: int, level: float) ->
         return np.subtract(moved, ends, out=np.zeros(2), where=np.isfinite(ends))
 
     def shaken(errors: np.ndarray) -> CountTable:
-        """The root of a count has a standard error of a half, and more under weights."""
-        roots = np.sqrt(data.counts) + errors * np.sqrt(data.variance / data.counts) / 2
+        """The root of a count has a standard error of a half, and more or less under a design."""
+        roots = np.sqrt(data.counts) + spread_of_roots @ errors
         return data.with_counts(np.maximum(roots, 0.03) ** 2)
 
     tail, each = (1 + level) / 2, np.array([moves(shaken(errors)) for errors in (*signs, *-signs)])
     finite = np.isfinite(each).all(axis=0)
     each = np.where(finite, each, 0)
-    quantile = ndtri(tail) if pairs >= len(data.counts) else stdtrit(pairs, tail)
+    quantile = max(quantile_of(level, data.survey), stdtrit(pairs, tail) * (pairs < len(data.counts)))
     # A ratio is skewed, so each end is also pushed the whole way in the direction that moves it most.
     steepest = (each[:pairs] - each[pairs:]).T @ signs
     pushed = [
@@ -83,6 +86,15 @@ def _of_block(expansion: Expansion, region: Region, place: int, level: float) ->
     spread = np.maximum(quantile * each.std(axis=0), np.diagonal(pushed))
     margins = np.hypot(spread, np.max([np.zeros(2), *map(moves, filled)], axis=0))
     return np.where(finite, margins + _BIAS_PER_SHIFT * np.maximum(-each.mean(axis=0), 0), np.inf)
+
+
+def _spread_of_roots(data: CountTable) -> np.ndarray | dia_array:
+    """(cells, cells): the square root of the covariance of the counts' square roots."""
+    if data.survey is None:
+        return diags_array(np.sqrt(data.variance / data.counts) / 2)
+    scores = (np.eye(len(data.counts)) - data.counts / data.n) / (2 * np.sqrt(data.counts))
+    variances, axes = np.linalg.eigh(data.covariance(scores))
+    return axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
 
 
 def _with_empty_cells_filled(

@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from admg2pymc.compiler.expressions import UNBOUNDED, Span
 from admg2pymc.data.table import CountTable
 from admg2pymc.display import Report, Result, brief
-from admg2pymc.effects.expressions import UNBOUNDED, Span
 from admg2pymc.effects.ranges import Ranges, united
+from admg2pymc.errors import InputError
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.priors import LatentClass, Prior
 from admg2pymc.runtime.arviz_compat import inference_data
 
 _IF_COMPLETE = ", if the search missed nothing"
+_MOST_NAMED = 12  # covariates
 
 
 class GraphEffect(NamedTuple):
@@ -30,6 +32,14 @@ class GraphEffect(NamedTuple):
     found: bool = (
         True  # False for the fullest graph that a search's knowledge allows, which only widens the interval
     )
+
+
+class Adjustment(NamedTuple):
+    """What an analysis by rows adds."""
+
+    covariates: tuple[str, ...]
+    overlap: pd.DataFrame | None = None  # None if it was stopped first
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -44,7 +54,7 @@ class Effect(Result):
         converged: Whether the draws passed their checks and the work was not cut short.
         complete: False if `max_time` or Ctrl-C cut the work short. The ranges are then valid but may be wide.
         refuted: Whether `check` refutes `graph`, or None if size or time prevented a verdict.
-        random_seed: The seed that repeats the draws. The ranges need none.
+        random_seed: The seed that repeats the draws and the folds. The ranges of a count table need none.
     """
 
     query: str
@@ -58,6 +68,7 @@ class Effect(Result):
     _graphs: tuple[GraphEffect, ...]
     _draws: np.ndarray | None  # (chains, draws)
     _data: CountTable
+    _adjustment: Adjustment | None = None
 
     @property
     def graph(self) -> ADMG:
@@ -91,6 +102,48 @@ class Effect(Result):
         After a search it also spans the fullest graph that the knowledge allows.
         """
         return self._ranges.interval
+
+    @property
+    def estimate(self) -> float | None:
+        """The value, or None unless it is identified on these data."""
+        return self.bounds[0] if self.bounds is not None and self.identified and self._is_point else None
+
+    @property
+    def standard_error(self) -> float | None:
+        """Of `estimate`. From a count table it is the one that the interval's length implies."""
+        return None if self.estimate is None else self._ranges.error
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """Those that were given, and then any of the graph's variables that were handled as covariates."""
+        return () if self._adjustment is None else self._adjustment.covariates
+
+    def summary(self) -> pd.DataFrame:
+        """One row, labelled by the query, so that `pd.concat` makes a table of several effects."""
+        numbers = [
+            self.estimate,
+            self.standard_error,
+            *(self.bounds or [None] * 2),
+            *(self.interval or [None] * 2),
+        ]
+        names = ["estimate", "standard_error", "low", "high", "interval_low", "interval_high"]
+        row = dict(zip(names, np.array(numbers, float), strict=True))
+        rest = {"level": self.level, "identified": self.identified, "n": self.n, "refuted": self.refuted}
+        return pd.DataFrame([row | rest], pd.Index([self.query], name="query"))
+
+    def overlap(self) -> pd.DataFrame:
+        """For each row that was used, on the data's index, the fitted chances that the estimate divides by.
+
+        The last column, `thin`, marks the units that had almost no chance of an arm that the query needs.
+        """
+        if self._adjustment is None or self._adjustment.overlap is None:
+            why = (
+                "it was stopped early"
+                if self._adjustment
+                else "it was worked out from a count table, with no covariates"
+            )
+            raise InputError(f"this effect has no fitted chances, since {why}")
+        return self._adjustment.overlap.copy()
 
     @cached_property
     def idata(self) -> Any:
@@ -156,11 +209,19 @@ class Effect(Result):
             held = sum(row.probability for row in self._found)
             graphs += f" ({'a sample, with ' if held < 0.98 else ''}{held:.0%} of the posterior over graphs)"
         assuming = f", assuming {' and '.join(self.assume)}" if self.assume else ""
-        return f"{graphs}{assuming}; {self._data.size_in_words()}"
+        shown = (
+            ", ".join(self.covariates)
+            if len(self.covariates) <= _MOST_NAMED
+            else f"{len(self.covariates)} covariates"
+        )
+        return f"{graphs}{f', given {shown}' if shown else ''}{assuming}; {self._data.size_in_words()}"
 
     def _figures(self) -> list[tuple[str, str]]:
         share, figures = f"{100 * self.level:g}%", []
-        if self.bounds is not None:
+        if self._adjustment is not None and self.estimate is not None:
+            error = "" if self.standard_error is None else f", standard error {_number(self.standard_error)}"
+            figures.append(("estimate", f"{_number(self.estimate)}  identified{error}"))
+        elif self.bounds is not None:
             kind = "identified" if self.identified else "not identified"
             if self.identified and not self._is_point:
                 kind = "identified, but not on this table"
@@ -191,7 +252,13 @@ class Effect(Result):
             said.append(f"The data REFUTE {brief(self.graph)}, and every figure here assumes it; see check.")
         if not self.complete:
             said.append("The work was stopped early, so the ranges may be wider than they need be.")
-        if self.bounds is not None:
+        if self._adjustment is not None:
+            said += self._adjustment.notes
+        if self.bounds is not None and self.covariates:
+            said.append(
+                "The graph is taken to hold given the covariates, whose effects were learnt out of fold."
+            )
+        elif self.bounds is not None and (self._adjustment is None or self.estimate is None):
             said.append("The bounds are what the graph and this table allow, without sampling error.")
         if self.interval is not None:
             advice = "" if self.refuted and self._fullest is None else ": it is the one to report"
@@ -202,12 +269,14 @@ class Effect(Result):
             said.append(self._of_posterior())
         if self._draws is not None and (undefined := np.isnan(self._draws).mean()):
             said.append(f"It leaves out the {undefined:.1%} of draws in which a condition cannot happen.")
-        if isinstance(self.prior, LatentClass) and not self.identified:
+        if isinstance(self.prior, LatentClass) and not self.identified and self._adjustment is None:
             said.append("LatentClass rests on few states of each hidden cause, so it gives no bounds.")
         if len(self._found) > 1:
             said.append("The ranges span all the graphs found.")
         if len(self._graphs) > 1:
             said.append("by_graph() has each graph's own ranges.")
+        if self._draws is None and self.interval is not None and self.covariates:
+            said.append("With covariates no posterior is drawn.")
         if self.refuted is None:
             said.append("Whether the graph fits was not checked.")
         return said
@@ -239,6 +308,8 @@ def _of_search(fullest: GraphEffect) -> str:
 
 
 def _number(value: float) -> str:
+    if abs(value) >= 1000:
+        return f"{value:.1f}"
     return f"{value:.4f}" if abs(value) >= 0.01 or not value else f"{value:.3g}"
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
+from copy import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -52,6 +53,7 @@ class CrossFit:
         check_learner(learner, self._is_weighted)
         check_executor(executor)
         self._models, self._seed, self._executor = models_of(learner, features), seed, executor
+        self.has_features = bool(self._models)
         self._is_blend = not isinstance(learner, tuple | list)
         units = np.arange(len(features)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
         # One split moves an estimate by a share of its error that falls with the rows.
@@ -86,6 +88,35 @@ class CrossFit:
             predictions.append(blended if target.classes else blended[:, 0])
         return predictions
 
+    def distribution(self, shares: np.ndarray, index: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """The mean of `shares`, which is (rows, classes), in the other folds' rows that have a like `index`."""
+        from sklearn.tree import DecisionTreeRegressor
+
+        predicted = np.zeros(shares.shape)
+        for held, others in self._parts(self.folds):
+            if not (taught := among & others).any():
+                predicted[held] += 1 / shares.shape[1]
+                continue
+            tree = DecisionTreeRegressor(
+                min_samples_leaf=max(10 * shares.shape[1], taught.sum() // 10), random_state=0
+            )
+            tree.fit(index[taught, None], shares[taught].cumsum(axis=1), self.weights[taught])
+            predicted[held] += np.diff(tree.predict(index[held, None]), prepend=0)
+        return predicted / len(self.folds)
+
+    def in_sample(self) -> CrossFit:
+        """One that learns from all rows. Without features, its predictions are the table's own frequencies."""
+        whole = copy(self)
+        whole.folds = np.zeros_like(self.folds[:1])
+        return whole
+
+    @staticmethod
+    def _parts(splits: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rows of each fold, and those that it is predicted from."""
+        for folds in splits:
+            for fold in np.unique(folds):
+                yield folds == fold, (folds != fold) | (not folds.any())
+
     def _models_for(self, target: Target) -> list[Model]:
         seen = target.values[_among(target)]
         if target.is_constant or not len(seen) or seen.min() == seen.max():
@@ -102,9 +133,9 @@ class CrossFit:
         ]
         places, tasks = [], []
         weights, seed = self.weights if self._is_weighted else None, self._seed % 2**32
-        for held in (folds == fold for folds in splits for fold in np.unique(folds)):
+        for held, others in self._parts(splits):
             for target, of, total in zip(targets, models, sums, strict=True):
-                taught = _among(target) & ~held
+                taught = _among(target) & others
                 total[0, held] += (constant := _constant(target, taught, self.weights))
                 for model, row in zip(of, total[1:], strict=True):
                     if len(np.unique(target.values[taught])) < 2:
@@ -136,10 +167,11 @@ class CrossFit:
                 return -weights @ np.log(shares @ chances), -chances @ (weights / (shares @ chances))
             return np.log(shares @ products @ shares) / 2, products @ shares / (shares @ products @ shares)
 
-        whole = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
-        best = minimize(
-            loss, np.full(count, 1 / count), jac=True, bounds=[(1e-9, 1)] * count, constraints=whole
-        )
+        def normalised(amounts: np.ndarray) -> tuple[float, np.ndarray]:
+            value, slopes = loss(shares := amounts / amounts.sum())
+            return value, (slopes - slopes @ shares) / amounts.sum()
+
+        best = minimize(normalised, np.full(count, 1 / count), jac=True, bounds=[(1e-9, 1)] * count, tol=1e-8)
         gain = (loss(np.eye(count)[0])[0] - best.fun) / (weights @ weights)
         return best.x / best.x.sum() if gain > _WORTH_LEARNING else np.eye(count)[0]
 

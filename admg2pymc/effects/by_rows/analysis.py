@@ -1,0 +1,149 @@
+"""The steps of `effect` by rows."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from admg2pymc.compiler import queries
+from admg2pymc.compiler.expansion import components_read
+from admg2pymc.compiler.expressions import Span
+from admg2pymc.display import counted
+from admg2pymc.effects.by_rows.inversion import Inverter
+from admg2pymc.effects.by_rows.polynomials import as_ratio
+from admg2pymc.effects.by_rows.study import Study
+from admg2pymc.effects.ranges import Ranges
+from admg2pymc.effects.result import Adjustment, GraphEffect
+from admg2pymc.errors import listed, option
+from admg2pymc.graph.admg import sorted_causes
+from admg2pymc.inference.settings import Sampling
+from admg2pymc.learning.conditionals import LearntTable, standard_error
+
+_IMPLAUSIBLE = 4.0  # standard errors between a stated chance and the share that was assigned
+
+
+class _Estimate(NamedTuple):
+    bounds: Span
+    interval: Span
+    error: float
+    is_thin: np.ndarray
+
+
+class RowAnalysis:
+    """`ranges` are valid wherever it is stopped."""
+
+    def __init__(self, study: Study, level: float, with_interval: bool) -> None:
+        self._study, self._level, self._with_interval = study, level, with_interval
+        self._widest = queries.widest_span(study.query, study.table.levels)
+        self.ranges = Ranges(self._widest, None, self._widest if with_interval else None, False)
+        self.adjustment = Adjustment(study.covariates)
+        self.refuted: bool | None = None
+        self.cautions: list[str] = []
+        self.problems: list[str] = []
+        self.draws = None
+
+    def run(self, sampling: Sampling, with_posterior: bool = False) -> None:
+        """Without covariates the bounds are the table's own, and folds only keep their interval honest."""
+        study = self._study
+        learnt = study.learnt(in_sample=not study.fit.has_features)
+        bounds, interval, error, is_thin = self._estimate(learnt)
+        if self._with_interval and not (study.fit.has_features or study.is_identified):
+            other = self._estimate(study.learnt()).interval
+            interval = min(interval[0], other[0]), max(interval[1], other[1])
+        self.ranges = Ranges(
+            bounds,
+            bounds if study.is_identified else None,
+            interval if self._with_interval else None,
+            study.is_identified,
+            error if study.is_identified and self._with_interval else None,
+        )
+        overlap = self._overlap(learnt).assign(thin=is_thin)
+        self.adjustment = Adjustment(study.covariates, overlap, tuple(self._notes(int(is_thin.sum()))))
+        self._doubt_chances(learnt)
+
+    def by_graph(self) -> tuple[GraphEffect, ...]:
+        return (GraphEffect(self._study.question.graph, math.nan, 1.0, self.ranges, math.nan),)
+
+    def _estimate(self, learnt: LearntTable) -> _Estimate:
+        inverter = Inverter(self._study.polynomials, learnt, self._level)
+        low, high = inverter.ends(self._study.polynomials.expression, self._widest)
+        # Each end has an error of its own, so bounds that nearly meet can cross.
+        values = (low.value, high.value) if low.value <= high.value else ((low.value + high.value) / 2,) * 2
+        values = (values[0],) * 2 if self._study.is_identified and np.isfinite(values).all() else values
+        limits = min(low.limit, values[0]), max(high.limit, values[1])
+        bounds, interval = (tuple((np.clip(span, *self._widest) + 0.0).tolist()) for span in (values, limits))
+        error = (
+            standard_error(learnt.rows, low.influence)
+            if low.influence.any() or low.allowance < math.inf
+            else math.inf
+        )
+        return _Estimate(bounds, interval, error, inverter.is_thin)
+
+    def _overlap(self, learnt: LearntTable) -> pd.DataFrame:
+        """The chances of the values that the components which are read take from outside."""
+        study, columns = self._study, {}
+        for part in components_read(study.query, study.graph, study.table):
+            if outside := tuple(name for name in part.variables if name not in part.members):
+                cells = pd.MultiIndex.from_product(
+                    [list(map(str, study.table.levels[name])) for name in outside]
+                )
+                for cell, chances in zip(cells, learnt.chances(outside).T, strict=True):
+                    columns[f"P({', '.join(map('='.join, zip(outside, cell, strict=True)))})"] = chances
+        return pd.DataFrame(columns, study.frame.index)
+
+    def _notes(self, thin: int) -> list[str]:
+        study, said = self._study, []
+        if thin:
+            said.append(
+                f"{counted(thin, 'unit')} of {len(study.frame):,} had almost no chance of an arm that the query needs, "
+                "so the interval allows for any outcome there; see overlap(), and ask of the others alone to narrow it."
+            )
+        for name in study.numbers if thin or not study.is_identified else ():
+            if name not in study.question.support:
+                low, *_, high = study.table.levels[name]
+                said.append(
+                    f"{name} is taken to lie in its observed range, {low:.6g} to {high:.6g}; "
+                    f"{option('support')} gives another."
+                )
+        if study.is_identified:
+            return said
+        if study.dropped:
+            said.append(
+                f"{listed(study.dropped)} had too many values, and projecting them out may have cost identification."
+            )
+        if lost := study.roles.lost_instruments:
+            said.append(
+                f"{listed(lost)} served as covariates and not as instruments; only a few discrete values can."
+            )
+        causes = [
+            cause
+            for cause in sorted_causes(study.graph)
+            for part in study.polynomials.open
+            if cause[0] in part.members
+        ]
+        ratio = as_ratio(study.polynomials.expression)
+        if (
+            len(causes) > 1
+            or study.graph != study.roles.graph
+            or ratio is None
+            or not study.polynomials.is_separable(ratio[0])
+        ):
+            said.append(
+                "Several hidden causes or terms were bounded as if apart or as one, so narrower bounds may exist."
+            )
+        return said
+
+    def _doubt_chances(self, learnt: LearntTable) -> None:
+        for name, chances in self._study.chances.items():
+            excess = learnt.observed[name][:, 1] - chances[:, 1]
+            if abs(mean := np.average(excess, weights=learnt.rows.counts)) > _IMPLAUSIBLE * standard_error(
+                learnt.rows, excess
+            ):
+                stated = np.average(chances[:, 1], weights=learnt.rows.counts)
+                self.cautions.append(
+                    f"{option('chances')} gives {name} = {learnt.levels[name][1]} a chance of {stated:.3g}, but "
+                    f"{stated + mean:.3g} of the units have it; correct the chance, or leave it out to have it learnt"
+                )
