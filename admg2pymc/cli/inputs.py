@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 import re
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import pandas as pd
 
 from admg2pymc.data.frames import tabulate
 from admg2pymc.data.readers.files import read_data
+from admg2pymc.data.spellings import NUMBER, number
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError, PriorError
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.graph.formats import read_graph
+from admg2pymc.learning.chances import chance_columns
 from admg2pymc.priors import Canonical, LatentClass, Prior
 from admg2pymc.runtime.seeds import as_seed
 
@@ -29,6 +31,9 @@ _PASSED_ON = (
         "criterion",
         "max_time",
         "method",
+        "covariates",
+        "learner",
+        "posterior",
     ),
     *("sampler", "draws", "tune", "chains", "temperatures", "target_mcse"),
 )
@@ -66,6 +71,12 @@ def data(arguments: Namespace, variables: Collection[str] | None) -> pd.DataFram
         "letter_case",
         "ignore",
     )
+    if variables is not None:
+        variables = [
+            *variables,
+            *(getattr(arguments, "covariates", None) or ()),
+            *chance_columns(_chances(arguments)),
+        ]
     order = {name: levels for name, *levels in arguments.order or ()}
     if len(order) < len(arguments.order or ()):
         raise InputError("--order names a column twice")
@@ -86,12 +97,28 @@ def keywords(arguments: Namespace) -> dict[str, Any]:
     """What every command passes on. The seed is fixed here, so that the output can give it."""
     return (
         _given(arguments, *_PASSED_ON)
+        | ({"chances": chances} if (chances := _chances(arguments)) else {})
+        | ({"support": support} if (support := _support(arguments)) else {})
         | ({"prior": _prior(arguments)} if "prior" in arguments else {})
         | {
             "random_seed": as_seed(arguments.seed),
             "progressbar": not arguments.no_progress,
         }
     )
+
+
+def _chances(arguments: Namespace) -> dict[Hashable, float | str]:
+    return {name: _number_or_text(chance) for name, chance in getattr(arguments, "chances", None) or ()}
+
+
+def _support(arguments: Namespace) -> dict[str, tuple[float | str, ...]]:
+    return {
+        name: tuple(map(_number_or_text, ends)) for name, *ends in getattr(arguments, "support", None) or ()
+    }
+
+
+def _number_or_text(text: str) -> float | str:
+    return number(text) if NUMBER.fullmatch(text) else text
 
 
 def _prior(arguments: Namespace) -> Prior | None:

@@ -63,7 +63,11 @@ def build_parser() -> argparse.ArgumentParser:
     effect.add_argument("--event", metavar="LEVEL", help="the level of the outcome whose chance is compared")
     effect.add_argument("--level", type=float, metavar="P", help="of the interval; default: 0.95")
     effect.add_argument("--draws", type=int, metavar="N", help="draws per chain; 0 gives the bounds alone")
+    effect.add_argument(
+        "--no-posterior", dest="posterior", action="store_const", const=False, help="give no draws"
+    )
     _add_prior(effect, "canonical")
+    _add_covariates(effect, learnt=True, support=True)
 
     for command in (check, fit, effect):
         _add_save(command)
@@ -155,6 +159,30 @@ def _add_assumptions(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--assume", action="append", metavar="TEXT", help="such as 'X(Z=1) >= X(Z=0)'; can be repeated"
     )
+
+
+def _add_covariates(parser: argparse.ArgumentParser, learnt: bool = False, support: bool = False) -> None:
+    add = parser.add_argument_group("covariates").add_argument
+    add(
+        "--covariates", action="extend", nargs="+", metavar="COL", help="columns that precede the whole graph"
+    )
+    if learnt:
+        add(
+            "--chances",
+            action="append",
+            nargs=2,
+            metavar=("COL", "P"),
+            help="a variable, then the known chance of its later level or the column of those",
+        )
+        add("--learner", choices=["linear", "boosting"], help="default: a blend of both")
+    if support:
+        add(
+            "--support",
+            action="append",
+            nargs=3,
+            metavar=("COL", "LOW", "HIGH"),
+            help="the range of a continuous variable",
+        )
 
 
 def _add_prior(parser: argparse.ArgumentParser, default: str | None) -> None:

@@ -23,7 +23,7 @@ from admg2pymc.learning.continuous import shares_of
 from admg2pymc.learning.crossfit import CrossFit, Target
 
 MAX_CELLS = 4096
-MAX_ENTRIES = 100_000_000  # rows times cells
+MAX_ENTRIES = 50_000_000  # rows times cells
 MAX_REGRESSIONS = 200
 THIN = 0.01  # a smaller chance is almost none
 _FLOOR = 1e-10  # of a chance, so that ratios of products stay defined

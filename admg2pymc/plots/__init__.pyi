@@ -4,5 +4,6 @@ from .charts import fitted as fitted
 from .checks import constraints as constraints
 from .diagram import graph as graph
 from .effects import effect as effect
+from .effects import overlap as overlap
 from .fits import causes as causes
 from .resampling import stability as stability

@@ -1,5 +1,6 @@
 """Effects by rows. The truth comes from each simulated unit's own potential outcomes."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -8,10 +9,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from scipy.special import expit
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 import admg2pymc as ap
+from admg2pymc.cli import main
 from admg2pymc.learning.continuous import grid_for, shares_of
 
 IV = "Z -> X -> Y; X <-> Y"
@@ -287,3 +290,32 @@ def test_a_grid_keeps_each_value_and_its_side_of_a_threshold(values, threshold, 
     shares = shares_of(values, grid)
     assert shares.min() >= 0 and np.allclose(shares @ grid, values)
     assert np.allclose(shares @ (grid > threshold), values > threshold)
+
+
+def test_the_flags_are_the_keywords(tmp_path, capsys):
+    rows = instrumented()[0].head(600).assign(town=["a", "b", "c"] * 200, village=np.arange(600) // 20)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    flags = (
+        "--treatment X --outcome Y --covariates C town --chances Z chance --support Y -20 20 --learner linear"
+    )
+    rest = "--clusters village --no-posterior --seed 0 --json"
+    assert main(["effect", str(tmp_path / "rows.csv"), "--graph", IV, *flags.split(), *rest.split()]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    keywords = {"covariates": ["C", "town"], "chances": {"Z": "chance"}, "support": {"Y": (-20, 20)}}
+    result = effect(IV, rows, **AVERAGE, **keywords, clusters="village")
+    assert printed["interval"] == pytest.approx(result.interval, rel=0.01)
+    assert (printed["covariates"], printed["estimate"]) == (["C", "town", "chance"], None)
+
+
+def test_the_forest_and_the_overlap_show_the_results():
+    rows = confounded()
+    results = {
+        "$all$": effect("X -> Y", rows, **AVERAGE, covariates="age"),
+        "hidden": effect("X -> Y; X <-> Y", rows, **AVERAGE),
+    }
+    ax = ap.plots.effect(results, ax=Figure().subplots())
+    drawn = [tuple(line.get_xdata()) for line in ax.lines]
+    assert [label.get_text() for label in ax.get_yticklabels()] == list(results)
+    assert {(results["$all$"].estimate,), results["$all$"].interval, results["hidden"].bounds} <= set(drawn)
+    ax = ap.plots.overlap(results["$all$"], ax=Figure().subplots())
+    assert [patch.get_data().values.sum() for patch in ax.patches] == [1500, 1500]

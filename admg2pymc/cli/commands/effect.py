@@ -10,7 +10,7 @@ from admg2pymc.cli import inputs
 from admg2pymc.cli.output import Output
 from admg2pymc.cli.results import attributes, saved
 
-_RANGES = ("bounds", "inner", "sharp", "identified", "interval", "level")
+_RANGES = ("estimate", "standard_error", "bounds", "inner", "sharp", "identified", "interval", "level")
 _RUN = ("refuted", "converged", "complete", "n", "incomplete", "prior", "random_seed")
 
 
@@ -19,4 +19,4 @@ def run(arguments: Namespace) -> Output:
     keywords |= attributes(arguments, "treatment", "outcome", "control", "event")
     data = inputs.data(arguments, graph.nodes)
     result = saved(arguments, lambda: ap.effect(graph, data, arguments.query, **keywords))
-    return Output(repr(result), attributes(result, "graph", "query", "assume", *_RANGES, *_RUN))
+    return Output(repr(result), attributes(result, "graph", "query", "assume", "covariates", *_RANGES, *_RUN))

@@ -168,7 +168,10 @@ def question_by_rows(
     casting = Casting(source, mentions, given, sizes, named_chances(options.chances, source.nodes))
     if not is_needed:
         has_gaps = described.get("missing") == "model" and any(gaps_of(frame[name]).any() for name in names)
-        cells = math.prod(sizes[name] for name in mentions.fixed | mentions.outcomes)
+        cells = math.prod(
+            _rarity(frame[name], counts) if name in mentions.is_set else sizes[name]
+            for name in mentions.fixed | mentions.outcomes
+        )
         is_clipped = (
             assume
             or casting.graph.confounded
@@ -230,6 +233,12 @@ def _may_be_sparse(graph: ADMG, levels: Levels, n: float) -> bool:
     return (
         is_discrete and n <= MAX_OBSERVATIONS and math.prod(len(levels[name]) for name in causes) > FEW_STRATA
     )
+
+
+def _rarity(column: pd.Series, counts: np.ndarray | None) -> float:
+    """The rows that it takes to see the rarest level once."""
+    sizes = np.bincount(loose_codes(column) + 1, counts)[1:]
+    return sizes.sum() / sizes[sizes > 0].min() if sizes.any() else 1.0
 
 
 def _is_sparse(covariates: pd.DataFrame, counts: np.ndarray | None, on_average: float, least: float) -> bool:

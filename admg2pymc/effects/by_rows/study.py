@@ -50,6 +50,10 @@ class _Layout(NamedTuple):
 class Study:
     """All that an analysis by rows needs. Making one refuses what it can, and learns nothing of the outcomes.
 
+    Args:
+        keep_all: Whether to keep the variables that identification does not need.
+        grid: The fewest points for a continuous variable whose mean is asked for.
+
     Attributes:
         graph: Among the variables that are left, given `covariates`.
         table: Of those variables, with its rows. A continuous variable's levels are its grid.
@@ -58,9 +62,9 @@ class Study:
         dropped: The variables that were projected out for size, though the bounds might have gained by them.
     """
 
-    def __init__(self, question: Question, seed: int, keep_all: bool = False) -> None:
+    def __init__(self, question: Question, seed: int, keep_all: bool = False, grid: int = 2) -> None:
         self.question, self._seed, self.dropped = question, seed, tuple[str, ...]()
-        layout = self._chosen(keep_all)
+        layout = self._chosen(keep_all, grid)
         self.roles, self.graph, self.covariates = layout.roles, layout.graph, layout.roles.covariates
         self.table, self.frame = self._tabulated(layout)
         self.numbers = {
@@ -108,14 +112,14 @@ class Study:
         """Of another query on the same variables."""
         return Polynomials(expand(query, self.graph, self.table, self.restrictions))
 
-    def _chosen(self, keep_all: bool) -> _Layout:
+    def _chosen(self, keep_all: bool, grid: int) -> _Layout:
         """Variables that identification does not need would only cost precision."""
         optional = self.question.casting.optional
         projected = optional if not keep_all else frozenset[str]()
-        layout = self._layout(projected, 2)
+        layout = self._layout(projected, grid)
         if projected and not layout.is_identified:
             try:
-                layout, projected = self._layout((), 2), frozenset()
+                layout, projected = self._layout((), grid), frozenset()
             except SizeError:
                 self.dropped = tuple(sorted(optional))
         # Where nothing is set from outside its component, a mean's bounds rest on the ends of its range alone.
