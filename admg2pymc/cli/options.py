@@ -50,6 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
         commands, "check", "test whether one graph fits, and name the constraints that it breaks"
     )
     check.add_argument("--level", type=float, metavar="P", help="of the test; default: 0.05")
+    _add_covariates(check, learnt=True)
 
     fit = _command(commands, "fit", "draw from the posterior of one graph's model")
     _add_prior(fit, "canonical")

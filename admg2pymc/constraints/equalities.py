@@ -92,8 +92,8 @@ class Equalities:
             )
             if not known.all():
                 self._findings.leave_out(
-                    f"that {name} is independent of {_and(names_in(mask_of(others), self._nodes))} once variables "
-                    "are set, at the levels where this Verma constraint needs combinations that never occur"
+                    f"that {name} is independent of {and_joined(names_in(mask_of(others), self._nodes))} once "
+                    "variables are set, at the levels where this Verma constraint needs combinations that never occur"
                 )
             if not (rows := known[found.context]).any():
                 return
@@ -151,7 +151,7 @@ class Equalities:
         name, others = self._nodes[variable], names_in(rest, self._nodes)
         if len(others) > 1:
             regime = ("the regime",) * (len(self._targets) > 1)
-            statement = f"{name} is independent of {_and(others + regime)} jointly{self._given(given)}"
+            statement = f"{name} is independent of {and_joined(others + regime)} jointly{self._given(given)}"
             named = (name, *others, *names_in(given, self._nodes))
             self._add("independence", statement, named, found, distance)
 
@@ -169,17 +169,19 @@ class Equalities:
             self._findings.tested.append(Tested(constraint, found.nats, subject and (kind, subject)))
 
     def _given(self, given: int) -> str:
-        return f" given {_and(names_in(given, self._nodes))}" if given else ""
+        return f" given {and_joined(names_in(given, self._nodes))}" if given else ""
 
     def _in_regimes(self, regimes: tuple[int, ...]) -> str:
         if len(regimes) == len(self._targets):
             return "in every regime"
-        return _and(tuple(f"where {_are_set(names_in(self._targets[r], self._nodes))}" for r in regimes))
+        return and_joined(
+            tuple(f"where {_are_set(names_in(self._targets[r], self._nodes))}" for r in regimes)
+        )
 
 
-def _and(words: Names) -> str:
+def and_joined(words: Names) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _are_set(names: Names) -> str:
-    return f"{_and(names or ('nothing',))} {'are' if len(names) > 1 else 'is'} set"
+    return f"{and_joined(names or ('nothing',))} {'are' if len(names) > 1 else 'is'} set"

@@ -66,11 +66,6 @@ class Examination:
             self.findings.leave_out(f"the tests that had not been made when {option('max_time')} ran out")
 
     @property
-    def tested_nothing(self) -> bool:
-        """Whether all that there was to test had to be left out."""
-        return self.findings.is_empty and bool(self.findings.left_out)
-
-    @property
     def converged(self) -> bool:
         settled = all(block in self._fits and self._fits[block].converged for block in self._blocks)
         return self.in_time and (settled or self._is_impossible)

@@ -33,7 +33,7 @@ def broken_facets(
         if np.abs((aim - fitted) / errors).max() < 1e-2:
             return
         # The table itself decides among the forms of one inequality.
-        if (whole := _facet(types, support, (point > 0) * (aim + 0.01 * (point - aim)))) is None:
+        if (whole := nearest_facet(types, support, (point > 0) * (aim + 0.01 * (point - aim)))) is None:
             return
         bound, spread = round(types.best(whole)[0]), whole @ whitened
         if min(whole @ point, whole @ aim) <= bound + 1e-11 or np.abs(whole @ span).max() < _ROUNDING:
@@ -54,7 +54,7 @@ def directions(types: Types) -> np.ndarray:
     return orth(centred @ centred.T, 1e-9)
 
 
-def _facet(types: Types, support: np.ndarray, point: np.ndarray) -> np.ndarray | None:
+def nearest_facet(types: Types, support: np.ndarray, point: np.ndarray) -> np.ndarray | None:
     """The prices under which `point` is worth most while no type is worth over 1, scaled to whole numbers.
 
     They are the duals of covering `point` with the least weight of types, so a vertex, and so a facet.

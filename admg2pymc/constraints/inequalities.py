@@ -14,6 +14,7 @@ from admg2pymc.constraints.findings import Constraint, Tested
 from admg2pymc.constraints.kernels import groups, is_free, kernel, merged, settings
 from admg2pymc.data.design_effects import DesignEffect, sum_effect
 from admg2pymc.data.table import CountTable
+from admg2pymc.graph.admg import Names
 from admg2pymc.graph.masks import MaskGraph, bits, names_in
 
 FEWEST_ROWS = 10  # in a context whose frequencies an instrumental inequality reads
@@ -68,6 +69,14 @@ class Frequencies:
         if z > 0 and self.reweighted.is_clustered:
             z = math.sqrt(self._clustering(inequality).deflated(z * z, 1))
         p_value = 1.0 if z <= 0 else min(1.0, chdtrc(dimensions, z * z), candidates * max(ndtr(-z), 1e-320))
+        text, shift, named = self.written(inequality)
+        constraint = Constraint(
+            "inequality", text + suffix, named, value - shift, float(inequality.bound - shift), float(p_value)
+        )
+        return Tested(constraint, z * abs(z) / 2)
+
+    def written(self, inequality: Inequality) -> tuple[str, int, Names]:
+        """Its shortest text, what that takes off both sides, and its variables."""
         coefficients, shift = self._shortest(inequality)
         terms = (
             f" {'+-'[times < 0]} {f'{abs(times)} ' * (abs(times) > 1)}{self.term(cell, inequality.shown)}"
@@ -76,11 +85,13 @@ class Frequencies:
             )
             if times
         )
-        value, bound = value - shift, inequality.bound - shift
-        statement = f"{''.join(terms).removeprefix(' +').strip()} <= {bound}{suffix}"
-        named = names_in(inequality.shown | self.outside, self.table.variables)
-        constraint = Constraint("inequality", statement, named, value, float(bound), float(p_value))
-        return Tested(constraint, z * abs(z) / 2)
+        text = f"{''.join(terms).removeprefix(' +').strip()} <= {inequality.bound - shift}"
+        return text, shift, names_in(inequality.shown | self.outside, self.table.variables)
+
+    def coefficients_of(self, inequality: Inequality) -> np.ndarray:
+        """Of each cell."""
+        event = groups(self.table, inequality.shown, [self.context])
+        return np.bincount(event[inequality.cells], inequality.coefficients, event.max() + 1)[event]
 
     def _shortest(self, inequality: Inequality) -> tuple[dict[int, int], int]:
         """A context's cells add up to 1, so its commonest coefficient can move to the other side, by this sum."""
@@ -113,9 +124,7 @@ class Frequencies:
         return value, (value - bound - float((0.5 / n).sum())) / error
 
     def _clustering(self, inequality: Inequality) -> DesignEffect:
-        event = groups(self.table, inequality.shown, [self.context])
-        coefficients = np.bincount(event[inequality.cells], inequality.coefficients, event.max() + 1)
-        scores = coefficients[event] * self.size.mean() / self.size[self.context]
+        scores = self.coefficients_of(inequality) * self.size.mean() / self.size[self.context]
         return sum_effect(self.reweighted, scores, self.context, beyond_weights=True)
 
     def term(self, cell: int, shown: int) -> str:
@@ -143,14 +152,22 @@ def instrumental(frequencies: Frequencies) -> Iterator[Tested]:
     """
     for member in bits(frequencies.members):
         if (parents := frequencies.graph.parents[member]) & frequencies.members:
-            yield from _of_member(frequencies, member, "")
+            yield from (frequencies.tested(*form) for form in _of_member(frequencies, member))
             covariates = parents & frequencies.outside
             if (averaged := frequencies.averaged(covariates)) is not None:
                 names = ", ".join(names_in(covariates, frequencies.table.variables))
-                yield from _of_member(averaged, member, f", on average within the strata of {names}")
+                suffix = f", on average within the strata of {names}"
+                yield from (averaged.tested(*form, suffix) for form in _of_member(averaged, member))
 
 
-def _of_member(frequencies: Frequencies, member: int, suffix: str) -> Iterator[Tested]:
+def instrumental_forms(frequencies: Frequencies) -> Iterator[tuple[Inequality, int, int]]:
+    """The same, untested. With each come the forms that it was picked from, and the cells that they read."""
+    for member in bits(frequencies.members):
+        if frequencies.graph.parents[member] & frequencies.members:
+            yield from _of_member(frequencies, member)
+
+
+def _of_member(frequencies: Frequencies, member: int) -> Iterator[tuple[Inequality, int, int]]:
     table, context, parents = frequencies.table, frequencies.context, frequencies.graph.parents[member]
     entry, value = groups(table, parents), table.codes[:, member]
     cells = np.flatnonzero(is_free(table, member) & (frequencies.effective[context] > FEWEST_ROWS - 1e-9))
@@ -171,7 +188,7 @@ def _of_member(frequencies: Frequencies, member: int, suffix: str) -> Iterator[T
             ones, shown = np.ones(len(picked), int), parents & frequencies.members | 1 << member
             inequality = Inequality(ones, example[picked], shown, mass[picked], variance[picked], 1)
             candidates = min(shape[0] ** shape[1] - shape[0], 10**18)
-            yield frequencies.tested(inequality, candidates, math.prod(shape), suffix)
+            yield inequality, candidates, math.prod(shape)
 
 
 def _highest(chances: np.ndarray) -> np.ndarray | None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import pandas as pd
 
 from admg2pymc.constraints.findings import Constraint
 from admg2pymc.data.table import CountTable
-from admg2pymc.display import Report, Result, with_assumptions
+from admg2pymc.display import Report, Result, counted, with_assumptions
 from admg2pymc.graph.admg import ADMG
 
 SHOWN_ROWS = 10
@@ -22,8 +23,10 @@ class Check(Result):
         p_value: Of the hypothesis that some model of the graph, under `assume`, produced the data.
         misfit: The nats by which the graph's best fit falls short of the table's own frequencies. Twice it is the
             deviance. It grows with the number of cells even for a true graph, so judge by `p_value`.
+            It is NaN where covariates are named or continuous.
         converged: Whether the work was finished and the best fit found. If not, `misfit` is a lower bound.
         left_out: What could not be tested or named, and why.
+        covariates: Those that were named, and the drawn ones that are continuous or left the strata sparse.
     """
 
     graph: ADMG
@@ -34,6 +37,7 @@ class Check(Result):
     converged: bool
     left_out: tuple[str, ...]
     random_seed: int
+    covariates: tuple[str, ...] = ()
     _constraints: tuple[Constraint, ...]
     _data: CountTable
 
@@ -46,7 +50,8 @@ class Check(Result):
         """The constraints that were tested, the most violated first.
 
         `kind` is "independence", "verma" or "inequality". The `value` of an inequality is its left side. That of the
-        others is the share of the rows that would have to move for them to hold, and their `bound` is 0. Each
+        others is the share of the rows that would have to move for them to hold, or with covariates a partial
+        correlation, and their `bound` is 0. Each
         `p_value` allows for the number of rows, and for the picking of an inequality.
         """
         frame = pd.DataFrame(self._constraints, columns=list(Constraint._fields))
@@ -60,7 +65,9 @@ class Check(Result):
     def _headline(self) -> str:
         verdict = f"{self._verdict()} at level {self.level:g}"
         misfit = f"misfit {'' if self.converged else 'at least '}{self.misfit:,.2f} nats"
-        return f"{verdict}, {p_in_words(self.p_value)}, {misfit}, {self._data.size_in_words()}"
+        parts = [verdict, p_in_words(self.p_value), *[misfit] * (not math.isnan(self.misfit))]
+        parts += [f"adjusted for {counted(len(self.covariates), 'covariate')}"] * bool(self.covariates)
+        return ", ".join([*parts, self._data.size_in_words()])
 
     def _report(self) -> Report:
         broken = [worst for worst in self._constraints[:1] if self.refuted and worst.p_value <= self.level]

@@ -10,10 +10,11 @@ import pandas as pd
 from admg2pymc.data.columns import is_missing
 from admg2pymc.data.survey import Survey, summing
 from admg2pymc.data.table import number_rows
-from admg2pymc.errors import DataError, with_near_matches
+from admg2pymc.errors import DataError, SizeError, with_near_matches
 
 MAX_OBSERVATIONS = 10**12  # past this, rounding in the log-likelihood nears its Monte Carlo error
 FEWEST_CLUSTERS = 5
+MAX_SPELT_OUT = 2_000_000  # observations of a count table
 
 
 def read_counts(column: pd.Series, name: str) -> np.ndarray:
@@ -21,6 +22,17 @@ def read_counts(column: pd.Series, name: str) -> np.ndarray:
     if values.sum() > MAX_OBSERVATIONS:
         raise DataError(f"{name!r} sums to {values.sum():.3g}, past the limit of {MAX_OBSERVATIONS:.0e}")
     return values.astype(np.int64)
+
+
+def one_row_each(frame: pd.DataFrame, counts: str) -> pd.DataFrame:
+    """A count table spelt out, so that its observations can go to different folds."""
+    copies = read_counts(frame[counts], counts)
+    if copies.sum() > MAX_SPELT_OUT:
+        raise SizeError(
+            f"the counts add up to {copies.sum():,}, past the limit of {MAX_SPELT_OUT:,} for covariates and continuous "
+            "variables; draw discrete covariates in the graph, and bin the outcome"
+        )
+    return frame.take(np.repeat(np.arange(len(frame)), copies))
 
 
 def read_weights(column: pd.Series, name: str) -> np.ndarray:

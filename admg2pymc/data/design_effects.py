@@ -33,6 +33,14 @@ class DesignEffect(NamedTuple):
     evenness: float = 1.0  # the share of the degrees of freedom that Satterthwaite's rule leaves
     freedom: float = _KNOWN  # with which the mean was estimated
 
+    @classmethod
+    def of_covariance(cls, covariance: np.ndarray, freedom: int) -> DesignEffect:
+        """From that of some sums which independent rows would leave uncorrelated, with variances of 1."""
+        trace, size = np.trace(covariance), len(covariance)
+        squares = np.sum(covariance**2) - trace**2 / freedom  # less what noise adds
+        df = float(np.clip(trace**2 / max(squares, 1e-300), 1, size))
+        return cls(max(float(trace / size), 1.0), df / size, df * freedom)
+
     def deflated(self, statistic: float, df: float) -> float:
         """The chi-squared value that has the same p-value.
 

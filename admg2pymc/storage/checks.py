@@ -17,6 +17,7 @@ def encode_check(check: Check) -> Record:
         "assume": check.assume,
         "misfit": encode_number(check.misfit),
         "left_out": check.left_out,
+        "covariates": check.covariates,
         "constraints": [constraint._asdict() for constraint in check._constraints],
     }
 
@@ -28,6 +29,7 @@ def decode_check(record: Record) -> Check:
         assume=tuple(record["assume"]),
         misfit=float(record["misfit"]),
         left_out=tuple(record["left_out"]),
+        covariates=tuple(record.get("covariates", ())),
         _constraints=tuple(rows),
         _data=inputs.decode_data(record["data"]),
         **{name: record[name] for name in _AS_THEY_ARE},

@@ -132,7 +132,9 @@ def test_an_invalid_instrument_is_found_in_strata_too_small_to_test():
     data = pd.DataFrame(rng.integers(2, size=(600, 9)), columns=[*names, "Z"])
     data = data.assign(X=rng.random(600) < 0.2, Y=data["Z"] ^ (rng.random(600) < 0.15))
     result = ap.check(INSTRUMENT + "".join(f"; {name} -> {{Z X Y}}" for name in names), data)
-    assert result.refuted and "on average within the strata of C0, C1" in first(result)["statement"]
+    violated = result.constraints().query("p_value < 0.05")["statement"]
+    assert result.refuted and violated.str.contains("on average within the strata of C0, C1").any()
+    assert first(result)["statement"].endswith("on average over the covariates")
     assert "under 3 rows a cell" in result.left_out[0]
 
 

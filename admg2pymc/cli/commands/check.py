@@ -11,7 +11,9 @@ from admg2pymc.cli.output import Output
 from admg2pymc.cli.results import assuming, attributes, saved
 
 _SHOWN_ROWS = 10
-_ATTRIBUTES = "graph assume refuted p_value level misfit converged left_out n incomplete random_seed"
+_ATTRIBUTES = (
+    "graph assume covariates refuted p_value level misfit converged left_out n incomplete random_seed"
+)
 
 
 def run(arguments: Namespace) -> Output:
