@@ -4,6 +4,7 @@ from .data.frames import DataOptions as DataOptions
 from .data.frames import SurveyOptions as SurveyOptions
 from .discovery.api import discover as discover
 from .effects.api import effect as effect
+from .effects.sensitivity.api import sensitivity as sensitivity
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .errors import InputWarning as InputWarning

@@ -15,7 +15,7 @@ from admg2pymc.data.readers.files import read_data
 from admg2pymc.data.spellings import NUMBER, number
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError, PriorError
-from admg2pymc.graph.admg import ADMG
+from admg2pymc.graph.admg import ADMG, as_graph
 from admg2pymc.graph.formats import read_graph
 from admg2pymc.learning.chances import chance_columns
 from admg2pymc.priors import Canonical, LatentClass, Prior
@@ -39,12 +39,12 @@ _PASSED_ON = (
 )
 
 
-def graph(argument: str) -> ADMG:
+def graph(argument: str, command: str = "") -> ADMG:
     # A mistyped file name would otherwise pass for a graph of one variable.
     if os.path.exists(argument) or _GRAPH_FILE.fullmatch(argument):
-        return read_graph(argument)
+        return as_graph(read_graph(argument), command)
     try:
-        return ADMG.parse(argument)
+        return as_graph(argument, command)
     except InputError as error:
         raise type(error)(f"in the graph {argument[:60]!r}: {error}") from None
 
@@ -52,7 +52,7 @@ def graph(argument: str) -> ADMG:
 def one_graph(arguments: Namespace) -> ADMG:
     if len(arguments.graph) > 1:
         raise InputError(f"{arguments.command} takes one --graph; compare takes several")
-    return graph(arguments.graph[0])
+    return graph(arguments.graph[0], arguments.command)
 
 
 def data(arguments: Namespace, variables: Collection[str] | None) -> pd.DataFrame:

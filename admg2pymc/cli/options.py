@@ -57,12 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_sampling(fit)
 
     effect = _command(commands, "effect", "bound an interventional or counterfactual quantity")
-    effect.add_argument("--query", metavar="TEXT", help="such as 'P(Y(X=1) = 1) - P(Y(X=0) = 1)'")
-    effect.add_argument("--treatment", metavar="COL", help="with --outcome, asks for the average effect")
-    effect.add_argument("--outcome", metavar="COL")
-    effect.add_argument("--control", metavar="LEVEL", help="the level of the treatment to compare against")
-    effect.add_argument("--event", metavar="LEVEL", help="the level of the outcome whose chance is compared")
-    effect.add_argument("--level", type=float, metavar="P", help="of the interval; default: 0.95")
+    _add_query(effect)
     effect.add_argument("--draws", type=int, metavar="N", help="draws per chain; 0 gives the bounds alone")
     effect.add_argument(
         "--no-posterior", dest="posterior", action="store_const", const=False, help="give no draws"
@@ -70,7 +65,15 @@ def build_parser() -> argparse.ArgumentParser:
     _add_prior(effect, "canonical")
     _add_covariates(effect, learnt=True, support=True)
 
-    for command in (check, fit, effect):
+    sensitivity = _command(commands, "sensitivity", "say how far a claim must fail to overturn an effect")
+    _add_query(sensitivity)
+    add = sensitivity.add_argument
+    add("--relax", metavar="CLAIM", help="'Z -> Y', 'X <-> Y' or an assumption; default: list them all")
+    add("--null", type=float, metavar="VALUE", help="that would overturn it; default: 0, or 1 for a ratio")
+    add("--amounts", type=float, action="extend", nargs="+", metavar="A", help="the rows of the curve")
+    _add_covariates(sensitivity, learnt=True, support=True)
+
+    for command in (check, fit, effect, sensitivity):
         _add_save(command)
         _add_graphs(command)
         _add_assumptions(command)
@@ -124,7 +127,11 @@ def _command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     add("--intervened", metavar="COL", help="the column that names the variables set in each row")
     add("--weights", metavar="COL", help="the column of survey weights")
     # Every command takes these, so that one which cannot use them says why.
-    add("--clusters", metavar="COL", help="the column of clusters; for check, compare, discover and effect")
+    add(
+        "--clusters",
+        metavar="COL",
+        help="the column of clusters; for check, compare, discover, effect and sensitivity",
+    )
     add("--strata", metavar="COL", help="the column of the design's strata; for the same commands")
     add(
         "--na-values",
@@ -140,6 +147,15 @@ def _command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     add("--skip-rows", type=_row_count, metavar="N", help="rows above the header")
     add("--sheet", metavar="NAME", help="the sheet of a workbook that has several")
     return parser
+
+
+def _add_query(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--query", metavar="TEXT", help="such as 'P(Y(X=1) = 1) - P(Y(X=0) = 1)'")
+    parser.add_argument("--treatment", metavar="COL", help="with --outcome, asks for the average effect")
+    parser.add_argument("--outcome", metavar="COL")
+    parser.add_argument("--control", metavar="LEVEL", help="the level of the treatment to compare against")
+    parser.add_argument("--event", metavar="LEVEL", help="the level of the outcome whose chance is compared")
+    parser.add_argument("--level", type=float, metavar="P", help="of the interval; default: 0.95")
 
 
 def _add_save(parser: argparse.ArgumentParser) -> None:

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -78,6 +79,22 @@ def restrictions_of(assumptions: Iterable[str], graph: ADMG, levels: Levels) -> 
 def on_units(assumptions: Iterable[str], levels: Levels) -> tuple[str, ...]:
     """Without those that are on the population."""
     return tuple(text for text in assumptions if not parse_comparisons(text, levels))
+
+
+def is_tied(graph: ADMG, assumptions: Sequence[str], levels: Levels) -> bool:
+    """Whether selection, latent levels or assumptions on the population keep the components from being solved apart."""
+    return graph.measured != graph.nodes or on_units(assumptions, levels) != tuple(assumptions)
+
+
+def assumptions_that_apply(assumptions: Sequence[str], graph: ADMG, levels: Levels) -> tuple[str, ...]:
+    """Doing without an assumption that a graph cannot state only widens its ranges."""
+    stated, known = [], {name: levels[name] for name in graph.nodes}
+    for text in assumptions:
+        with suppress(InputError):
+            if not parse_comparisons(text, known):
+                restrictions_of([text], graph, known)
+            stated.append(text)
+    return tuple(stated)
 
 
 def contradiction(texts: Sequence[str], cannot_hold: Callable[[Sequence[str]], bool]) -> InputError:

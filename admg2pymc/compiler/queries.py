@@ -112,6 +112,14 @@ def responses_of(term: Probability | Expectation) -> list[Response]:
     return averaged + [side for side in sides if isinstance(side, Response)]
 
 
+def every_response(query: Query) -> Iterator[Response]:
+    """Nested ones too."""
+    waiting = [response for term in terms_of(query) for response in responses_of(term)]
+    while waiting:
+        yield (response := waiting.pop())
+        waiting += [value for _, value in response.settings if isinstance(value, Response)]
+
+
 def refuse_constants(query: Query, levels: Levels) -> None:
     """A model holds only the levels that it is given, so it would be certain of a variable that has one."""
     for term in terms_of(query):

@@ -49,7 +49,8 @@ def check(
     Args:
         graph: An `ADMG` or its text.
         data: One row per observation, or a count table. Columns that the graph does not name are ignored.
-        assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"`. It is tested along with the graph.
+        assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"`. One on the population is a comparison,
+            such as `"P(X(Z=1) < X(Z=0)) <= 0.02"`. It is tested along with the graph.
         covariates: Columns of any type that precede the whole graph, which is to hold given them. Covariates that are
             drawn in the graph are adjusted for without this, where they are continuous or leave the strata sparse.
         chances: The known chance that a binary variable was assigned its later level: a number, or a column's name.
@@ -68,7 +69,7 @@ def check(
     Raises:
         ValueError: if the input is malformed, or gaps have too many completions.
     """
-    graph, level, seed = as_graph(graph), positive("level", level, below=1), as_seed(random_seed)
+    graph, level, seed = as_graph(graph, "check"), positive("level", level, below=1), as_seed(random_seed)
     assumptions = as_assumptions(assume)
     check_keywords(described, "check")
     adjusting = Adjusting.of(graph, covariates, chances, learner, executor)

@@ -64,6 +64,10 @@ class Equalities:
                 tick("testing independences", done / len(alike))
                 self._test_against(others[start : start + size], *shared)
 
+    def test_given(self, variable: int, other: int, given: int) -> None:
+        """One independence, in a table of one regime."""
+        self._test_against([other], variable, given, (), (0,))
+
     def test_blanket(self, variable: int) -> None:
         """That nothing else tells of a variable, given its Markov blanket in the whole graph."""
         children = (child for child, parents in enumerate(self._graph.parents) if parents >> variable & 1)

@@ -56,11 +56,7 @@ class Examination:
                 self.findings.tested += ruled_out(plan)
                 self._is_impossible = True
         try:
-            self._saturated = (saturated := saturated_fit(self._sample)).loglik
-            if not self._sample.has_gaps:
-                self._test(self._graph, self._sample, self._fits)
-            else:
-                self._test_with_gaps(filled_table(self._sample, saturated))
+            self._run()
         except OutOfTime:
             self.in_time = False
             self.findings.leave_out(f"the tests that had not been made when {option('max_time')} ran out")
@@ -83,6 +79,13 @@ class Examination:
             return math.inf
         misfit = self._saturated - math.fsum(map(loglik, self._blocks))
         return misfit if misfit > 1e-6 + 1e-13 * abs(self._saturated) else 0.0
+
+    def _run(self) -> None:
+        self._saturated = (saturated := saturated_fit(self._sample)).loglik
+        if not self._sample.has_gaps:
+            self._test(self._graph, self._sample, self._fits)
+        else:
+            self._test_with_gaps(filled_table(self._sample, saturated))
 
     def _plan(self, block: Component) -> Plan:
         return plan_of_any_size(block, self._sample, Canonical(), self._restrictions)

@@ -10,11 +10,12 @@ import pandas as pd
 
 from admg2pymc.constraints.by_rows.examination import RowTests, instruments_of
 from admg2pymc.constraints.by_rows.sample import Adjusting, RowSample
-from admg2pymc.constraints.examination import Examination
 from admg2pymc.constraints.findings import Findings
+from admg2pymc.constraints.population import examination_of
 from admg2pymc.data.design import MAX_SPELT_OUT
 from admg2pymc.data.frames import as_frame, named_columns, tabulate, with_names
 from admg2pymc.data.table import CountTable
+from admg2pymc.data.unmeasured import population_table
 from admg2pymc.errors import DataError, option
 from admg2pymc.graph.admg import ADMG, split
 from admg2pymc.learning.binning import binned, cannot_be_continuous, continuous_among
@@ -38,7 +39,7 @@ class Examined(NamedTuple):
 
 
 def examine_table(graph: ADMG, table: CountTable, assumptions: Sequence[str], seed: int) -> Examined:
-    examination = Examination(graph, table, assumptions, seed)
+    examination = examination_of(graph, table, assumptions, seed)
     examination.run()
     return Examined(
         table, examination.findings, examination.misfit, examination.converged, examination.in_time
@@ -53,6 +54,13 @@ def examine(
     adjusting: Adjusting,
     described: Mapping[str, Any],
 ) -> Examined:
+    if unmeasured := sorted(set(graph.nodes).difference(graph.measured)):
+        if adjusting.covariates or adjusting.chances:
+            raise DataError(
+                f"{option('covariates')} and {option('chances')} cannot be used with {unmeasured[0]!r}, which is "
+                "never observed; draw discrete covariates in the graph"
+            )
+        return examine_table(graph, population_table(data, graph, described, "check"), assumptions, seed)
     if isinstance(data, CountTable):
         if adjusting.covariates or adjusting.chances:
             raise DataError(f"{option('covariates')} and {option('chances')} need the rows, as a DataFrame")

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 
 import numpy as np
 
 from admg2pymc.compiler import queries
-from admg2pymc.compiler.assumptions import Restrictions, refuse_impossible_cells, restrictions_of
-from admg2pymc.compiler.expansion import components_read, expand, is_counterfactual
+from admg2pymc.compiler.assumptions import assumptions_that_apply, on_units, restrictions_of
+from admg2pymc.compiler.expansion import components_read, is_counterfactual
 from admg2pymc.compiler.language import Query, parse_query
 from admg2pymc.constraints.api import LEVEL, p_value_of
 from admg2pymc.constraints.result import p_in_words
@@ -20,7 +19,8 @@ from admg2pymc.effects.graphs import Source, candidates
 from admg2pymc.effects.posterior import effect_draws
 from admg2pymc.effects.ranges import Ranges, Solver
 from admg2pymc.effects.result import Adjustment, GraphEffect
-from admg2pymc.errors import InputError, PriorError, SizeError, option
+from admg2pymc.effects.sensitivity.remedies import remedies
+from admg2pymc.errors import PriorError, SizeError, option
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.inference.mcmc.parameters import DRAWS, draw_parameters
 from admg2pymc.inference.settings import Sampling
@@ -48,20 +48,15 @@ class Analysis:
         query = self._query = parse_query(text, table.levels)
         queries.refuse_constants(query, table.levels)
         widest, self._candidates = queries.widest_span(query, table.levels), candidates(source, query, table)
-        self._solvers: list[
-            Solver
-        ] = []  # one for each candidate; those that read the same components share it
+        # One for each candidate. Those that read the same components share it.
+        self._solvers: list[Solver] = []
         shared: dict[object, Solver] = {}
         for graph, *_ in self._candidates:
             if isinstance(prior, LatentClass):
                 _refuse_counterfactuals(query, graph, table)
-            restrictions = restrictions_of(assume, graph, table.levels)
-            if (read := components_read(query, graph, table)) not in shared:
-                shared[read] = Solver(
-                    expand(query, graph, table, restrictions), restrictions, widest, bool(level)
-                )
-                for block in shared[read].expansion.blocks:
-                    refuse_impossible_cells(block.plan)
+            restrictions_of(of_units := on_units(assume, table.levels), graph, table.levels)
+            if (read := components_read(query, graph, table) if of_units == assume else graph) not in shared:
+                shared[read] = Solver(query, graph, table, assume, bool(level))
             self._solvers.append(shared[read])
         self._fullest: GraphEffect | None = None
         if level is not None and not isinstance(source, ADMG):
@@ -78,9 +73,7 @@ class Analysis:
     def run(self, sampling: Sampling, with_posterior: bool = True) -> None:
         self.find_ranges()
         self._check(sampling.seed)
-        for solver in () if isinstance(self._prior, LatentClass) else dict.fromkeys(self._solvers):
-            solver.reach(search=True)
-        if self._level is not None and with_posterior:
+        if self._level is not None and with_posterior and self._solvers[0].expansion is not None:
             try:
                 self._draw(sampling)
             except SizeError as error:
@@ -112,9 +105,8 @@ class Analysis:
                 )
 
     def _ranges_in(self, graph: ADMG, level: float) -> Ranges:
-        restrictions = _restrictions_that_apply(self._assume, graph, self._table)
-        widest = queries.widest_span(self._query, self._table.levels)
-        solver = Solver(expand(self._query, graph, self._table, restrictions), restrictions, widest, True)
+        stated = assumptions_that_apply(self._assume, graph, self._table.levels)
+        solver = Solver(self._query, graph, self._table, stated, True)
         solver.bound()
         solver.widen(level)
         return solver.ranges
@@ -131,7 +123,7 @@ class Analysis:
             medians = (
                 m
                 for solver, m in self._medians.items()
-                if read == tuple(b.component for b in solver.expansion.blocks)
+                if solver.expansion and read == tuple(b.component for b in solver.expansion.blocks)
             )
             rows.append(self._fullest._replace(median=next(medians, math.nan)))
         return tuple(rows)
@@ -141,6 +133,10 @@ class Analysis:
         if (p_value := p_value_of(graph, self._table, self._assume, seed)) is not None:
             self.refuted = p_value <= LEVEL
             self.cautions += [refutation(graph, self._assume, p_value)] * self.refuted
+            if self.refuted:
+                self.cautions[-1] += "".join(
+                    f". {each}" for each in remedies(graph, self._table, self._assume)
+                )
         tick()
 
     def _draw(self, sampling: Sampling) -> None:
@@ -151,7 +147,8 @@ class Analysis:
             for candidate, solver in zip(self._candidates, self._solvers, strict=True)
             if candidate.weight
         }
-        read = {block.component: block for solver in weighted for block in solver.expansion.blocks}
+        expansions = {solver: solver.expansion for solver in weighted if solver.expansion}
+        read = {block.component: block for each in expansions.values() for block in each.blocks}
         restrictions = {
             t.name: t.restriction for block in read.values() for t in block.plan.mechanisms if t.restriction
         }
@@ -163,11 +160,11 @@ class Analysis:
         size, rng = math.prod(shape), stream(sampling.seed, "graphs")
         chosen = np.searchsorted(np.cumsum([*weighted.values()])[:-1], (rng.permutation(size) + 0.5) / size)
         draws = np.empty(size)
-        for place, solver in enumerate(weighted):
-            of_blocks = [posteriors[block.component] for block in solver.expansion.blocks]
+        for place, (solver, expansion) in enumerate(expansions.items()):
+            of_blocks = [posteriors[block.component] for block in expansion.blocks]
             wanted = chosen == place
             kept = np.flatnonzero(wanted | (np.arange(size) % max(1, size // _MEDIAN_DRAWS) == 0))
-            values = effect_draws(solver.expansion, of_blocks, kept)
+            values = effect_draws(expansion, of_blocks, kept)
             draws[wanted] = values[wanted[kept]]
             if not np.isnan(values).all():
                 self._medians[solver] = float(np.nanquantile(values, 0.5, method="nearest"))
@@ -184,16 +181,6 @@ def refutation(graph: ADMG, assume: tuple[str, ...], p_value: float) -> str:
         f"check refutes {brief(graph)}{' with its assumptions' if assume else ''} "
         f"({p_in_words(p_value)}), and the effect rests on it; run check to see what fails"
     )
-
-
-def _restrictions_that_apply(assume: tuple[str, ...], graph: ADMG, table: CountTable) -> Restrictions:
-    """Doing without an assumption that a graph cannot state only widens its ranges."""
-    stated = []
-    for text in assume:
-        with suppress(InputError):
-            restrictions_of([text], graph, {name: table.levels[name] for name in graph.nodes})
-            stated.append(text)
-    return restrictions_of(stated, graph, table.levels)
 
 
 def _has_mixed(draws: np.ndarray) -> bool:

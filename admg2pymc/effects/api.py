@@ -11,8 +11,9 @@ import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import SurveyOptions, check_keywords, described_table
+from admg2pymc.data.frames import SurveyOptions, check_keywords
 from admg2pymc.data.table import CountTable
+from admg2pymc.data.unmeasured import population_table
 from admg2pymc.discovery.result import Discovery
 from admg2pymc.effects.analysis import Analysis
 from admg2pymc.effects.by_rows.analysis import RowAnalysis
@@ -27,7 +28,7 @@ from admg2pymc.learning.chances import Chances
 from admg2pymc.learning.covariates import Covariates
 from admg2pymc.learning.learners import Learner
 from admg2pymc.posterior.result import GraphPosterior
-from admg2pymc.priors import Prior, as_prior, is_custom
+from admg2pymc.priors import LatentClass, Prior, as_prior, is_custom
 from admg2pymc.runtime.clock import OutOfTime, overtime, watching
 from admg2pymc.runtime.diagnostics import TIE_NATS
 from admg2pymc.runtime.seeds import RandomSeed
@@ -73,7 +74,8 @@ def effect(
         outcome: Its mean is compared, or else the probability of its higher level.
         control: The level of the treatment to compare against. Text such as "drug" and "placebo" needs it.
         event: The level of the outcome whose probability is compared. Text such as "alive" and "dead" needs it.
-        assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"` or `"X(Z=0) = 0"`; one text or a list.
+        assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"`, or for the population, such as
+            `"P(X(Z=1) < X(Z=0)) <= 0.02"`; one text or a list.
         covariates: Columns of any type that precede the whole graph, which holds given them. Variables that are
             drawn as causes become covariates by themselves if they are continuous or leave the strata sparse.
         chances: The known chance that a binary variable was assigned its later level, as in `{"Z": 0.5}`; or the
@@ -100,12 +102,14 @@ def effect(
     Raises:
         ValueError: if the input is malformed, a condition cannot happen, or a program is past a size limit.
     """
-    source = graph if isinstance(graph, Discovery | GraphPosterior) else as_graph(graph)
+    source = graph if isinstance(graph, Discovery | GraphPosterior) else as_graph(graph, "effect")
     prior = source.prior if prior is None and isinstance(source, GraphPosterior) else as_prior(prior)
     if is_custom(prior):
         raise PriorError("effect cannot read a prior's exogenous or mechanism functions; leave them out")
     if isinstance(source, ADMG):
         check_cause_keys(prior, split(source))
+        if isinstance(prior, LatentClass) and source.measured != source.nodes:
+            raise PriorError(f"selection and latent levels give no posterior, so leave out {option('prior')}")
     level, assumptions = positive("level", level, 1), as_assumptions(assume, prior)
     bounds_alone = draws is not None and whole("draws", draws, 0) == 0
     # The mean log-likelihood is of no interest here, so its error may be as large as the checks allow.
@@ -124,7 +128,8 @@ def effect(
                 study = Study(question, sampling.seed)
             table, text, analysis = study.table, question.text, RowAnalysis(study, level, not bounds_alone)
         else:
-            table = described_table(data, variables_of(source), described, "effect")
+            drawn = source if isinstance(source, ADMG) else ADMG(nodes=variables_of(source))
+            table = population_table(data, drawn, described, "effect")
             text = wording.text(table.levels)
             analysis = Analysis(source, table, text, assumptions, prior, None if bounds_alone else level)
         stopped = None

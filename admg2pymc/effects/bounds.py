@@ -1,7 +1,7 @@
 """The range of an expression over the models that fit best.
 
 One ratio of polynomials is minimised exactly, by Dinkelbach's (1967) method. Anything else is bounded from
-outside by interval arithmetic on its parts, and from inside by local search.
+outside by interval arithmetic on its parts, and is left to the polynomial program.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,10 +21,9 @@ from admg2pymc.compiler.expressions import (
     Span,
     combined,
     evaluate,
-    gradient,
 )
-from admg2pymc.effects.multilinear import Extreme, Region
 from admg2pymc.errors import InputError, SizeError
+from admg2pymc.inference.polynomial.extremes import Extreme
 
 _POINT = 1e-8  # a narrower range, for its size, is one value
 _DINKELBACH_STEPS = 50
@@ -37,26 +36,23 @@ class _Ratio(NamedTuple):
     denominator: Polynomial  # never negative
 
 
+class Points(Protocol):
+    """Those that fit best."""
+
+    start: np.ndarray
+
+    def least(self, polynomial: Polynomial) -> Extreme: ...
+
+    def without_fixed(self, polynomial: Polynomial) -> Polynomial: ...
+
+
 class Bounder:
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: Points) -> None:
         self._region = region
         self.extreme, self._ratio = cache(self._extreme), cache(self._as_ratio)
 
     def span(self, expression: Expression) -> Span:
         return self.extreme(expression, 1).bound, -self.extreme(expression, -1).bound
-
-    def reached(self, expression: Expression, sign: int, search: bool) -> float:
-        """The value of a model of the graph near an extreme, or NaN if none is found."""
-        point = self.extreme(expression, sign).point.copy()
-        for program in self._region.programs:
-            if program.is_relaxed and program.fixed is None:
-                if not np.isfinite(evaluate(expression, point)):
-                    return math.nan
-                cost = sign * gradient(expression, point)[program.positions]
-                if (realised := program.realised(point[program.positions], cost, search)) is None:
-                    return math.nan
-                point[program.positions] = realised
-        return float(evaluate(expression, point))
 
     def _extreme(self, expression: Expression, sign: int) -> Extreme:
         """The least of the expression times a sign."""
@@ -66,10 +62,8 @@ class Bounder:
             return self._least_ratio(ratio.numerator.times(sign), ratio.denominator)
         parts = expression.left, expression.right
         low, high = combined(expression.sign, *map(self.span, parts))
-        signed = Operation("*", _first_polynomial(expression).constant(sign), expression)
         starts = [self.extreme(part, side).point for part in parts for side in (1, -1)]
-        ends = [self._region.descended(signed, start) for start in (*starts, np.mean(starts, axis=0))]
-        best = min(ends, key=lambda end: np.nan_to_num(evaluate(signed, end), nan=np.inf))
+        best = min(starts, key=lambda start: np.nan_to_num(sign * evaluate(expression, start), nan=np.inf))
         return Extreme(low if sign > 0 else -high, best)
 
     def _least_ratio(self, numerator: Polynomial, denominator: Polynomial) -> Extreme:
@@ -133,7 +127,7 @@ class Bounder:
         )
 
 
-def rescaled(expression: Expression, region: Region) -> Expression:
+def rescaled(expression: Expression, region: Points) -> Expression:
     """With both sides of a ratio multiplied up where frequencies make its denominator rare.
 
     Frequencies are exact however small they are, so what is then under `ZERO` is rounding.
@@ -146,7 +140,3 @@ def rescaled(expression: Expression, region: Region) -> Expression:
         if 0 < size < _RARE:
             left, right = left.times(1 / size), right.times(1 / size)
     return replace(expression, left=left, right=right)
-
-
-def _first_polynomial(expression: Expression) -> Polynomial:
-    return expression if isinstance(expression, Polynomial) else _first_polynomial(expression.left)

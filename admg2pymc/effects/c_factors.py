@@ -12,9 +12,9 @@ from collections.abc import Iterable
 import networkx as nx
 import numpy as np
 
+from admg2pymc.compiler.expansion import Factor
 from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import MISSING, CountTable
-from admg2pymc.effects.expansion import Factor
 from admg2pymc.inference.response_types import Types
 
 Members = frozenset[str]

@@ -1,32 +1,25 @@
 """The least value of a polynomial over the programs of its factors.
 
 It is linear in each program, so it is least at a vertex of each. Those of all components but one are listed,
-and the last is solved at each of their combinations. Where they are too many, boxes give an outer bound.
+and the last is solved at each of their combinations. Where they are too many, it gives no bound.
 """
 
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from admg2pymc.compiler.expressions import Expression, Polynomial, evaluate, gradient
 from admg2pymc.data.table import number_rows
-from admg2pymc.effects.expressions import Expression, Polynomial, evaluate, gradient
 from admg2pymc.effects.programs import Program
 from admg2pymc.effects.vertices import vertices
+from admg2pymc.inference.polynomial.extremes import Extreme
 from admg2pymc.runtime.clock import tick
 
 _MOST_SOLVES = 1500
-_MOST_BOXED_FACTORS = 64
-_SWEEPS = 30
-
-
-class Extreme(NamedTuple):
-    bound: float  # no point is lower
-    point: np.ndarray  # the lowest that was found
 
 
 class Region:
@@ -63,18 +56,18 @@ class Region:
             bound += self._least_of_cluster(part, point)
         return Extreme(bound, point)
 
-    def descended(self, expression: Expression, point: np.ndarray) -> np.ndarray:
-        """A local minimum, by Frank and Wolfe's steps in one component at a time."""
-        for _ in range(_SWEEPS):
-            before = value = evaluate(expression, point)
-            for programs in self.components:
-                if np.isfinite(value):
-                    aim = point.copy()
-                    self._solve(programs, gradient(expression, point), aim)
-                    point, value = lowest_between(expression, point, aim)
-            if not value < before - 1e-9:
-                break
-        return point
+    def reached(self, expression: Expression, point: np.ndarray, sign: int) -> float:
+        """The value of a model of the graph near an extreme, or NaN if none is at hand."""
+        point = point.copy()
+        for program in self.programs:
+            if program.is_relaxed and program.fixed is None:
+                if not np.isfinite(evaluate(expression, point)):
+                    return np.nan
+                cost = sign * gradient(expression, point)[program.positions]
+                if (realised := program.realised(point[program.positions], cost)) is None:
+                    return np.nan
+                point[program.positions] = realised
+        return float(evaluate(expression, point))
 
     def _least_of_cluster(self, polynomial: Polynomial, point: np.ndarray) -> float:
         """Writes the programs' best values into `point`."""
@@ -87,8 +80,7 @@ class Region:
                 not (found := self._corners(program, polynomial))
                 or (solves := solves * len(found)) > _MOST_SOLVES
             ):
-                point[:] = self.descended(polynomial, point)
-                return self._boxed_bound(polynomial, column, last, others)
+                return -np.inf
             corners.append(found)
         bound, trial = np.inf, point.copy()
         for corner in itertools.product(*corners):
@@ -107,24 +99,6 @@ class Region:
         weights = polynomial.coefficients * np.delete(values, column, axis=1).prod(axis=1)
         cost = np.bincount(polynomial.factors[:, column], weights, len(point))
         return cost[0] + self._solve(last, cost, point)
-
-    def _boxed_bound(
-        self, polynomial: Polynomial, column: int, last: list[Program], others: list[Program]
-    ) -> float:
-        """Factors are never negative, so each term is least with the others all low, or else all high."""
-        low, high = np.zeros(len(self.start)), np.ones(len(self.start))
-        low[0] = 1
-        for program in others:
-            if len(program.positions) <= _MOST_BOXED_FACTORS:
-                for place, unit in zip(program.positions, np.eye(len(program.positions)), strict=True):
-                    low[place], high[place] = (
-                        max(program.minimise(unit).bound, 0),
-                        -program.minimise(-unit).bound,
-                    )
-        values = np.where(
-            polynomial.coefficients[:, None] > 0, low[polynomial.factors], high[polynomial.factors]
-        )
-        return self._least_in_column(polynomial, column, last, values, self.start.copy())
 
     def _corners(self, program: Program, polynomial: Polynomial) -> list[np.ndarray] | None:
         """The vertices of the program, as far as the polynomial tells its points apart."""

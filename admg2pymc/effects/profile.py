@@ -106,7 +106,7 @@ def _linear_limit(
         for k, stratum in enumerate(strata)
     ]
     size = loss_row + 1 + len(strata)
-    steps, slopes, lengths = _tangents(counts, fitted)
+    steps, slopes, lengths = tangents(counts, fitted)
     blocks = [(-steps, 0, 0), (coo_array(np.append(slopes, 1)[None]), loss_row, 0)]
     costs, starts = [np.zeros(len(slopes) + 1)], [len(slopes) + 1]
     for table, part, first in zip(tables, each[len(strata) :], firsts[len(strata) :], strict=False):
@@ -195,7 +195,7 @@ def _binding(mixed: Mixed, part: Likelihood, holds: np.ndarray, reduced: np.ndar
     return max(0, int(rank(cells[:, at_fit]) - rank(cells[:, reduced < 1e-8])))
 
 
-def _tangents(counts: np.ndarray, fitted: np.ndarray) -> tuple[coo_array, np.ndarray, np.ndarray]:
+def tangents(counts: np.ndarray, fitted: np.ndarray) -> tuple[coo_array, np.ndarray, np.ndarray]:
     """Steps of each cell's probability, with their losses and their lengths, in standard errors.
 
     At r times its fitted probability a cell loses count x (r - 1 - log r). Tangents lie below that, so the region

@@ -59,8 +59,8 @@ class Program:
             self.fixed = low.point if -high.bound - low.bound < 10 * GAP else None
         return self.fixed is not None
 
-    def realised(self, point: np.ndarray, cost: np.ndarray, search: bool) -> np.ndarray | None:
-        """The factors of a model of the graph that fits best, as near in cost to `point` as can be found."""
+    def realised(self, point: np.ndarray, cost: np.ndarray) -> np.ndarray | None:
+        """The factors of a model of the graph that fits best, near in cost to `point`, if one is at hand."""
         return point
 
     def minimise(self, cost: np.ndarray) -> Solution:

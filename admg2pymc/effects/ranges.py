@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.compiler.assumptions import Restrictions
-from admg2pymc.compiler.expansion import Expansion
+from admg2pymc.compiler.assumptions import is_tied, refuse_impossible_cells
+from admg2pymc.compiler.expansion import Expansion, expand
 from admg2pymc.compiler.expressions import Span, negated
+from admg2pymc.compiler.language import Query
+from admg2pymc.compiler.queries import widest_span
+from admg2pymc.data.table import CountTable
 from admg2pymc.effects.best_fits import best_fits
 from admg2pymc.effects.bounds import Bounder, rescaled
 from admg2pymc.effects.identification import is_identified
+from admg2pymc.effects.polynomial_ranges import End, is_locally_identified
 from admg2pymc.effects.profile import profile_margin, quantile_of
 from admg2pymc.effects.replicates import replicate_margins
+from admg2pymc.errors import SizeError
+from admg2pymc.graph.admg import ADMG
+from admg2pymc.inference.polynomial.assumed import fit_assuming, question_of
+from admg2pymc.inference.polynomial.extremes import Fibre
+from admg2pymc.inference.polynomial.fits import CannotHold, ProgramFit, best_point
+from admg2pymc.inference.polynomial.program import PolynomialProgram
+from admg2pymc.inference.polynomial.steps import Stepper
 
 SHARP_WITHIN = 1e-4
 _POINT = 1e-7
@@ -37,50 +49,93 @@ class Ranges(NamedTuple):
 
 
 class Solver:
-    """Narrows `ranges` from what needs no data, so that they are valid wherever it is stopped."""
+    """Narrows `ranges` from what needs no data, so that they are valid wherever it is stopped.
+
+    Linear programs for each component come first, unless selection, latent levels or assumptions on the population
+    tie the components together. The polynomial program takes whatever they leave open.
+
+    Attributes:
+        expansion: The query by components, or None where they are tied.
+    """
 
     def __init__(
-        self, expansion: Expansion, restrictions: Restrictions, widest: Span, with_interval: bool
+        self, query: Query, graph: ADMG, table: CountTable, assumptions: Sequence[str], with_interval: bool
     ) -> None:
-        self.expansion, self._restrictions, self._widest = expansion, restrictions, widest
-        self.ranges = Ranges(widest, None, widest if with_interval else None, False)
+        self._question, self._assumptions = question_of(graph, table, assumptions, query), assumptions
+        self._widest, self._ends = widest_span(query, table.levels), list[End]()
+        self.expansion: Expansion | None = None
+        if not is_tied(graph, assumptions, table.levels):
+            self.expansion = expand(query, graph, table, self._question.restrictions)
+            for block in self.expansion.blocks:
+                refuse_impossible_cells(block.plan)
+        self.ranges = Ranges(self._widest, None, self._widest if with_interval else None, False)
+        self._bounds = self._widest
 
     def bound(self) -> None:
+        if self.expansion is None:
+            self._sharpen(fit := fit_assuming(self._question, self._assumptions))
+            inner = self.ranges.inner
+            if self.ranges.sharp and inner and inner[1] - inner[0] < SHARP_WITHIN / 10:
+                self._bounds = point = (sum(inner) / 2,) * 2
+                self.ranges = Ranges(point, point, self.ranges.interval, is_locally_identified(fit))
+            return
         self.ranges = self.ranges._replace(identified=is_identified(self.expansion))
-        self._fits = best_fits(self.expansion)
-        expression = rescaled(self.expansion.expression, self._fits.region)
-        self.expansion = self.expansion._replace(expression=expression)
-        self._bounder = Bounder(self._fits.region)
-        self._bounds = self._clipped(*self._bounder.span(self.expansion.expression))
-        self.ranges = self.ranges._replace(bounds=self._bounds)
-        self.reach(search=False)
-
-    def reach(self, search: bool) -> None:
-        """With `search`, by the slow look for models of several causes."""
-        if not all(program.is_settled for program in self._fits.region.programs):
+        self._fits = region, _ = best_fits(self.expansion)
+        self.expansion = self.expansion._replace(expression=rescaled(self.expansion.expression, region))
+        expression, self._bounder = self.expansion.expression, Bounder(region)
+        self._bounds = linear = self._clipped(*self._bounder.span(expression))
+        self.ranges = self.ranges._replace(bounds=linear)
+        if not all(program.is_settled for program in region.programs):
             return  # no model is known to fit best
-        if self._bounds[1] - self._bounds[0] < _POINT:
-            self.ranges = self.ranges._replace(inner=self._bounds)
-        for sign, bound in zip((1, -1), self._bounds, strict=True):
-            reached = self.ranges.inner or ()
-            if not any(_agree(bound, end) for end in reached):
-                value = self._bounder.reached(self.expansion.expression, sign, search)
-                if not math.isnan(value):
-                    values = [*reached, float(np.clip(value, *self._bounds))]
-                    self.ranges = self.ranges._replace(inner=(min(values), max(values)))
+        if linear[1] - linear[0] < _POINT:
+            self.ranges = self.ranges._replace(inner=linear)
+            return
+        self._reach(
+            *(region.reached(expression, self._bounder.extreme(expression, s).point, s) for s in (1, -1))
+        )
+        if not self.ranges.sharp:
+            with suppress(SizeError, CannotHold):
+                self._sharpen(best_point(Stepper(PolynomialProgram(self._question))))
+            if all(map(_agree, linear, self._bounds)) and any(each.is_relaxed for each in region.programs):
+                self._ends = []  # the linear programs were right, and so is their interval
 
     def widen(self, level: float) -> None:
-        expression, (region, convex), (low, high) = self.expansion.expression, self._fits, self._bounds
-        survey = next((block.plan.data.survey for block in self.expansion.blocks), None)
-        profiled = [
-            profile_margin(signed, self._bounder.extreme(expression, sign).point, convex, level, survey)
-            for signed, sign in ((expression, 1), (negated(expression), -1))
-        ]
-        # The components' likelihoods are independent, so their margins add in squares (Zou and Donner 2008).
-        below, above = np.hypot(profiled, replicate_margins(self.expansion, region, level))
+        (low, high), survey = self._bounds, self._question.table.survey
+        if self._ends or self.expansion is None:
+            lower, upper = self._ends
+            below, above = low - lower.limit(level, lambda: upper), upper.limit(level, lambda: lower) - high
+            below, above = np.nan_to_num([below, above], posinf=np.inf)  # an infinite bound stays
+        else:
+            expression, (region, convex) = self.expansion.expression, self._fits
+            profiled = [
+                profile_margin(signed, self._bounder.extreme(expression, sign).point, convex, level, survey)
+                for signed, sign in ((expression, 1), (negated(expression), -1))
+            ]
+            # The components' likelihoods are independent, so their margins add in squares (Zou and Donner 2008).
+            below, above = np.hypot(profiled, replicate_margins(self.expansion, region, level))
         is_point = self.ranges.identified and high - low < _POINT
         error = float(below + above) / (2 * quantile_of(level, survey)) if is_point else None
         self.ranges = self.ranges._replace(interval=self._clipped(low - below, high + above), error=error)
+
+    def _sharpen(self, fit: ProgramFit) -> None:
+        fibre = Fibre(fit)
+        ends = [End(fibre, sign, self._bounds) for sign in (1, -1)]
+        try:
+            for end in ends:
+                end.solve()
+            for end in ends:
+                if not any(_agree(end.bound, reached) for reached in self.ranges.inner or ()):
+                    end.reach()
+        finally:
+            self._bounds = self._clipped(*(end.bound for end in ends))
+            self.ranges = self.ranges._replace(bounds=self._bounds)
+            self._reach(*(end.reached for end in ends))
+        self._ends = ends
+
+    def _reach(self, *values: float) -> None:
+        every = np.clip([*(self.ranges.inner or ()), *values], *self._bounds)
+        if not np.isnan(every).all():
+            self.ranges = self.ranges._replace(inner=(float(np.nanmin(every)), float(np.nanmax(every))))
 
     def _clipped(self, low: float, high: float) -> Span:
         """Rounding can cross the ends of a point, and leave dust on a zero."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from admg2pymc.compiler.assumptions import is_tied
 from admg2pymc.compiler.expressions import UNBOUNDED, Span
 from admg2pymc.data.table import CountTable
 from admg2pymc.display import Report, Result, brief
@@ -219,25 +220,29 @@ class Effect(Result):
     def _figures(self) -> list[tuple[str, str]]:
         share, figures = f"{100 * self.level:g}%", []
         if self._adjustment is not None and self.estimate is not None:
-            error = "" if self.standard_error is None else f", standard error {_number(self.standard_error)}"
-            figures.append(("estimate", f"{_number(self.estimate)}  identified{error}"))
+            error = (
+                ""
+                if self.standard_error is None
+                else f", standard error {number_in_words(self.standard_error)}"
+            )
+            figures.append(("estimate", f"{number_in_words(self.estimate)}  identified{error}"))
         elif self.bounds is not None:
             kind = "identified" if self.identified else "not identified"
             if self.identified and not self._is_point:
                 kind = "identified, but not on this table"
-            shown = _number(self.bounds[0]) if self._is_point else _span(self.bounds)
+            shown = number_in_words(self.bounds[0]) if self._is_point else span_in_words(self.bounds)
             status = f"{kind}, {'sharp' if self.sharp else 'not proven sharp'}"
             status += _IF_COMPLETE * (self._fullest is not None)
             figures.append(
                 ("bounds", f"{shown}  {status if self.complete or self.sharp else 'stopped early'}")
             )
         if self.inner is not None and not self.sharp:
-            figures.append(("reached", _span(self.inner)))
+            figures.append(("reached", span_in_words(self.inner)))
         if self.interval is not None:
-            figures.append((f"{share} interval", _span(self.interval)))
+            figures.append((f"{share} interval", span_in_words(self.interval)))
         if (quantiles := self._quantiles()) is not None:
             low, median, high = quantiles
-            summary = f"median {_number(median)}, {share} in {_span((low, high))}"
+            summary = f"median {number_in_words(median)}, {share} in {span_in_words((low, high))}"
             summary += _IF_COMPLETE * (self._fullest is not None and not self._is_mixture)
             figures.append(("posterior", summary + ("" if self.converged else "  NOT CONVERGED")))
         return figures
@@ -277,6 +282,10 @@ class Effect(Result):
             said.append("by_graph() has each graph's own ranges.")
         if self._draws is None and self.interval is not None and self.covariates:
             said.append("With covariates no posterior is drawn.")
+        elif self.interval is not None and is_tied(self.graph, self.assume, self._data.levels):
+            said.append(
+                "With selection, latent levels or assumptions on the population, no posterior is drawn."
+            )
         if self.refuted is None:
             said.append("Whether the graph fits was not checked.")
         return said
@@ -307,11 +316,11 @@ def _of_search(fullest: GraphEffect) -> str:
     )
 
 
-def _number(value: float) -> str:
+def number_in_words(value: float) -> str:
     if abs(value) >= 1000:
         return f"{value:.1f}"
     return f"{value:.4f}" if abs(value) >= 0.01 or not value else f"{value:.3g}"
 
 
-def _span(span: Span) -> str:
-    return f"[{_number(span[0])}, {_number(span[1])}]"
+def span_in_words(span: Span) -> str:
+    return f"[{number_in_words(span[0])}, {number_in_words(span[1])}]"

@@ -13,10 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from admg2pymc.compiler.expansion import Block, Factor, as_events
 from admg2pymc.data.table import number_rows
 from admg2pymc.effects.c_factors import Known, Members, connected, known_factors, owners
-from admg2pymc.effects.expansion import Block, Factor, as_events
-from admg2pymc.effects.local_search import search_models
 from admg2pymc.effects.programs import Conditions, Mixtures, Solution, check_size
 from admg2pymc.inference.best_fit import best_fit
 from admg2pymc.inference.fit_bounds import markov_bound
@@ -76,7 +75,7 @@ class Merged(Mixtures):
     is_relaxed = True
 
     def __init__(self, block: Block, probability: np.ndarray) -> None:
-        self.block, self._probability, self._owner = block, probability, owners(block.plan)
+        self.block, self._owner = block, owners(block.plan)
         reduction, (cells, observation) = reduce(block, probability), block.plan.completions
         self._types, numbers = Types.of(block.plan, cells), dict[Factor, int]()
 
@@ -111,11 +110,11 @@ class Merged(Mixtures):
         """False proves that no model gives these probabilities."""
         return self._is_consistent and self.minimise(np.zeros(len(self.positions))).is_feasible
 
-    def realised(self, point: np.ndarray, cost: np.ndarray, search: bool) -> np.ndarray | None:
+    def realised(self, point: np.ndarray, cost: np.ndarray) -> np.ndarray | None:
         solution = self.minimise(cost)
         if solution.mixture is not None and self._is_model(*solution.mixture):
             return solution.point
-        return search_models(self.block, self._probability, cost, solution.bound) if search else None
+        return None
 
     def _minimise(self, cost: np.ndarray) -> Solution:
         """These programs can be large, and the inner bounds ask for the same extremes again."""

@@ -7,3 +7,4 @@ from .effects import effect as effect
 from .effects import overlap as overlap
 from .fits import causes as causes
 from .resampling import stability as stability
+from .sensitivities import sensitivity as sensitivity

@@ -7,13 +7,14 @@ import zlib
 from typing import Any
 
 from admg2pymc.errors import InputError
-from admg2pymc.storage import checks, discoveries, effects, files, fits, posteriors, scores
+from admg2pymc.storage import checks, discoveries, effects, files, fits, posteriors, scores, sensitivities
 
 _KINDS = scores.KINDS | checks.KINDS | fits.KINDS | effects.KINDS | discoveries.KINDS | posteriors.KINDS
+_KINDS |= sensitivities.KINDS
 
 
 def save(result: object, path: str | os.PathLike[str]) -> None:
-    """Write a result to one JSON file: a score, evidence, check, fit, effect, discovery or posterior.
+    """Write a result to one JSON file: a score, evidence, check, fit, effect, sensitivity, discovery or posterior.
 
     The file holds the data, as counts. It holds no code: of a prior's functions only the names are kept.
     An existing file is replaced whole, or not at all.
@@ -37,7 +38,7 @@ def save(result: object, path: str | os.PathLike[str]) -> None:
             files.write(path, {"kind": name} | kind.encode(result))
             return
     raise InputError(
-        "save takes a result of score, evidence, check, fit, effect, discover or graph_posterior, "
+        "save takes a result of score, evidence, check, fit, effect, sensitivity, discover or graph_posterior, "
         f"and then a path; got {type(result).__name__}"
     )
 

@@ -18,7 +18,7 @@ _ATTRIBUTES = (
 
 def run(arguments: Namespace) -> Output:
     graph, keywords = inputs.one_graph(arguments), inputs.keywords(arguments)
-    data = inputs.data(arguments, graph.nodes)
+    data = inputs.data(arguments, graph.measured)
     result = saved(arguments, lambda: ap.check(graph, data, **keywords))
     rows = result.constraints()
     lines = [f"{result.graph}{assuming(result)}", f"{result._headline()}; seed {result.random_seed}"]

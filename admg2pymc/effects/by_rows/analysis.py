@@ -11,8 +11,10 @@ import pandas as pd
 from admg2pymc.compiler import queries
 from admg2pymc.compiler.expansion import components_read
 from admg2pymc.compiler.expressions import Span
+from admg2pymc.constraints.api import LEVEL
 from admg2pymc.display import counted
 from admg2pymc.effects.by_rows.inversion import Inverter
+from admg2pymc.effects.by_rows.limits import Limited
 from admg2pymc.effects.by_rows.polynomials import as_ratio
 from admg2pymc.effects.by_rows.study import Study
 from admg2pymc.effects.ranges import Ranges
@@ -46,6 +48,10 @@ class RowAnalysis:
         self.draws = None
 
     def run(self, sampling: Sampling, with_posterior: bool = False) -> None:
+        self.estimate()
+        self._doubt_limits()
+
+    def estimate(self) -> None:
         """Without covariates the bounds are the table's own, and folds only keep their interval honest."""
         study = self._study
         learnt = study.learnt(in_sample=not study.fit.has_features)
@@ -135,6 +141,22 @@ class RowAnalysis:
                 "Several hidden causes or terms were bounded as if apart or as one, so narrower bounds may exist."
             )
         return said
+
+    def _doubt_limits(self) -> None:
+        study = self._study
+        if not isinstance(limited := study.polynomials, Limited):
+            return
+        learnt = study.learnt(in_sample=not study.fit.has_features)
+        level = 1 - 2 * LEVEL / len(limited.excesses)
+        least, surely = max(
+            (limited.least(each, learnt, level) for each in limited.excesses), key=lambda pair: pair[1]
+        )
+        if surely > 1e-6:
+            self.refuted = True
+            self.cautions.append(
+                f"the data refute {' and '.join(study.question.assume)}, and the effect rests on it; a limit on the "
+                f"population must be loosened by about {least:.3g} to fit"
+            )
 
     def _doubt_chances(self, learnt: LearntTable) -> None:
         for name, chances in self._study.chances.items():

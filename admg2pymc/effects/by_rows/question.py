@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from admg2pymc.compiler.assumptions import on_units
 from admg2pymc.compiler.expansion import is_counterfactual
 from admg2pymc.compiler.language import Levels, Query, parse_assumption, parse_query
 from admg2pymc.compiler.queries import query_text, terms_of
@@ -21,6 +22,7 @@ from admg2pymc.data import design
 from admg2pymc.data.columns import Column, encode, loose_codes
 from admg2pymc.data.frames import as_frame, named_columns, no_column, with_names
 from admg2pymc.data.table import CountTable, number_rows
+from admg2pymc.effects.by_rows.limits import with_excesses
 from admg2pymc.effects.by_rows.roles import FEW_STRATA, Casting, Mentions, mentions_of
 from admg2pymc.errors import DataError, InputError, SizeError, listed, option, with_near_matches
 from admg2pymc.graph.admg import ADMG
@@ -98,6 +100,9 @@ def question_by_rows(
     check_learner(options.learner)
     obstacles = {
         "the result of a search; pass one graph, such as its .graph": not isinstance(source, ADMG),
+        "a selection node or a latent variable with levels; draw discrete covariates in the graph": (
+            isinstance(source, ADMG) and source.measured != source.nodes
+        ),
         "a CountTable; pass the rows": isinstance(data, CountTable),
         f"{option('intervened')}; make the regime a variable that causes those it sets": described.get(
             "intervened"
@@ -207,8 +212,9 @@ def question_by_rows(
 
 
 def _mentions(text: str, assume: Sequence[str], levels: Levels) -> Mentions:
+    query = with_excesses(parse_query(text, levels), assume, levels, spread=False)
     return mentions_of(
-        parse_query(text, levels), [event for each in assume for event in parse_assumption(each, levels)]
+        query, [e for each in on_units(assume, levels) for e in parse_assumption(each, levels)]
     )
 
 

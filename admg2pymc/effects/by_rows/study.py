@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -10,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from admg2pymc.compiler import queries
-from admg2pymc.compiler.assumptions import refuse_impossible_cells, restrictions_of
-from admg2pymc.compiler.expansion import components_read, expand
-from admg2pymc.compiler.language import Query, parse_query
+from admg2pymc.compiler.assumptions import refuse_impossible_cells
+from admg2pymc.compiler.expansion import components_read
+from admg2pymc.compiler.language import parse_query
 from admg2pymc.data.aggregates import refuse_unused_counts
 from admg2pymc.data.design import read_weights
 from admg2pymc.data.frames import named_columns, tabulate
 from admg2pymc.data.table import CountTable, Rows
+from admg2pymc.effects.by_rows.limits import expansion_under, polynomials_under, with_excesses
 from admg2pymc.effects.by_rows.polynomials import Polynomials, polynomials_of
 from admg2pymc.effects.by_rows.question import Question
 from admg2pymc.effects.by_rows.roles import Roles
@@ -53,6 +55,7 @@ class Study:
     Args:
         keep_all: Whether to keep the variables that identification does not need.
         grid: The fewest points for a continuous variable whose mean is asked for.
+        finest: The most points, where more would narrow the bounds.
 
     Attributes:
         graph: Among the variables that are left, given `covariates`.
@@ -62,7 +65,10 @@ class Study:
         dropped: The variables that were projected out for size, though the bounds might have gained by them.
     """
 
-    def __init__(self, question: Question, seed: int, keep_all: bool = False, grid: int = 2) -> None:
+    def __init__(
+        self, question: Question, seed: int, keep_all: bool = False, grid: int = 2, finest: float = math.inf
+    ) -> None:
+        self._finest, self._learnt = finest, dict[bool, LearntTable]()
         self.question, self._seed, self.dropped = question, seed, tuple[str, ...]()
         layout = self._chosen(keep_all, grid)
         self.roles, self.graph, self.covariates = layout.roles, layout.graph, layout.roles.covariates
@@ -72,11 +78,10 @@ class Study:
         }
         self.query = parse_query(question.text, self.table.levels)
         queries.refuse_constants(self.query, self.table.levels)
-        self.restrictions = restrictions_of(question.assume, self.graph, self.table.levels)
-        expansion = expand(self.query, self.graph, self.table, self.restrictions)
+        expansion = expansion_under(self.query, self.graph, self.table, question.assume)
         for block in expansion.blocks:
             refuse_impossible_cells(block.plan)
-        self.polynomials = Polynomials(expansion)
+        self.polynomials = polynomials_under(expansion, question.assume, self.table.levels)
         self.is_identified = layout._replace(polynomials=self.polynomials).is_identified
         self.chances = known_chances(question.options.chances, self.graph, self.table.levels, self.frame)
 
@@ -93,6 +98,11 @@ class Study:
         )
 
     def learnt(self, in_sample: bool = False) -> LearntTable:
+        if in_sample not in self._learnt:
+            self._learnt[in_sample] = self._learn(in_sample)
+        return self._learnt[in_sample]
+
+    def _learn(self, in_sample: bool) -> LearntTable:
         """A covariate that the query names is a variable whose value each row knows for certain."""
         known = dict(self.chances)
         for name in set(self.covariates).intersection(self.graph.nodes):
@@ -102,15 +112,12 @@ class Study:
                 if name in self.numbers
                 else np.eye(len(levels))[self.table.column(name)[self.rows.cell]]
             )
-        read = {name for part in components_read(self.query, self.graph, self.table) for name in part.members}
+        asked = with_excesses(self.query, self.question.assume, self.table.levels)
+        read = {name for part in components_read(asked, self.graph, self.table) for name in part.members}
         fit = self.fit.in_sample() if in_sample else self.fit
         return LearntTable(
             self.graph, self.table, fit, known, self.numbers, self.roles.free, set(self.graph.nodes) - read
         )
-
-    def polynomials_for(self, query: Query) -> Polynomials:
-        """Of another query on the same variables."""
-        return Polynomials(expand(query, self.graph, self.table, self.restrictions))
 
     def _chosen(self, keep_all: bool, grid: int) -> _Layout:
         """Variables that identification does not need would only cost precision."""
@@ -129,7 +136,7 @@ class Study:
             and is_instrumented
             and not layout.is_identified
         ):
-            for size in _GRIDS:
+            for size in (size for size in _GRIDS if size <= self._finest):
                 try:
                     return self._layout(projected, size)
                 except SizeError:
@@ -155,9 +162,8 @@ class Study:
         check_size(levels, pillows_of(graph, (), columns, ()), len(question.frame))
         query = parse_query(question.text, levels)
         while True:
-            polynomials = Polynomials(
-                expand(query, graph, table, restrictions_of(question.assume, graph, levels))
-            )
+            expansion = expansion_under(query, graph, table, question.assume)
+            polynomials = polynomials_under(expansion, question.assume, levels)
             if len(polynomials.open) <= 1:
                 break
             joined = [name for part in polynomials.open for name in part.members]
