@@ -100,7 +100,7 @@ def assumptions_that_apply(assumptions: Sequence[str], graph: ADMG, levels: Leve
 def contradiction(texts: Sequence[str], cannot_hold: Callable[[Sequence[str]], bool]) -> InputError:
     """The refusal of assumptions that cannot all hold, which names the fewest that cannot."""
     subsets = (some for size in range(1, len(texts)) for some in itertools.combinations(texts, size))
-    fewest = list(next(filter(cannot_hold, itertools.islice(subsets, _MOST_SUBSETS)), texts))
+    fewest = list(next((s for s in itertools.islice(subsets, _MOST_SUBSETS) if cannot_hold(s)), texts))
     for text in list(fewest) if 2 ** len(texts) > _MOST_SUBSETS else ():
         if (others := [other for other in fewest if other != text]) and cannot_hold(others):
             fewest = others

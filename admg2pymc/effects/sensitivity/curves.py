@@ -89,7 +89,7 @@ class TableCurve(Curve):
         if stepper.missed(self._start, free.fitted) > MET:
             self._start = least_amount(self._fibre).point
         self.least = float(self._start[AMOUNT])
-        self._fit, self._end, self._limit = map(cache, (self._fit_at, self._end_at, self._limit_at))
+        self._fit, self._end, self._limit = cache(self._fit_at), cache(self._end_at), cache(self._limit_at)
 
     def bound(self, amount: float, sign: int) -> float:
         return self._clipped(self._end(amount, sign).bound)

@@ -47,7 +47,8 @@ class Inquiry:
         """A range that holds at one amount holds at each smaller one, and no larger one has less."""
         if not (amounts := sorted(set(self._amounts))):
             return ()
-        rows, wider = [], (*self.findings[0].bounds, *self.findings[0].interval)
+        rows: list[tuple[float, ...]] = []
+        wider: tuple[float, ...] = (*self.findings[0].bounds, *self.findings[0].interval)
         for amount in reversed(amounts):
             rows.append(row := self._rows.get(amount, wider))
             wider = row

@@ -126,11 +126,12 @@ class Reweighed(Polynomials):
         self._holds = np.zeros((expansion.size, 2, 2, outcome.levels))
         self._holds[0, 0] = 1
         for position, factor in zip(self._block.positions, self._block.factors, strict=True):
-            taken, *responses = factor if not factor[0][0] else ((0, slice(None)), *factor)
+            responses: dict[int, int | slice] = dict(factor)
+            taken = responses.pop(0, slice(None))
             if len(responses) > 1:
                 raise NoAmount("with covariates the query cannot compare a unit's two outcomes")
-            entry, value = responses[0] if responses else (1, slice(None))
-            self._holds[position, entry - 1, taken[1], value] = 1
+            ((entry, value),) = (responses or {1: slice(None)}).items()
+            self._holds[position, entry - 1, taken, value] = 1
 
     def at(self, amount: float) -> Reweighed:
         other = copy.copy(self)
@@ -154,5 +155,5 @@ class Reweighed(Polynomials):
             gradient[:, arm] += costs[arm, arm] + chances[:, other] / chances[:, arm] * (worth - mean)
             gradient[:, other] += mean
         value = (gradient * cells).sum(axis=(1, 2))
-        gradient = np.moveaxis(gradient, 1, 1 + self._is_outcome_first).reshape(len(cells), -1)
-        return Linearised(value, {self._block.component: gradient})
+        flat = np.moveaxis(gradient, 1, 1 + self._is_outcome_first).reshape(len(cells), -1)
+        return Linearised(value, {self._block.component: flat})

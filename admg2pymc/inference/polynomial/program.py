@@ -144,7 +144,7 @@ class PolynomialProgram:
     def needed(self) -> np.ndarray:
         """The events without which something that was seen in a selected sample could not happen."""
         needed = np.zeros(self.size, bool)
-        for row in np.flatnonzero(self.is_selected):
+        for row in np.flatnonzero(self.is_selected).tolist():
             needed[list(common_events(self.cells.rows[row]))] = True
         return needed
 
@@ -155,7 +155,7 @@ class PolynomialProgram:
         for positions, pool, is_whole in self.parts:
             holds = pool.holds if is_whole else pool.types.holds(pool.types.witnesses())
             weights = 0.1 + rng.exponential(size=holds.shape[1]) * (attempt > 0)
-            point[positions] = holds @ weights / weights.sum()
+            point[positions] = np.average(holds, 1, weights)
         return point
 
     def design_effect(self, scores: np.ndarray) -> float:

@@ -127,7 +127,7 @@ class _Writer:
         return quotient
 
     def best_point(self) -> np.ndarray:
-        best = self.model.getBestSol()
+        best: Any = self.model.getBestSol()
         return np.clip([each if isinstance(each, float) else best[each] for each in self._events], 0, 1)
 
     def _polynomial(self, terms: Terms) -> Any:
@@ -143,4 +143,5 @@ def _observations(program: PolynomialProgram, fitted: np.ndarray) -> Iterator[Te
     shared = [(common_events(cells[a], cells[b]).total(), a, b) for a, b in itertools.islice(pairs, 20_000)]
     for common, a, b in sorted(shared, reverse=True)[:_MOST_PAIRS]:
         if common:
-            yield plus({}, plus(*cancelled(cells[a], cells[b]), times=-1), min(fitted[a], fitted[b]))
+            one, other = cancelled(cells[a], cells[b])
+            yield plus({}, plus(one, other, -1), min(fitted[a], fitted[b]))
