@@ -183,18 +183,12 @@ class LearntTable:
                 self._answered[name] = np.column_stack([predicted[name, True, arm][:, 1] for arm in arms])
 
     def _as_chances(self, name: str, target: Target, predicted: np.ndarray) -> np.ndarray:
-        """A mean is all that a grid of two points holds. On a finer one, rows with like means are alike."""
+        """A mean is all that a grid of two points holds."""
         if target.classes:
             return predicted
-        grid, among = np.array(self.levels[name], float), np.asarray(target.among)
-        if len(grid) == 2:
+        if len(grid := np.array(self.levels[name], float)) == 2:
             return shares_of(np.clip(predicted, *grid), grid)
-        varies = (
-            self._fit.has_features
-            and among.any()
-            and predicted[among].std() > 0.1 * target.values[among].std()
-        )
-        return self._fit.distribution(self.observed[name], predicted * varies, among)
+        return self._fit.distribution(target, predicted, grid)
 
     def _observed(self, name: str) -> np.ndarray:
         if name in self._numbers:

@@ -12,11 +12,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from admg2pymc.data.table import Rows
+from admg2pymc.learning.continuous import shares_of
 from admg2pymc.learning.learners import Learner, Model, check_learner, models_of
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.runtime.tasks import check_executor, run_tasks
 
 FOLDS = 5
+_RESIDUALS = 40  # quantiles that stand for their distribution
 _WORTH_LEARNING = 2.0  # nats that a blend must gain on a constant
 _WORTH_REFITTING = 0.1  # of the blend
 
@@ -88,21 +90,32 @@ class CrossFit:
             predictions.append(blended if target.classes else blended[:, 0])
         return predictions
 
-    def distribution(self, shares: np.ndarray, index: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """The mean of `shares`, which is (rows, classes), in the other folds' rows that have a like `index`."""
-        from sklearn.tree import DecisionTreeRegressor
-
-        predicted = np.zeros(shares.shape)
+    def distribution(self, target: Target, means: np.ndarray, grid: np.ndarray) -> np.ndarray:
+        """(rows, points): the shares of a grid. It blends the other folds' own with their residuals about `means`."""
+        among, observed = _among(target), shares_of(target.values, grid)
+        plain, shifted = np.zeros((2, *observed.shape))
         for held, others in self._parts(self.folds):
-            if not (taught := among & others).any():
-                predicted[held] += 1 / shares.shape[1]
-                continue
-            tree = DecisionTreeRegressor(
-                min_samples_leaf=max(10 * shares.shape[1], taught.sum() // 10), random_state=0
+            taught = among & others
+            plain[held] += (
+                np.average(observed[taught], 0, self.weights[taught]) if taught.any() else 1 / len(grid)
             )
-            tree.fit(index[taught, None], shares[taught].cumsum(axis=1), self.weights[taught])
-            predicted[held] += np.diff(tree.predict(index[held, None]), prepend=0)
-        return predicted / len(self.folds)
+        plain /= len(self.folds)
+        if not self.has_features or among.sum() < _RESIDUALS:
+            return plain
+        for held, others in self._parts(self.folds[:1]):
+            residuals = (target.values - means)[among & others if (among & others).any() else among]
+            for residual in np.quantile(residuals, (np.arange(_RESIDUALS) + 0.5) / _RESIDUALS):
+                shifted[held] += (
+                    shares_of(np.clip(means[held] + residual, grid[0], grid[-1]), grid) / _RESIDUALS
+                )
+        # The share with the least squared error in the distribution function.
+        step, error = ((each - plain)[among].cumsum(axis=1) for each in (shifted, observed))
+        share = (
+            self.weights[among]
+            @ (step * error).sum(axis=1)
+            / (self.weights[among] @ (step**2).sum(axis=1) + 1e-300)
+        )
+        return plain + np.clip(share, 0, 1) * (shifted - plain)
 
     def in_sample(self) -> CrossFit:
         """One that learns from all rows. Without features, its predictions are the table's own frequencies."""

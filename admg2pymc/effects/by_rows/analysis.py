@@ -86,6 +86,8 @@ class RowAnalysis:
             if low.influence.any() or low.allowance < math.inf
             else math.inf
         )
+        if inverter.is_thin.any():  # the scores' own spread hides what was never seen
+            error = max(error, (interval[1] - interval[0]) / (2 * inverter.quantile))
         return _Estimate(bounds, interval, error, inverter.is_thin)
 
     def _overlap(self, learnt: LearntTable) -> pd.DataFrame:

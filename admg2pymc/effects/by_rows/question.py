@@ -134,6 +134,11 @@ def question_by_rows(
         name: column.in_order().labels if isinstance(column, Column) else ()
         for name, column in encoded.items()
     }
+    if any(
+        not levels.get(str(name), True) and name not in continuous
+        for name in (wording.treatment, wording.outcome)
+    ):
+        return None  # the count table's refusal says why it has no levels
     is_needed = bool(options.used or continuous)
     if not is_needed and not _may_be_sparse(source, levels, n):
         return None
