@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
+from admg2pymc.beliefs import as_beliefs
 from admg2pymc.errors import PriorError, listed, option, positive, whole, with_near_matches
 from admg2pymc.graph.admg import Names, sorted_names
 
@@ -37,17 +38,22 @@ class Canonical:
         states: States of each exogenous variable; by default the product of the level counts of its
             component and that component's parents. This and `concentration` take one value, or a dict keyed
             by a cause's members, where `("Z",)` is the private noise of an unconfounded Z.
-        exogenous: `exogenous(name, size)` returns a PyMC simplex variable to use as the weights.
+        exogenous: `exogenous(name, size)` returns a PyMC simplex variable to use as the weights, or None.
         mechanism: `mechanism(name, parent_levels, levels, latent_sizes)` returns an integer tensor of shape
             (parent rows, *latent_sizes) that holds positions in `levels`, or None to keep the default.
+        beliefs: A distribution for each of some queries, such as `pm.Normal.dist(0.3, 0.05)` or its text
+            `"Normal(0.3, 0.05)"`. Each multiplies the rest of the prior by its density at the query's value.
     """
 
     concentration: PerCause[float] = None
     states: PerCause[int] = None
     exogenous: Exogenous | None = None
     mechanism: MechanismFunction | None = None
+    beliefs: Mapping[str, Any] | None = None
+    edited: bool | None = field(default=None, init=False)  # see `as_edited`
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "beliefs", as_beliefs(self.beliefs))
         _check_per_cause(self)
         for name in ("exogenous", "mechanism"):
             if getattr(self, name) is not None and not callable(getattr(self, name)):
@@ -72,6 +78,7 @@ class LatentClass:
             `graph_posterior` sums over them, and `simulate` takes this many; 4 by default in both.
         mechanisms: "table", "additive" for logistic regressions, or a dict that says it of some variables and hidden
             causes. The default is a table, except for a child of a continuous variable, and `discover` chooses.
+        beliefs: As for `Canonical`, but not about counterfactuals.
     """
 
     states: PerCause[int] = None
@@ -79,8 +86,11 @@ class LatentClass:
     table_concentration: float | Sequence[float] | None = None
     max_states: int | None = None
     mechanisms: str | Mapping[Any, str] | None = None
+    beliefs: Mapping[str, Any] | None = None
+    edited: bool | None = field(default=None, init=False)  # see `as_edited`
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "beliefs", as_beliefs(self.beliefs))
         _check_per_cause(self)
         if (given := self.table_concentration) is not None:
             several = given if isinstance(given, list | tuple) and given else [given]
@@ -115,21 +125,35 @@ def as_prior(prior: Prior | None) -> Prior:
         return Canonical()
     if not isinstance(prior, Prior):
         raise PriorError(f"prior must be Canonical(...) or LatentClass(...), not {prior!r}")
+    if prior.edited:
+        raise PriorError(
+            "this prior is that of models that were edited, and does not hold the edits; "
+            "pass the models to fit or score, or the fit itself to effect"
+        )
     return prior
 
 
+def as_edited(prior: Prior) -> Prior:
+    """For the result of edited models, so that its prior never passes for the one that they were compiled with."""
+    marked = replace(prior)
+    object.__setattr__(marked, "edited", True)
+    return marked
+
+
 def is_custom(prior: Prior) -> bool:
-    """Whether the user's functions stand in for part of the prior."""
-    return isinstance(prior, Canonical) and (prior.exogenous is not None or prior.mechanism is not None)
+    """Whether the user's functions or edits stand in for part of the prior."""
+    return bool(prior.edited or (isinstance(prior, Canonical) and (prior.exogenous or prior.mechanism)))
 
 
 def is_unrestricted(prior: Prior) -> bool:
     """Whether the prior leaves a graph its whole model, so that equivalent graphs have the same."""
-    return isinstance(prior, Canonical) and prior.states is None and not is_custom(prior)
+    return isinstance(prior, Canonical) and prior.states is None and not (is_custom(prior) or prior.beliefs)
 
 
 def check_members(prior: Prior, variables: Names) -> None:
-    """Refuse a per-cause setting that names a variable which is not there."""
+    """For a search: refuse beliefs, and a per-cause setting that names a variable which is not there."""
+    if prior.beliefs:
+        raise PriorError("a search cannot take beliefs about queries; give them to fit, effect or compare")
     for name in ("states", "concentration"):
         setting = getattr(prior, name)
         named = {member for cause in setting for member in cause} if isinstance(setting, Mapping) else set()

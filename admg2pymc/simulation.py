@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
-from admg2pymc.compiler.mechanisms import Mechanism, ResponseFunction
-from admg2pymc.compiler.plan import Plan
-from admg2pymc.compiler.planner import check_cause_keys, plan_component
+from admg2pymc.compiler.additive import additive_chances
+from admg2pymc.compiler.limits import check_size
+from admg2pymc.compiler.mechanisms import Additive, ChanceTable, Mechanism, ResponseFunction
+from admg2pymc.compiler.questions import one_cell
+from admg2pymc.compiler.structure import Structure, check_settings
 from admg2pymc.data.columns import MAX_LEVELS
-from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError, PriorError, SizeError, listed, whole, with_near_matches
 from admg2pymc.graph.admg import ADMG, Names, as_graph, causal_order, sorted_causes, split
 from admg2pymc.priors import SIMULATED_STATES, LatentClass, Prior, as_prior, is_custom, setting_for
@@ -42,6 +42,7 @@ Regime = dict[str, int | None]  # the code that each variable is set to; None fo
 class _StructuralModel(NamedTuple):
     noises: dict[Hashable, Callable[..., Any]]  # each takes a generator and `size`
     mechanisms: dict[str, Callable[[Values], np.ndarray]]  # a variable of one level needs none
+    graph: ADMG  # with the hidden variables that have mechanisms
 
 
 def simulate(
@@ -86,7 +87,7 @@ def simulate(
     else:
         raise InputError(f"generator must be 'prior', or 'paper' with no prior; got {generator!r}")
     try:
-        return _rows(graph, model, labels, regimes, n, seed)
+        return _rows(model, labels, regimes, n, seed)
     except MemoryError:
         raise SizeError(f"{n:,} rows of {len(graph.nodes)} variables do not fit in memory") from None
 
@@ -138,9 +139,7 @@ def _regime(given: Any, labels: Levels) -> Regime:
     return regime
 
 
-def _rows(
-    graph: ADMG, model: _StructuralModel, labels: Levels, regimes: list[Regime], n: int, seed: int
-) -> pd.DataFrame:
+def _rows(model: _StructuralModel, labels: Levels, regimes: list[Regime], n: int, seed: int) -> pd.DataFrame:
     texts = pd.Categorical([",".join(regime) for regime in regimes])
     columns = labels | ({REGIME_COLUMN: tuple(texts.categories)} if regimes else {})
     # In the type that pandas keeps, so that it makes no copy.
@@ -148,13 +147,15 @@ def _rows(
     # Keyed by the regimes, or the rows of two calls would be the same units, and could not be pooled.
     design = [repr(regimes)] if any(regimes) else []
     noises, assignment = _streams(model, n, stream(seed, "rows", *design)), stream(seed, "set", *design)
-    order = _causal_order(graph)
+    order = _causal_order(model.graph)
     for start in range(0, n, _CHUNK_ROWS):
         stop = min(n, start + _CHUNK_ROWS)
         arm = np.arange(start, stop) * len(regimes) // n
         values = {key: draw(size=stop - start) for key, draw in noises.items()}
         for name in order:
-            values[name] = column = codes[name][start:stop]
+            values[name] = column = (
+                codes[name][start:stop] if name in labels else np.empty(stop - start, np.int16)
+            )
             column[:] = model.mechanisms[name](values) if name in model.mechanisms else 0
             for number, regime in enumerate(regimes[arm[0] : arm[-1] + 1], arm[0]):
                 if name in regime:
@@ -186,23 +187,27 @@ def _causal_order(graph: ADMG) -> list[str]:
     return causal_order({name: graph.parents(name) for name in graph.nodes})
 
 
-def _plans(graph: ADMG, labels: Levels, prior: Prior) -> list[Plan]:
-    check_cause_keys(prior, split(graph))
-    if is_custom(prior):
-        raise PriorError("simulate cannot draw from exogenous or mechanism functions")
-    if isinstance(prior, LatentClass):
-        states = {
-            cause: setting_for(prior.states, cause) or prior.max_states or SIMULATED_STATES
-            for cause in sorted_causes(graph)
-        }
-        prior = replace(prior, states=states)
-    one_row = CountTable(labels, np.zeros((1, len(labels)), np.int16), np.ones(1, np.int64))
-    return [plan_component(component, one_row, prior) for component in split(graph)]
+def _structure(graph: ADMG, labels: Levels, prior: Prior) -> Structure:
+    check_settings(prior, graph)
+    if is_custom(prior) or prior.beliefs:
+        raise PriorError("simulate cannot draw from exogenous or mechanism functions, or under beliefs")
+    structure = Structure(graph, one_cell(labels), prior)
+    if not isinstance(prior, LatentClass):
+        return structure
+    causes = [*sorted_causes(structure.graph), *(each.cause for each in structure.hidden)]
+    states = {
+        cause: setting_for(structure.prior.states, cause) or prior.max_states or SIMULATED_STATES
+        for cause in causes
+    }
+    return Structure(graph, one_cell(labels), prior, states=states)
 
 
 def _from_prior(graph: ADMG, labels: Levels, prior: Prior, seed: int) -> _StructuralModel:
-    rng, model = stream(seed, "model"), _StructuralModel({}, {})
-    plans = _plans(graph, labels, prior)
+    structure = _structure(graph, labels, prior)
+    rng, model = stream(seed, "model"), _StructuralModel({}, {}, structure.graph)
+    plans, labels, graph = list(map(structure.plan, structure.blocks())), structure.levels, structure.graph
+    for plan in plans:
+        check_size(plan)
     concentrations = prior.table_concentrations if isinstance(prior, LatentClass) else ()
     for latent in (latent for plan in plans for latent in plan.latents):
         weights = rng.dirichlet(latent.alpha)
@@ -215,10 +220,21 @@ def _from_prior(graph: ADMG, labels: Levels, prior: Prior, seed: int) -> _Struct
                 _respond, rng.integers(table.levels, size=table.shape), entry
             )
             continue
-        concentration = stream(seed, table.name).choice(concentrations)
-        cumulative = rng.dirichlet(np.full(table.levels, concentration), table.shape).cumsum(axis=-1)
         private = (table.name, None)
         model.noises[private] = np.random.Generator.random
+        if isinstance(table, Additive):
+            inputs = [*table.parents, *(plan.latents[latent].members for latent in table.latents)]
+            model.mechanisms[table.name] = partial(
+                _regress, table, table.draw_prior(1, rng)[0], inputs, private
+            )
+            continue
+        concentration = stream(seed, table.name).choice(concentrations)
+        alpha = (
+            np.full(table.levels, concentration)
+            if table.name in plan.members
+            else cast(ChanceTable, table).concentration
+        )
+        cumulative = rng.dirichlet(alpha, table.shape).cumsum(axis=-1)
         model.mechanisms[table.name] = partial(_invert, cumulative, entry, private)
     return model
 
@@ -239,9 +255,19 @@ def _invert(cumulative: np.ndarray, entry: Callable, uniform: Hashable, values: 
     return sum(values[uniform] >= cumulative[..., level][place] for level in range(cumulative.shape[-1] - 1))
 
 
+def _regress(
+    table: Additive, parameters: np.ndarray, inputs: Sequence[Hashable], uniform: Hashable, values: Values
+) -> Any:
+    intercepts, coefficients = table.split(parameters)
+    each = zip(table.predictors, table.terms, inputs, strict=True)
+    linear = np.sum([(design @ coefficients[terms])[values[key]] for design, terms, key in each], axis=0)
+    chances = additive_chances(linear, intercepts, table.cumulative)
+    return (values[uniform][:, None] >= chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
+
+
 def _from_equations(graph: ADMG, labels: Levels, seed: int) -> _StructuralModel:
     """The paper leaves the steps open. They are at the quantiles of reference rows, so levels are balanced."""
-    rng, model = stream(seed, "model"), _StructuralModel({}, {})
+    rng, model = stream(seed, "model"), _StructuralModel({}, {}, graph)
     causes: list[Names] = [
         cause for component in split(graph) for cause in component.causes or [component.members]
     ]

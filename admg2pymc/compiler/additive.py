@@ -7,6 +7,7 @@ coefficient and intercept is normal about 0, and the intercepts of a cumulative 
 from __future__ import annotations
 
 from collections.abc import Hashable
+from itertools import pairwise
 from numbers import Real
 
 import numpy as np
@@ -49,7 +50,10 @@ def additive_chances(linear: np.ndarray, intercepts: np.ndarray, cumulative: boo
     >>> additive_chances(np.zeros(1), np.log([1 / 3, 3]), True).round(2).tolist()
     [0.25, 0.5, 0.25]
     """
+    # Level by level, since NumPy is slow along a short last axis.
+    cuts = range(intercepts.shape[-1])
     if cumulative:
-        return np.diff(expit(intercepts - linear), prepend=0, append=1)
-    logits = intercepts + linear
-    return softmax(np.concatenate([np.zeros_like(logits[..., :1]), logits], axis=-1), axis=-1)
+        below = [0.0, *(expit(intercepts[..., k] - linear[..., 0]) for k in cuts), 1.0]
+        return np.moveaxis(np.array([high - low for low, high in pairwise(below)]), 0, -1)
+    logits = [intercepts[..., k] + linear[..., k] for k in cuts]
+    return np.moveaxis(softmax(np.array([np.zeros_like(logits[0]), *logits]), axis=0), 0, -1)

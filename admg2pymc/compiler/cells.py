@@ -19,7 +19,7 @@ def with_empty_cells(table: CountTable) -> CountTable:
     shape = table.sizes(table.variables)
     counts = np.zeros(math.prod(shape), table.counts.dtype)
     counts[table.row_index(table.variables)] = table.counts
-    strides = np.cumprod([1, *shape[:0:-1]])[::-1]
+    strides = np.cumprod([1, *shape[:0:-1]])[::-1][: len(shape)]
     return CountTable(
         table.levels, (np.arange(len(counts))[:, None] // strides % shape).astype(np.int16), counts
     )

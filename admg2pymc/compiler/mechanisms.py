@@ -19,7 +19,7 @@ from admg2pymc.compiler.additive import (
     predictors,
 )
 from admg2pymc.compiler.elimination import Scope
-from admg2pymc.data.table import CountTable
+from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.graph.admg import Names
 
 Labels = tuple[Hashable, ...]
@@ -240,11 +240,14 @@ class Additive(Mechanism):
 
     def table(self, parameters: np.ndarray, rows: np.ndarray) -> np.ndarray:
         (intercepts, coefficients), design = self.split(parameters), self.design(rows)
-        linear = np.moveaxis(np.tensordot(coefficients, design, (1, -1)), 1, -1)
+        linear = np.moveaxis(np.tensordot(coefficients.T, design, (1, -1)), 0, -1)
         return additive_chances(linear, intercepts[:, *[None] * (design.ndim - 1)], self.cumulative)
 
     def chances(self, parameters: np.ndarray, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return np.moveaxis(self.table(parameters, rows), -1, 2)[:, np.arange(len(rows)), values]
+        distinct = number_rows(list(rows.T), len(rows))
+        table = np.moveaxis(self.table(parameters, rows[np.unique(distinct, return_index=True)[1]]), -1, 1)
+        entries = table.reshape(len(table), -1, *self.latent_sizes)
+        return entries.take(np.maximum(values, 0) * table.shape[2] + distinct, axis=1)
 
     def draw_prior(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         parameters = rng.normal(0, self.scales, (draws, *self.parameter_shape))

@@ -6,15 +6,18 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from admg2pymc.compiler.elimination import Product, Scope, eliminate, states_of
 from admg2pymc.compiler.gaps import Completions, complete
-from admg2pymc.compiler.mechanisms import ChanceTable, Mechanism, Restriction
+from admg2pymc.compiler.mechanisms import Additive, ChanceTable, Labels, Mechanism, Restriction
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.admg import Names
+
+if TYPE_CHECKING:
+    from admg2pymc.compiler.questions import StatedBelief
 
 NO_FACTOR = -1  # in place of a member's value, in a cell that does not read its table; equal to MISSING
 
@@ -32,6 +35,14 @@ class Latent(NamedTuple):
         return np.broadcast_to(self.concentration, self.states)
 
 
+class HiddenVariable(NamedTuple):
+    """A hidden cause that has a mechanism of its own. It is a column that is missing in every row."""
+
+    name: str
+    cause: Names  # its key among a prior's `states`
+    levels: Labels
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
     """The model and counts of a component, or of a block that gaps have joined. Constants have no mechanism."""
@@ -42,6 +53,8 @@ class Plan:
     few_states: bool  # response functions with fewer states than the default
     data: CountTable  # the observations of the members and their parents
     n: float  # the effective number of observations
+    hidden: tuple[HiddenVariable, ...] = ()  # they have mechanisms, but are in neither `members` nor `data`
+    beliefs: tuple[StatedBelief, ...] = ()  # each is on every plan that it reads
 
     @property
     def beta(self) -> float:
@@ -50,11 +63,12 @@ class Plan:
 
     @property
     def has_closed_form(self) -> bool:
-        return not self.latents and len(self.mechanisms) <= 1
+        """Beliefs aside."""
+        return not self.latents and len(self.mechanisms) <= 1 and not self.has_regression
 
     @property
-    def tables(self) -> tuple[Mechanism, ...]:
-        return self.mechanisms
+    def has_regression(self) -> bool:
+        return any(isinstance(mechanism, Additive) for mechanism in self.mechanisms)
 
     def is_all(self, kind: type[Mechanism]) -> bool:
         return all(isinstance(mechanism, kind) for mechanism in self.mechanisms)
@@ -82,14 +96,25 @@ class Plan:
         return self.complete(self.data)
 
     def complete(self, observations: CountTable) -> Completions:
+        if self.hidden:
+            observations = observations.with_unobserved({each.name: each.levels for each in self.hidden})
         return complete({table.name: table.parents for table in self.mechanisms}, observations)
 
     def with_states(self, states: Mapping[Names, int]) -> Plan:
         latents = tuple(u._replace(states=states.get(u.members, u.states)) for u in self.latents)
         sizes = tuple(latent.states for latent in latents)
-        return replace(
+        plan = replace(
             self, latents=latents, mechanisms=tuple(each.resized(sizes) for each in self.mechanisms)
         )
+        if not self.hidden:
+            return plan
+        hidden = tuple(
+            each._replace(levels=type(each.levels)(range(states.get(each.cause, len(each.levels)))))
+            for each in self.hidden
+        )
+        plan = replace(plan, hidden=hidden)
+        mechanisms = cast(tuple[ChanceTable | Additive, ...], plan.mechanisms)
+        return replace(plan, mechanisms=tuple(each.over(plan.levels) for each in mechanisms))
 
     def as_chances(self, concentrations: Sequence[float] | None = None) -> Plan:
         """With a table of chances for each mechanism, flat unless it is given a concentration."""
@@ -101,12 +126,17 @@ class Plan:
         return {latent.members: latent.states for latent in self.latents}
 
     @property
+    def all_states(self) -> dict[Names, int]:
+        """Of the latents and of the hidden variables."""
+        return self.states | {each.cause: len(each.levels) for each in self.hidden}
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         return tuple(latent.states for latent in self.latents)
 
     @property
     def levels(self) -> Mapping[str, tuple[Hashable, ...]]:
-        return self.data.levels
+        return {**self.data.levels, **{each.name: each.levels for each in self.hidden}}
 
     @property
     def scopes(self) -> list[Scope]:
@@ -149,7 +179,7 @@ class Plan:
         ]
         lines += [
             f"  {table.name} | {', '.join(table.parents) or 'no parents'}: {table.levels} levels, "
-            f"table {' x '.join(map(str, table.parameter_shape))}"
+            f"{'regression' if isinstance(table, Additive) else 'table'} {' x '.join(map(str, table.parameter_shape))}"
             for table in self.mechanisms
         ]
         return "\n".join(lines)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
 from admg2pymc.compiler.gaps import districts
 from admg2pymc.compiler.limits import check_size
-from admg2pymc.compiler.mechanisms import Mechanism, ResponseFunction, Restriction
+from admg2pymc.compiler.mechanisms import Additive, Mechanism, ResponseFunction, Restriction
 from admg2pymc.compiler.plan import Latent, Plan
+from admg2pymc.data.order import Continuous, Unordered
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError, listed
 from admg2pymc.graph.admg import Component, Names, causal_order
@@ -71,10 +71,6 @@ def plan_of_any_size(
         for name in order
     )
     return Plan(component.members, latents, mechanisms, few_states, data, table.n)
-
-
-def describe(component: Component, table: CountTable, prior: Prior, _: set[str], *more: Any) -> Plan:
-    return plan_of_any_size(component, table, prior, *more)
 
 
 def check_cause_keys(prior: Prior, components: Iterable[Component]) -> None:
@@ -143,4 +139,17 @@ def _mechanism(
     rows = math.prod(data.sizes(parents)) if restriction is None else len(restriction.lowest)
     sizes = tuple(latents[k].states for k in scope)
     function = ResponseFunction(name, parents, rows, scope, sizes, len(data.levels[name]), restriction)
-    return function if isinstance(prior, Canonical) else function.as_chances(prior.table_concentrations[0])
+    if isinstance(prior, Canonical):
+        return function
+    inputs = [data.levels[parent] for parent in parents]
+    inputs += [state_labels(latents[k].states, latents[k].members, prior) for k in scope]
+    if inputs and (prior.mechanism_of(name) == "additive" or Continuous in map(type, inputs)):
+        labels = data.levels[name]
+        return Additive(name, parents, rows, scope, sizes, len(labels), None, labels, tuple(inputs))
+    return function.as_chances(prior.table_concentrations[0])
+
+
+def state_labels(states: int, children: Iterable[str], prior: LatentClass) -> tuple[int, ...] | Unordered:
+    """A cause of a variable that is said to be additive is a graded trait. Any other is a set of classes."""
+    is_graded = any(prior.mechanism_of(child) == "additive" for child in children)
+    return tuple(range(states)) if is_graded else Unordered(range(states))

@@ -9,18 +9,19 @@ from typing import Any, Unpack
 import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
-from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import DataOptions, check_keywords, described_table, named_columns
+from admg2pymc.data.frames import DataOptions, check_keywords, named_columns
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError
 from admg2pymc.fitting.result import Fit
 from admg2pymc.fitting.sampling import fit_plans
-from admg2pymc.graph.admg import ADMG, as_graph, split
+from admg2pymc.graph.admg import ADMG, as_graph
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import plan_graph
-from admg2pymc.priors import Prior, as_prior
+from admg2pymc.inference.states import Claim, plan_graph, refuse_joint_beliefs
+from admg2pymc.learning.covariates import Covariates
+from admg2pymc.priors import Prior
 from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed
+from admg2pymc.scoring.inputs import modelled
 from admg2pymc.scoring.results import warn_if_unsettled
 from admg2pymc.scoring.steppers import models_to_step
 
@@ -31,6 +32,7 @@ def fit(
     *,
     prior: Prior | None = None,
     assume: Assume = None,
+    covariates: Covariates = None,
     sampler: str = "auto",
     draws: int | None = None,
     tune: int | None = None,
@@ -65,21 +67,29 @@ def fit(
     check_keywords(described, "fit")
     with watching(max_time, progressbar):
         if isinstance(graph, Mapping):
-            from admg2pymc.scoring.models import as_models, own_models_to_step
+            from admg2pymc.scoring.models import (
+                as_models,
+                models_with_additions,
+                own_models_to_step,
+                prior_of,
+            )
 
-            if any(given is not None for given in (data, prior, assume, *named_columns(described))):
+            if any(
+                given is not None for given in (data, prior, assume, covariates, *named_columns(described))
+            ):
                 raise InputError("compiled models already hold their data and prior; pass those to compile")
             models = as_models(graph, "fit", 1.0)
-            graph, table, prior, assumptions = models._graph, models._data, models._prior, models._assume
+            graph, table, prior, assumptions = models._graph, models._data, prior_of(models), models._assume
             plans, stepped = list(models.plans.values()), own_models_to_step(models, sampling)
+            added_to = models_with_additions(models, stepped)
         else:
-            graph, prior = as_graph(graph), as_prior(prior)
-            check_cause_keys(prior, split(graph))
-            assumptions = as_assumptions(assume, prior)
-            table = described_table(data, graph.nodes, described, "fit")
+            (graph,), table, prior = modelled([as_graph(graph)], data, prior, covariates, described, "fit")
+            assumptions, added_to = as_assumptions(assume, prior), {}
             plans = plan_graph(graph, table, prior, assumptions)
+            if sampling.needs_pymc(prior):
+                refuse_joint_beliefs(plans, "PyMC's steppers")
             stepped = models_to_step(plans, prior, sampling, beta=1.0)
-        result = fit_plans(graph, table, prior, assumptions, plans, stepped, sampling)
+        result = fit_plans(Claim(graph, assumptions), table, prior, plans, stepped, added_to, sampling)
     # The checks matter here. The error of the mean log-likelihood does only to those who ask for one.
     if target_mcse is not None or not result.converged:
         warn_if_unsettled(result, sampling)

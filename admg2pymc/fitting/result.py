@@ -7,19 +7,32 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from admg2pymc.errors import ConvergenceWarning, PriorError, option, positive
+from admg2pymc.compiler.plan import Plan
+from admg2pymc.compiler.questions import Question
+from admg2pymc.compiler.structure import Structure
+from admg2pymc.errors import ConvergenceWarning, InputError, PriorError, option, positive, whole
 from admg2pymc.fitting import causes
 from admg2pymc.fitting.loo import leave_one_out
 from admg2pymc.fitting.model import DrawnModel
-from admg2pymc.fitting.traces import fit_trace, population_cells
-from admg2pymc.priors import LatentClass
+from admg2pymc.fitting.prior import log_prior, prior_model
+from admg2pymc.fitting.traces import fit_groups, population_cells, prior_groups, with_users_variables
+from admg2pymc.inference.answers import answer
+from admg2pymc.inference.states import plan_graph
+from admg2pymc.priors import LatentClass, is_custom
+from admg2pymc.runtime.arviz_compat import inference_data
 from admg2pymc.runtime.clock import watching
 from admg2pymc.scoring.results import ComponentResult, GraphResult
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+_FEWEST_AVERAGED = 100  # draws of `cells`, where an average over covariates makes each costly
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,11 +61,72 @@ class Fit(GraphResult[ComponentFit]):
     def idata(self) -> Any:
         """One trace for the whole graph, of the type that `pm.sample` returns.
 
-        It has `posterior`, `observed_data` and `posterior_predictive`, and `log_likelihood` for up to 10,000
-        unweighted rows at the default number of draws.
+        It has `posterior`, `observed_data` and `posterior_predictive`; `log_likelihood` for up to 10,000 unweighted
+        rows at the default number of draws; and, unless the prior has functions or edits, `prior`,
+        `prior_predictive` and `log_prior`.
         """
         with watching(progressbar=self._progressbar):
-            return fit_trace(self._model, self._data, self._loglik, self.random_seed)
+            groups = fit_groups(self._model, self._loglik, self.random_seed)
+            traces = {members: part.idata for members, part in self.components.items()}
+            groups["posterior"] = with_users_variables(groups["posterior"], traces)
+            if not is_custom(self.prior):
+                density = log_prior(self._plans, self._model.as_assumed(self._structure), self._model.draws)
+                groups |= prior_groups(self._prior_model, self._model, density, self.random_seed)
+            return inference_data(**groups)
+
+    def query(self, query: str, *, group: str = "posterior") -> xr.DataArray:
+        """The value of a query in each draw, with the dims `chain` and `draw`. NaN where its condition cannot hold.
+
+        Unless the graph identifies the query, these draws owe much to the prior; `effect` gives its bounds.
+
+        >>> import admg2pymc as ap
+        >>> trial = pd.DataFrame({"X": [0, 0, 1, 1], "Y": [0, 1, 0, 1], "n": [300, 100, 100, 300]})
+        >>> fit = ap.fit("X -> Y", trial, counts="n", prior=ap.LatentClass(), random_seed=1)
+        >>> round(float(fit.query("E(Y(X=1)) - E(Y(X=0))").mean()), 2)
+        0.5
+
+        Args:
+            query: As for `effect`. It is averaged over the data's covariates.
+            group: "posterior", or "prior" for what was believed before the data.
+        """
+        if group not in ("posterior", "prior"):
+            raise InputError(f"group must be 'posterior' or 'prior', not {group!r}")
+        if group == "posterior":
+            self._warn_unless_converged()
+        elif is_custom(self.prior):
+            raise PriorError(
+                "a prior with functions or edits is PyMC's to draw from; sample its compiled model"
+            )
+        with watching(progressbar=self._progressbar):
+            values = self._answer(query, self._model if group == "posterior" else self._prior_model)
+        return xr.DataArray(values, {"chain": range(len(values)), "draw": range(values.shape[1])}, name=query)
+
+    def model(self, rows: int = 1000) -> pm.Model:
+        """The whole graph as one generative PyMC model, whose parameters are those of `idata.posterior`.
+
+        Each variable is under its `safe_name`, with so many `rows`, and holds positions in its levels. Covariates and
+        continuous variables are `pm.Data`. After edits or functions, the parameters have no prior here.
+        """
+        from admg2pymc.fitting.generative import generative_model
+
+        return generative_model(self._model, self._plans, whole("rows", rows, 1), not is_custom(self.prior))
+
+    def _answer(self, query: str, model: DrawnModel) -> np.ndarray:
+        """(chains, draws)"""
+        structure = self._structure
+        return model.by_chain(answer(Question(query, structure), model.as_assumed(structure), model.draws))
+
+    @cached_property
+    def _structure(self) -> Structure:
+        return Structure(self.graph, self._data, self.prior, self.assume, self._model.structure.states)
+
+    @cached_property
+    def _plans(self) -> list[Plan]:
+        return plan_graph(self.graph, self._data, self.prior, self.assume, self._model.structure.states)
+
+    @cached_property
+    def _prior_model(self) -> DrawnModel:
+        return prior_model(self._model, self._plans, self.random_seed)
 
     def summary(self) -> pd.DataFrame:
         """Each component's mean log-likelihood, diagnostics and number of states."""
@@ -61,12 +135,13 @@ class Fit(GraphResult[ComponentFit]):
     def cells(self, level: float = 0.95) -> pd.DataFrame:
         """The `probability` of each complete cell where nothing is set, with its interval from `low` to `high`.
 
-        A table of over 1,024 cells has only the 64 that are fullest in the data.
+        A table of over 1,024 cells has only the 64 that are fullest in the data. Covariates are averaged over.
         """
-        level, cells = positive("level", level, below=1), population_cells(self._data)
+        level, cells = positive("level", level, below=1), population_cells(self._model)
         self._warn_unless_converged()
         with watching(progressbar=self._progressbar):
-            draws = self._model.probabilities(cells) if len(cells.counts) else np.empty((1, 0))
+            model = self._model.thinned(max(_FEWEST_AVERAGED, self._model.affordable_draws(cells)))
+            draws = model.probabilities(cells) if len(cells.counts) else np.empty((1, 0))
         labels = [pd.Index(levels, tupleize_cols=False) for levels in cells.levels.values()]
         return pd.DataFrame(
             causes.mean_and_interval(draws, level).T,

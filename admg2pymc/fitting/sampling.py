@@ -8,18 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from admg2pymc.compiler.mechanisms import Additive, Mechanism
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.data.table import CountTable
-from admg2pymc.fitting.alignment import align, state_points
+from admg2pymc.fitting.alignment import align, disagreements
 from admg2pymc.fitting.model import DrawnModel
 from admg2pymc.fitting.result import ComponentFit, Fit
 from admg2pymc.fitting.traces import loglik_trace
-from admg2pymc.graph.admg import ADMG, Names, cause_name
-from admg2pymc.inference.mcmc.parameters import DRAWS, Parameters, draw_parameters
+from admg2pymc.inference.answers import of_plan
+from admg2pymc.inference.mcmc.parameters import DRAWS, Parameters
+from admg2pymc.inference.posteriors import by_key, draw_posteriors, spaced
 from admg2pymc.inference.pymc.names import LOGLIK, name_of
 from admg2pymc.inference.settings import Sampling
+from admg2pymc.inference.states import Claim, structure_of
 from admg2pymc.priors import LatentClass, Prior
-from admg2pymc.runtime.diagnostics import MAX_SIDE_RHAT, MIN_DRAWS, worst_rhat
+from admg2pymc.scoring.drawn import added_variables, check_fields
 from admg2pymc.scoring.results import ByMembers
 from admg2pymc.scoring.steppers import ModelOf, step_models, stepped_fields, with_shared_target
 
@@ -30,58 +33,56 @@ _EFFECTIVE_SHARE = 0.1  # of the draws of `LatentClass` weights, which are repor
 
 
 def fit_plans(
-    graph: ADMG,
+    claim: Claim,
     data: CountTable,
     prior: Prior,
-    assume: tuple[str, ...],
     plans: Sequence[Plan],
     models: ModelOf,
+    added_to: ModelOf,
     sampling: Sampling,
 ) -> Fit:
-    """The plans that have `models` go to PyMC's steppers."""
+    """The plans that have `models` go to PyMC's steppers. Those in `added_to` have Deterministics to evaluate."""
     shared = with_shared_target(sampling, [plans], models)
-    wanted = {"effective_share": _EFFECTIVE_SHARE} if isinstance(prior, LatentClass) else {}
+    wanted: dict[str, Any] = {"effective_share": _EFFECTIVE_SHARE} if isinstance(prior, LatentClass) else {}
     drawn = {
-        part.plan: part for part in draw_parameters([p for p in plans if p not in models], shared, **wanted)
+        part.plan: part for part in draw_posteriors([p for p in plans if p not in models], shared, **wanted)
     }
     stepped = step_models(models, shared)
     drawn |= {plan: _stepped_parameters(plan, models[plan], run) for plan, run in stepped.items()}
     draws = min(sampling.draws or DRAWS, *(part.loglik.shape[1] for part in drawn.values()))
 
-    weights: dict[Names, np.ndarray] = {}
-    tables, components, loglik = {}, {}, np.zeros(sampling.chains * draws)
+    parameters, components, loglik = dict[Any, np.ndarray](), {}, np.zeros(sampling.chains * draws)
     for plan in plans:
-        pooled = _pooled(drawn[plan], draws)
-        fields = stepped_fields(plan, stepped[plan]) if plan in stepped else _fields(drawn[plan])
+        part, problems = spaced(drawn[plan], draws), tuple[str, ...]()
+        pooled = by_key([part])
         if isinstance(prior, LatentClass):
-            align(plan, pooled.tables, pooled.weights, int(pooled.loglik.argmax()))
-            fields["problems"] += _disagreements(pooled, sampling.chains)
-        for table, values in zip(plan.mechanisms, pooled.tables, strict=True):
-            tables[table.name] = values if table.restriction is None else values[:, table.restriction.row_of]
-        weights |= dict(zip(plan.states, pooled.weights, strict=True))
-        components[plan.members] = ComponentFit(loglik=pooled.diagnosis.mean, **fields)
-        loglik += pooled.loglik
+            align(plan, pooled, int(part.loglik.argmax()))
+            problems = disagreements(plan, pooled, sampling.chains)
+        if plan in stepped:
+            fields = stepped_fields(plan, stepped[plan])
+        else:
+            tables, weights = (
+                [each.reshape(*part.loglik.shape, *each.shape[1:]) for each in arrays]
+                for arrays in of_plan(plan, pooled)
+            )
+            added = added_variables(added_to.get(plan), part._replace(tables=tables, weights=weights))
+            fields = check_fields(part) | {"_trace": partial(loglik_trace, part.loglik, added)}
+        fields["problems"] += problems
+        components[plan.members] = ComponentFit(loglik=part.diagnosis.mean, **fields)
+        parameters |= pooled
+        loglik += part.loglik.ravel()
+    structure = structure_of(Claim(claim.graph), data, prior, plans)
     return Fit(
-        graph=graph,
+        graph=claim.graph,
         prior=prior,
-        assume=assume,
+        assume=claim.assume,
         components=ByMembers(components),
         random_seed=sampling.seed,
         _data=data,
-        _model=DrawnModel(graph, prior, data.levels, sampling.chains, len(loglik), tables, weights),
+        _model=DrawnModel.of_plans(structure, plans, parameters, sampling.chains, len(loglik)),
         _loglik=loglik,
         _progressbar=sampling.progressbar,
     )
-
-
-def _fields(drawn: Parameters) -> dict[str, Any]:
-    checks = {name: getattr(drawn.diagnosis, name) for name in ("mcse", "rhat", "ess", "problems")}
-    return checks | {
-        "sampler": "compiled" if drawn.temperatures else "exact",
-        "states": drawn.plan.states,
-        "temperatures": max(drawn.temperatures, 1),
-        "_trace": partial(loglik_trace, drawn.loglik),
-    }
 
 
 def _stepped_parameters(plan: Plan, model: Any, stepped: Stepped) -> Parameters:
@@ -89,38 +90,20 @@ def _stepped_parameters(plan: Plan, model: Any, stepped: Stepped) -> Parameters:
 
     values = partial(drawn_values, model, stepped.idata)
     loglik = values(LOGLIK)
-    tables = [
-        values(name_of("table", table.name), name_of(table.role, table.name)) for table in plan.mechanisms
-    ]
+
+    def of_mechanism(each: Mechanism) -> np.ndarray:
+        drawn = values(name_of("table", each.name), name_of(each.role, each.name))
+        if not isinstance(each, Additive):
+            return drawn
+        intercepts = values(name_of("intercept", each.name))
+        return np.dstack(
+            [np.sort(intercepts) if each.cumulative else intercepts, drawn.reshape(*loglik.shape, -1)]
+        )
+
     weights = [
         values(name_of("weights", *cause), name_of("theta", *cause))
         if states > 1
         else np.ones((*loglik.shape, 1))
         for cause, states in plan.states.items()
     ]
-    return Parameters(plan, tables, weights, loglik, stepped.diagnosis, 1)
-
-
-def _pooled(drawn: Parameters, draws: int) -> Parameters:
-    """So many evenly spaced draws of each chain, with the chains one after another."""
-    kept = np.arange(draws) * drawn.loglik.shape[1] // draws
-
-    def pooled(values: np.ndarray) -> np.ndarray:
-        return (values if values.shape[1] == draws else values[:, kept]).reshape(-1, *values.shape[2:])
-
-    return drawn._replace(
-        tables=list(map(pooled, drawn.tables)),
-        weights=list(map(pooled, drawn.weights)),
-        loglik=pooled(drawn.loglik),
-    )
-
-
-def _disagreements(aligned: Parameters, chains: int) -> tuple[str, ...]:
-    """Chains can give the cells the same probabilities with different states."""
-    plan, problems = aligned.plan, []
-    for latent, (cause, shares) in enumerate(zip(plan.states, aligned.weights, strict=True)):
-        points = state_points(plan, aligned.tables, aligned.weights, latent).reshape(len(shares), -1)
-        series = np.hstack([shares, points]).reshape(chains, len(shares) // chains, -1)
-        if series.shape[1] >= MIN_DRAWS and (rhat := worst_rhat(series)) > MAX_SIDE_RHAT:
-            problems.append(f"the chains disagree on the states of {cause_name(cause)} (R-hat {rhat:.2f})")
-    return tuple(problems)
+    return Parameters(plan, list(map(of_mechanism, plan.mechanisms)), weights, loglik, stepped.diagnosis, 1)

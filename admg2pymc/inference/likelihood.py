@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import CountTable
 from admg2pymc.runtime.clock import overtime, tick
 
+Reads = list[list[tuple[np.ndarray, np.ndarray]]]
+
 _VALUES_AT_ONCE = 1 << 19  # in one factor, so that it stays in the processor's cache
 _WORTH_A_MATRIX_PRODUCT = 8  # states of the joint for each that is read or written
 
@@ -25,12 +28,20 @@ def cell_probabilities(
     plan: Plan, observations: CountTable, tables: Sequence[np.ndarray], weights: Sequence[np.ndarray]
 ) -> np.ndarray:
     """(draws, observations): the plan's factor of each one's probability, summed over its completions."""
+    return cell_reader(plan, observations)(tables, weights)
+
+
+def cell_reader(plan: Plan, observations: CountTable) -> Callable[[Sequence, Sequence], np.ndarray]:
+    """`cell_probabilities`, for cells that are read many times."""
     cells, observation = plan.complete(observations)
-    rows, values = plan.locate(cells)
-    each = event_probabilities(plan, rows.T + plan.first_entries[:-1], values.T, tables, weights)
-    if len(observation) == len(observations.counts):
-        return each
-    return np.add.reduceat(each, np.flatnonzero(np.diff(observation, prepend=-1)), axis=1)
+    reads = [
+        [(each.row_of(cells), values)]
+        for each, values in zip(plan.mechanisms, plan.values(cells), strict=True)
+    ]
+    firsts = np.flatnonzero(np.diff(observation, prepend=-1))
+    return partial(
+        _probabilities, plan, reads, len(observation), None if len(firsts) == len(observation) else firsts
+    )
 
 
 def event_probabilities(
@@ -41,10 +52,22 @@ def event_probabilities(
     weights: Sequence[np.ndarray],
 ) -> np.ndarray:
     """(draws, events). An event needs `values` in `entries`; both are (events, slots), padded with NO_FACTOR."""
-    draws, events = len(tables[0]), len(entries)
-    reads = _reads(plan, entries, values)
+    return _probabilities(plan, reads_of(plan, entries, values), len(entries), None, tables, weights)
+
+
+def _probabilities(
+    plan: Plan,
+    reads: Reads,
+    events: int,
+    firsts: np.ndarray | None,
+    tables: Sequence[np.ndarray],
+    weights: Sequence[np.ndarray],
+) -> np.ndarray:
+    """The events from each of `firsts` to the next are added up."""
+    draws = len(tables[0])
     widest = max(states_of(scope, plan.sizes) for scope in (*plan.scopes, *(p.scope for p in plan.products)))
-    result, step = np.empty((draws, events)), math.ceil(_VALUES_AT_ONCE / (widest * max(events, 1)))
+    result = np.empty((draws, events if firsts is None else len(firsts)))
+    step = math.ceil(_VALUES_AT_ONCE / (widest * max(events, 1)))
     for start in range(0, draws, step):
         with overtime():
             tick("cell probabilities" if draws > step else None, start / draws)
@@ -57,11 +80,12 @@ def event_probabilities(
                 factor = factor * chances if place else chances
             factors.append(factor)
         factors += [*(shares[some, None] for shares in weights), np.ones((1, 1))]
-        result[some] = multiply_out(factors, plan.scopes, plan.products)
+        product = multiply_out(factors, plan.scopes, plan.products)
+        result[some] = product if firsts is None else np.add.reduceat(product, firsts, axis=1)
     return result
 
 
-def _reads(plan: Plan, entries: np.ndarray, values: np.ndarray) -> list[list[tuple[np.ndarray, np.ndarray]]]:
+def reads_of(plan: Plan, entries: np.ndarray, values: np.ndarray) -> Reads:
     """For each mechanism, the row and the value that each event needs of it first, second, and so on."""
     first, reads = plan.first_entries, []
     owner = np.where(values == NO_FACTOR, -1, np.searchsorted(first, entries, "right") - 1)

@@ -13,6 +13,7 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_SIDE_RHAT = 1.05  # for the many side statistics, of which one would pass 1.01 by chance
 MIN_ROUND_TRIPS = 20
+MAX_DIVERGENT_SHARE = 0.02
 TIE_NATS = 3.0  # a smaller gap between two scores decides nothing
 _PILOT_ESS = 100
 MIN_DRAWS = 8

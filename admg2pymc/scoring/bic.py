@@ -16,12 +16,16 @@ def models_for_bic(graph: ADMG, prior: Prior, witness: Witness) -> frozenset[Blo
     """The prior only gives the model: unrestricted causes under `Canonical`, few states under `LatentClass`."""
     if is_unrestricted(prior):
         return witness.of_graph(graph)
+    if prior.beliefs:
+        raise PriorError("BIC ignores priors, so it cannot take beliefs; use WBIC")
     if isinstance(prior, Canonical):
         raise PriorError(
             "BIC ignores priors, so it takes Canonical() or LatentClass(states=...), not a custom Canonical"
         )
     plans = plan_graph(graph, witness.table, prior)
-    return witness.of_graph(graph, prior, {cause: k for plan in plans for cause, k in plan.states.items()})
+    return witness.of_graph(
+        graph, prior, {cause: k for plan in plans for cause, k in plan.all_states.items()}
+    )
 
 
 def bic(models: Collection[BlockModel], n: float) -> float:

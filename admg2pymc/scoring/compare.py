@@ -13,9 +13,8 @@ from typing import Any, Unpack
 import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
-from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.constraints.api import p_value_of
-from admg2pymc.data.frames import SurveyOptions, check_keywords, described_table
+from admg2pymc.constraints.api import p_value_by_rows, p_value_of
+from admg2pymc.data.frames import SurveyOptions, check_keywords
 from admg2pymc.data.table import CountTable
 from admg2pymc.display import brief
 from admg2pymc.errors import (
@@ -27,18 +26,21 @@ from admg2pymc.errors import (
     listed,
     option,
 )
-from admg2pymc.graph.admg import ADMG, as_graph, split
+from admg2pymc.graph.admg import ADMG, as_graph
 from admg2pymc.inference.saturated import saturated_conjugates
 from admg2pymc.inference.settings import Sampling
 from admg2pymc.inference.states import Claim
+from admg2pymc.learning.covariates import Covariates, covariate_names
 from admg2pymc.priors import Canonical, Prior, as_prior, is_custom
 from admg2pymc.runtime.clock import OutOfTime, overtime, seconds_left, watching
 from admg2pymc.runtime.seeds import RandomSeed
 from admg2pymc.scoring.bic import bic, models_for_bic
 from admg2pymc.scoring.evidence import evidence_of_graphs, for_evidence
+from admg2pymc.scoring.inputs import has_given, modelled
 from admg2pymc.scoring.ranking import Entry, rank
 from admg2pymc.scoring.results import Evidence, Score, warn_if_unsettled
 from admg2pymc.scoring.score import score_graphs
+from admg2pymc.scoring.structured import StructuredWitness
 from admg2pymc.scoring.witness import SaturatedModel, Witness
 
 CRITERIA = ("wbic", "evidence", "bic")
@@ -55,6 +57,7 @@ def compare(
     saturated: bool = False,
     prior: Prior | None = None,
     assume: Assume | Mapping[Any, Assume] = None,
+    covariates: Covariates = None,
     sampler: str = "auto",
     draws: int | None = None,
     tune: int | None = None,
@@ -85,7 +88,8 @@ def compare(
 
     Warns:
         ConvergenceWarning: if a check fails, or time runs out.
-        InputWarning: if the table is too sparse for the criterion, or the scores contradict the fits.
+        InputWarning: if the table is too sparse for the criterion, the scores contradict the fits, or a continuous
+            variable that has no children was binned.
 
     Raises:
         ValueError: if the graphs are over different variables, or the scores are of different data.
@@ -99,23 +103,27 @@ def compare(
     rivals = {
         name: as_graph(given) for name, given in graphs.items() if not isinstance(given, Score | Evidence)
     }
-    variables = _shared_variables(rivals | {name: result.graph for name, result in results.items()})
-    prior = as_prior(prior)
+    every = rivals | {name: result.graph for name, result in results.items()}
+    _check_shared_variables(every, covariate_names(covariates))
     if data is None and not rivals and (unused := [n for n in ("clusters", "strata") if described.get(n)]):
         raise InputError(f"finished scores do not hold {option(unused[0])}; pass their data too")
-    claims = _claims(rivals, assume, prior, criterion)
-    if rivals:
-        check_cause_keys(prior, (component for graph in rivals.values() for component in split(graph)))
 
     with watching(max_time, progressbar):
-        reserve = _VERDICTS_SHARE * seconds_left()
-        given = data is not None or rivals
-        table = _shared_table(
-            results, described_table(data, variables, described, "compare") if given else None
-        )
+        reserve, counted = _VERDICTS_SHARE * seconds_left(), None
+        if data is not None or rivals:
+            drawn, counted, prior = modelled([*every.values()], data, prior, covariates, described, "compare")
+            rivals = dict(zip(rivals, drawn, strict=False))
+        prior, table = as_prior(prior), _shared_table(results, counted)
+        claims = _claims(rivals, assume, prior, criterion)
+        if saturated and has_given(table, next(iter((rivals or every).values()))):
+            raise InputError(
+                f"with covariates or continuous variables, {option('saturated')} would fit every row; leave it out"
+            )
         # The fits take no seed from the call, so finished scores get the same verdicts every time.
         witness = (
-            Witness(table, sampling.seed, "thorough") if criterion == "bic" else Witness(table, 0, "usual")
+            StructuredWitness(table, sampling.seed, "thorough")
+            if criterion == "bic"
+            else StructuredWitness(table, 0, "usual")
         )
         entries = {name: _entry(result, witness) for name, result in results.items()}
         with watching(max_time and (1 - _VERDICTS_SHARE) * max_time):
@@ -132,7 +140,12 @@ def compare(
             )
         seconds = max(seconds_left(), reserve, 1e-9)
         with overtime(), watching(seconds):
-            ranking = rank(entries, witness, criterion, partial(_p_value, table))
+            ranking = rank(
+                entries,
+                witness,
+                criterion,
+                partial(_p_value, table, data, {**described, "covariates": covariates}),
+            )
     ranking.random_seed = sampling.seed
     return ranking
 
@@ -153,11 +166,13 @@ def _claims(
     return claims
 
 
-def _p_value(table: CountTable, entry: Entry) -> float | None:
+def _p_value(table: CountTable, data: Any, described: Mapping[str, Any], entry: Entry) -> float | None:
     if entry.graph is None:
         return None if math.isnan(entry.score) else 1.0  # the saturated rival
     if table.is_weighted and table.squares is None:  # before format 3, a file held no variances
         return None
+    if has_given(table, entry.graph):
+        return None if data is None else p_value_by_rows(entry.graph, data, entry.assume, 0, **described)
     return p_value_of(entry.graph, table, entry.assume, 0)
 
 
@@ -178,15 +193,14 @@ def _check_request(graphs: Mapping[Hashable, object], criterion: str, saturated:
             )
 
 
-def _shared_variables(graphs: Mapping[Hashable, ADMG]) -> set[str]:
-    variables = set().union(*(graph.nodes for graph in graphs.values()))
+def _check_shared_variables(graphs: Mapping[Hashable, ADMG], covariates: Sequence[str]) -> None:
+    variables = set().union(*(graph.nodes for graph in graphs.values())).difference(covariates)
     lacking = {name: sorted(variables.difference(graph.nodes)) for name, graph in graphs.items()}
     if faults := [f"{name!r} lacks {listed(absent)}" for name, absent in lacking.items() if absent]:
         raise GraphError(
             f"rival graphs must have the same variables, but {'; '.join(faults)}. Add them as isolated nodes, "
             "as C is in 'A -> B; C'"
         )
-    return variables
 
 
 def _shared_table(results: Mapping[Hashable, Score | Evidence], table: CountTable | None) -> CountTable:
@@ -240,7 +254,7 @@ def _entry(result: Score | Evidence, witness: Witness) -> Entry:
     few_states = isinstance(prior, Canonical) and any(
         states.get(cause, enough) < enough for model in models for cause, enough in model.plan.states.items()
     )
-    custom = few_states or is_custom(prior) or (isinstance(result, Score) and result._edited)
+    custom = few_states or is_custom(prior) or bool(prior.beliefs)
     value = result.wbic if isinstance(result, Score) else -result.log_evidence
     return Entry(
         value, result.mcse, result.converged, models, result.graph, prior, assume, custom, frozenset(parts)
@@ -254,7 +268,7 @@ def _bic(graph: ADMG, witness: Witness, prior: Prior) -> Entry:
     except OutOfTime:
         return _unscored(brief(graph))
     if not (converged := all(model.fit.converged for model in models)):
-        message = f"EM's starts did not agree on the best fit of {brief(graph)}, so its BIC may be too high; use WBIC"
+        message = f"the starts did not agree on the best fit of {brief(graph)}, so its BIC may be too high; use WBIC"
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     return Entry(value, 0.0, converged, models, graph, prior)
 

@@ -13,21 +13,25 @@ from scipy.special import logsumexp
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.plan import Plan
-from admg2pymc.compiler.planner import check_cause_keys
+from admg2pymc.compiler.structure import check_settings
 from admg2pymc.data.frames import DataOptions, described_table
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import InputError, option
-from admg2pymc.graph.admg import ADMG, as_graph, split
+from admg2pymc.errors import InputError, listed, option
+from admg2pymc.graph.admg import ADMG, as_graph
 from admg2pymc.inference.conjugate import Conjugate
+from admg2pymc.inference.mcmc.parameters import DRAWS
 from admg2pymc.inference.mcmc.run import Quantity, Run, run_groups
 from admg2pymc.inference.mcmc.tempering import Trace
 from admg2pymc.inference.mcmc.warm_up import warm_up_evidence
+from admg2pymc.inference.posteriors import prior_under_beliefs, under_beliefs
+from admg2pymc.inference.regression.run import RegressionRun, run_regressions
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import Claim, plan_graphs
+from admg2pymc.inference.states import Claim, plan_graphs, refuse_joint_beliefs
 from admg2pymc.priors import Prior, as_prior
 from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed
 from admg2pymc.scoring.component import run_fields
+from admg2pymc.scoring.drawn import drawn_fields
 from admg2pymc.scoring.exact import exact_fields
 from admg2pymc.scoring.results import ByMembers, ComponentEvidence, Evidence, warn_if_unsettled
 
@@ -64,7 +68,7 @@ def evidence(
         "auto", draws, tune, chains, temperatures, target_mcse, random_seed, progressbar, executor
     )
     graph, prior, sampling = as_graph(graph), as_prior(prior), for_evidence(sampling)
-    check_cause_keys(prior, split(graph))
+    check_settings(prior, graph)
     with watching(max_time, progressbar):
         (result,) = evidence_of_graphs(
             [Claim(graph, as_assumptions(assume, prior))],
@@ -93,10 +97,25 @@ def evidence_of_graphs(
             "nor exogenous or mechanism functions; use WBIC for those"
         )
     groups = plan_graphs(claims, table, prior)
-    sampled = run_groups(
-        [[plan for plan in group if not plan.has_closed_form] for group in groups], _EVIDENCE, sampling
-    )
-    parts = {run.plan: _sampled(run) for runs in sampled for run in runs}
+    plans = list(dict.fromkeys(plan for group in groups for plan in group))
+    for group in groups:
+        refuse_joint_beliefs(group, "the evidence")
+    for plan in plans:
+        if plan.has_regression and plan.all_states:
+            raise InputError(
+                f"{listed(plan.members)} have both hidden causes and regressions, whose sampler has no ladder and "
+                f"gives no evidence; use score, or {option('criterion', 'wbic')}"
+            )
+    if any(plan.beliefs for plan in plans):
+        sampling = replace(sampling, target_mcse=sampling.target / math.sqrt(2))
+    swept = [
+        [plan for plan in group if not (plan.has_closed_form or plan.has_regression)] for group in groups
+    ]
+    parts = {run.plan: _sampled(run) for runs in run_groups(swept, _EVIDENCE, sampling) for run in runs}
+    # The draws only shape a proposal, so the mean of their log-likelihood may be rough.
+    runs = run_regressions([p for p in plans if p.has_regression], replace(sampling, target_mcse=1e6), 1.0)
+    parts |= {run.drawn.plan: _by_importance(run, sampling.target / math.sqrt(len(runs))) for run in runs}
+    parts |= {p: _with_beliefs(p, parts.get(p) or _exact(p, sampling), sampling) for p in plans if p.beliefs}
     return [
         Evidence(
             graph=graph,
@@ -156,6 +175,29 @@ def _sampled(run: Run) -> ComponentEvidence:
         log_support=float(_log_ratios(run.trace, run.chains.ladder, first_untempered).mean()),
         learning_coefficient=float(coefficient),
         **run_fields(run),
+    )
+
+
+def _by_importance(run: RegressionRun, target: float) -> ComponentEvidence:
+    found = run.evidence(target)
+    return ComponentEvidence(
+        log_evidence=found.mean,
+        log_support=0.0,
+        learning_coefficient=float(run.drawn.loglik.var()),
+        **drawn_fields(run.drawn._replace(diagnosis=found), 1.0),
+    )
+
+
+def _with_beliefs(plan: Plan, plain: ComponentEvidence, sampling: Sampling) -> ComponentEvidence:
+    """Times the beliefs' mean under the posterior, over their mean under the prior, which normalises them."""
+    (drawn,), after = under_beliefs([plan], replace(sampling, target_mcse=None))
+    before = prior_under_beliefs([plan], sampling.chains, sampling.draws or DRAWS, sampling.seed)
+    return replace(
+        plain,
+        log_evidence=plain.log_evidence + after.log_mean - before.log_mean,
+        mcse=math.hypot(plain.mcse, after.error, before.error),
+        problems=tuple(dict.fromkeys((*plain.problems, *drawn.diagnosis.problems, *before.problems))),
+        sampler=plain.sampler.replace("exact", "compiled"),
     )
 
 

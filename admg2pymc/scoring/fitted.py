@@ -40,7 +40,7 @@ def fitted_table(data: CountTable, fits: Mapping[Names, CellFit]) -> pd.DataFram
     small = data.is_plain and math.prod(data.sizes(data.variables)) <= _MAX_JOINT_CELLS
     joint = with_empty_cells(data) if small and all(fit.is_complete for fit in fits.values()) else data
     fitted = np.prod([fit.at(joint, members) for members, fit in fits.items()], axis=0)
-    context = joint.contexts(joint.variables)
+    context = joint.contexts({name for members in fits for name in members})
     n = np.bincount(context, joint.counts)[context]
     deviance = 2 * np.maximum(kl_div(joint.counts, n * fitted), 0)
     labels = [pd.Index(levels, tupleize_cols=False) for levels in joint.levels.values()]

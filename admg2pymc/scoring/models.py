@@ -10,18 +10,19 @@ import pymc as pm
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
 from admg2pymc.compiler.plan import Plan
-from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import DataOptions, described_table
+from admg2pymc.data.frames import DataOptions
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError, listed, positive
-from admg2pymc.graph.admg import ADMG, Names, as_graph, sorted_names, split
-from admg2pymc.inference.pymc.emit import emit, is_standard, unedited_origin
+from admg2pymc.graph.admg import ADMG, Names, as_graph, sorted_names
+from admg2pymc.inference.pymc.emit import added_deterministics, emit, is_standard, unedited_origin
 from admg2pymc.inference.pymc.names import LOGLIK, PROBABILITY
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import plan_graph
-from admg2pymc.priors import Prior, as_prior
+from admg2pymc.inference.states import plan_graph, refuse_joint_beliefs
+from admg2pymc.learning.covariates import Covariates
+from admg2pymc.priors import Prior, as_edited
 from admg2pymc.runtime.clock import watching
 from admg2pymc.scoring.component import score_groups
+from admg2pymc.scoring.inputs import modelled
 from admg2pymc.scoring.results import ByMembers, Score
 from admg2pymc.scoring.steppers import ModelOf
 
@@ -44,6 +45,7 @@ class Models(ByMembers[pm.Model]):
         self.plans: ByMembers[Plan] = ByMembers(
             {p.members: p for p in plan_graph(graph, data, prior, assume)}
         )
+        refuse_joint_beliefs(list(self.plans.values()), "compile")
         super().__init__(
             {key: emit(plan, prior, beta) for key, plan in self.plans.items() if plan.mechanisms}
         )
@@ -65,25 +67,24 @@ def compile(
     *,
     prior: Prior | None = None,
     assume: Assume = None,
+    covariates: Covariates = None,
     beta: float | None = None,
     **described: Unpack[DataOptions],
 ) -> Models:
     """One `pm.Model` for each c-component. The arguments are those of `score`.
 
-    A model holds the weights `theta(X,Y)`, the tables `xi(X)` (or `p(X)` under `LatentClass`), the Deterministics
-    `probability` and `loglik`, and a Potential of beta x loglik.
+    A model holds the weights `theta(X,Y)`, the tables `xi(X)` (under `LatentClass`, `p(X)`, or `intercept(X)` and
+    `beta(X)`), the Deterministics `probability` and `loglik`, and Potentials of beta x loglik and of each belief.
 
     Args:
         beta: The inverse temperature. By default it is 1 / log n, at which the mean of -loglik is the WBIC, for
             `score`. At 1 a model is the posterior itself, for `fit`.
         **described: `counts`, `missing`, `intervened` and `weights`; see `DataOptions`.
     """
-    graph, prior = as_graph(graph), as_prior(prior)
-    check_cause_keys(prior, split(graph))
-    assumptions, beta = as_assumptions(assume, prior), None if beta is None else positive("beta", beta)
+    beta = None if beta is None else positive("beta", beta)
     with watching():
-        table = described_table(data, graph.nodes, described, "compile")
-        return Models(graph, table, prior, assumptions, beta)
+        (graph,), table, prior = modelled([as_graph(graph)], data, prior, covariates, described, "compile")
+        return Models(graph, table, prior, as_assumptions(assume, prior), beta)
 
 
 def as_models(models: Mapping[Any, Any], caller: str, beta: float | None) -> Models:
@@ -121,16 +122,33 @@ def own_models_to_step(models: Models, sampling: Sampling) -> ModelOf:
     }
 
 
+def models_with_additions(models: Models, stepped: ModelOf) -> ModelOf:
+    """Those to which only Deterministics were added, and which keep their own sampler."""
+    plans = {models.plans[members]: model for members, model in models.items()}
+    return {
+        plan: model for plan, model in plans.items() if plan not in stepped and added_deterministics(model)
+    }
+
+
+def prior_of(models: Models) -> Prior:
+    return as_edited(models._prior) if edited_components(models) else models._prior
+
+
 def score_models(given: Mapping[Any, Any], sampling: Sampling) -> Score:
     models = as_models(given, "score", None)
     stepped = own_models_to_step(models, sampling)
-    (parts,) = score_groups([list(models.plans.values())], models._prior, sampling, stepped)
+    (parts,) = score_groups(
+        [list(models.plans.values())],
+        models._prior,
+        sampling,
+        stepped,
+        models_with_additions(models, stepped),
+    )
     return Score(
         graph=models._graph,
-        prior=models._prior,
+        prior=prior_of(models),
         assume=models._assume,
         components=ByMembers(dict(zip(models.plans, parts, strict=True))),
         random_seed=sampling.seed,
         _data=models._data,
-        _edited=bool(edited_components(models)),
     )

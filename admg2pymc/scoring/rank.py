@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from admg2pymc.compiler.cells import with_empty_cells
+from admg2pymc.compiler.mechanisms import Additive
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.data.table import CountTable, count_rows
 from admg2pymc.errors import SizeError, listed, option
@@ -23,8 +24,8 @@ _RANK_TOLERANCE = 1e-10
 
 def free_parameters(plan: Plan) -> int:
     """The entries of the tables and weights, less one for each sum. The dimension is at most this."""
-    tables = sum(math.prod(table.shape) * (table.levels - 1) for table in plan.mechanisms)
-    return tables + sum(plan.sizes) - len(plan.sizes)
+    sums = sum(math.prod(table.shape) for table in plan.mechanisms if not isinstance(table, Additive))
+    return plan.table_entries - sums + sum(plan.sizes) - len(plan.sizes)
 
 
 def jacobian_rank(plan: Plan) -> int:
@@ -54,7 +55,7 @@ def _probe_cells(plan: Plan, cells: int, most: int, rng: np.random.Generator) ->
     if cells <= most:
         return with_empty_cells(plan.data)
     return count_rows(
-        plan.levels, [rng.integers(len(labels), size=most) for labels in plan.levels.values()], None
+        plan.data.levels, [rng.integers(len(labels), size=most) for labels in plan.data.levels.values()], None
     )
 
 

@@ -46,7 +46,7 @@ class ByMembers(Mapping[Names, Value]):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ComponentResult:
     mcse: float
-    sampler: str  # "compiled", "pymc", or "exact" for a closed form
+    sampler: str  # "compiled", "hmc" for regressions, "pymc", or "exact" for a closed form
     states: Mapping[Names, int]  # of each latent
     temperatures: int = 1
     rhat: float = math.nan
@@ -121,13 +121,21 @@ class GraphResult(Result, Generic[Part]):
     def summary(self) -> pd.DataFrame:
         raise NotImplementedError
 
+    def _terms(self) -> list[str]:
+        """What the result rests on besides its graph."""
+        covariates = [name for name in self._data.variables if name not in self.graph.nodes]
+        beliefs = [f"believing {query} ~ {belief}" for query, belief in (self.prior.beliefs or {}).items()]
+        return [f"given {', '.join(covariates)}", *beliefs] if covariates else beliefs
+
     def _report(self) -> Report:
         name, status = self._VALUE, "converged" if self.converged else "NOT converged"
+        status += ", edited models" if self.prior.edited else ""
         value = (
             f"{name} {self._total(name):.2f} ± {self.mcse:.2f} nats, {status}, {self._data.size_in_words()}"
         )
         return Report(
-            [f"{value}: {with_assumptions(self.graph, self.assume)}"], details=self.summary().reset_index()
+            [f"{value}: {with_assumptions(self.graph, self.assume)}", *self._terms()],
+            details=self.summary().reset_index(),
         )
 
 
@@ -136,8 +144,6 @@ class Score(GraphResult[ComponentScore]):
     """A graph's WBIC: the sum over its `components`, in nats. Lower is better."""
 
     _VALUE = "wbic"
-
-    _edited: bool = False  # the models were changed after compiling, so `prior` does not describe them
 
     @property
     def wbic(self) -> float:
@@ -191,6 +197,8 @@ def warn_if_unsettled(result: GraphResult[Any], sampling: Sampling) -> None:
                 remedy = "allow more time"
             elif part.sampler == "pymc":
                 remedy += ", or use the compiled sampler if the prior allows"
+            elif part.sampler == "hmc":
+                remedy += f", or set fewer {option('states')}" if part.states else ""
             else:
                 remedy += f", try more {option('temperatures')}, or make the component smaller"
             problems = "; ".join(part.problems)

@@ -9,17 +9,18 @@ from typing import Any, Unpack
 import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
-from admg2pymc.compiler.planner import check_cause_keys
-from admg2pymc.data.frames import DataOptions, check_keywords, described_table, named_columns
+from admg2pymc.data.frames import DataOptions, check_keywords, named_columns
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import InputError
-from admg2pymc.graph.admg import ADMG, as_graph, split
+from admg2pymc.graph.admg import ADMG, as_graph
 from admg2pymc.inference.settings import Sampling
 from admg2pymc.inference.states import Claim, plan_graphs
-from admg2pymc.priors import Prior, as_prior
+from admg2pymc.learning.covariates import Covariates
+from admg2pymc.priors import Prior
 from admg2pymc.runtime.clock import watching
 from admg2pymc.runtime.seeds import RandomSeed
 from admg2pymc.scoring.component import score_groups
+from admg2pymc.scoring.inputs import modelled
 from admg2pymc.scoring.results import ByMembers, Score, warn_if_unsettled
 
 
@@ -29,6 +30,7 @@ def score(
     *,
     prior: Prior | None = None,
     assume: Assume = None,
+    covariates: Covariates = None,
     sampler: str = "auto",
     draws: int | None = None,
     tune: int | None = None,
@@ -48,6 +50,8 @@ def score(
         data: One row per observation, or a count table. Columns that the graph does not name are ignored.
         prior: `Canonical()` by default, or `LatentClass()`.
         assume: What holds for every unit, such as `"X(Z=1) >= X(Z=0)"` or `"X(Z=0) = 0"`; one text or a list.
+        covariates: Columns of any type that precede the whole graph, and may act on every variable and hidden cause.
+            They need `LatentClass`, which is then the default, as it is when a cause in the graph is continuous.
         sampler: "compiled", "pymc", or "auto", which is compiled unless the prior needs PyMC.
         draws: Draws per chain. By default, sampling goes on until `target_mcse` is met or the budget is spent.
         tune: Sweeps in each phase of the warm-up; by default as many as the chains need.
@@ -62,6 +66,7 @@ def score(
 
     Warns:
         ConvergenceWarning: if a check fails, in which case `converged` is False, or the target is missed.
+        InputWarning: if a continuous variable that has no children was binned.
 
     Raises:
         ValueError: if the input is malformed or a component is past a size limit.
@@ -73,18 +78,14 @@ def score(
     if isinstance(graph, Mapping):
         from admg2pymc.scoring.models import score_models
 
-        if any(given is not None for given in (data, prior, assume, *named_columns(described))):
+        if any(given is not None for given in (data, prior, assume, covariates, *named_columns(described))):
             raise InputError("compiled models already hold their data and prior; pass those to compile")
         with watching(max_time, progressbar):
             result = score_models(graph, sampling)
     else:
-        graph, prior = as_graph(graph), as_prior(prior)
-        check_cause_keys(prior, split(graph))
         with watching(max_time, progressbar):
-            claim = Claim(graph, as_assumptions(assume, prior))
-            (result,) = score_graphs(
-                [claim], described_table(data, graph.nodes, described, "score"), prior, sampling
-            )
+            (graph,), table, prior = modelled([as_graph(graph)], data, prior, covariates, described, "score")
+            (result,) = score_graphs([Claim(graph, as_assumptions(assume, prior))], table, prior, sampling)
     warn_if_unsettled(result, sampling)
     return result
 

@@ -41,9 +41,16 @@ def models_to_step(
     }
 
 
+def is_drawn(plan: Plan) -> bool:
+    """Whether its score needs draws of the parameters, and not only a sweep's log-likelihoods."""
+    return bool(plan.beliefs) or plan.has_regression
+
+
 def with_shared_target(sampling: Sampling, groups: Sequence[Sequence[Plan]], models: ModelOf) -> Sampling:
-    """Each model has an equal part of a group's squared error, and the group's other components one together."""
-    parts = max((len({plan if plan in models else None for plan in group}) for group in groups), default=1)
+    """Each model has an equal part of a group's squared error, and so has each other way of sampling."""
+    parts = max(
+        (len({plan if plan in models else is_drawn(plan) for plan in group}) for group in groups), default=1
+    )
     return replace(sampling, target_mcse=sampling.target / math.sqrt(max(parts, 1)))
 
 
@@ -61,7 +68,7 @@ def step_models(models: ModelOf, sampling: Sampling) -> dict[Plan, Stepped]:
 def stepped_fields(plan: Plan, stepped: Stepped) -> dict[str, Any]:
     checks = {name: getattr(stepped.diagnosis, name) for name in ("mcse", "rhat", "ess", "problems")}
     trace = partial(itemgetter(0), [stepped.idata])
-    return checks | {"sampler": "pymc", "states": plan.states, "_trace": trace}
+    return checks | {"sampler": "pymc", "states": plan.all_states, "_trace": trace}
 
 
 def stepped_score(plan: Plan, stepped: Stepped) -> ComponentScore:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from admg2pymc.compiler.structure import Structure
 from admg2pymc.fitting.model import DrawnModel
 from admg2pymc.fitting.result import ComponentFit, Fit
 from admg2pymc.scoring.results import ByMembers
@@ -29,10 +30,9 @@ def decode_fit(record: Record) -> Fit:
         tuple(part["members"]): ComponentFit(loglik=float(part["loglik"]), **decode_run(part))
         for part in record["components"]
     }
+    states = {cause: size for part in components.values() for cause, size in part.states.items()}
     model = DrawnModel(
-        given["graph"],
-        given["prior"],
-        given["_data"].levels,
+        Structure(given["graph"], given["_data"], given["prior"], states=states),
         record["chains"],
         len(loglik),
         {name: decode_array(values) for name, values in record["tables"]},

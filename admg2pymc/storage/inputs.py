@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy.sparse import csr_array
 
-from admg2pymc.data.order import Unordered
+from admg2pymc.data.order import Continuous, Unordered
 from admg2pymc.data.survey import Survey
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError
-from admg2pymc.graph.admg import ADMG, sorted_causes
+from admg2pymc.graph.admg import ADMG, sorted_causes, sorted_names
 from admg2pymc.graph.formats.drawing import hide
-from admg2pymc.priors import Canonical, LatentClass, Prior
+from admg2pymc.priors import Canonical, LatentClass, Prior, as_edited
 from admg2pymc.storage.values import Record, decode_array, decode_label, encode_array, encode_labels
 
 
@@ -57,6 +57,11 @@ def encode_data(table: CountTable) -> Record:
         "variables": table.variables,
         "levels": [encode_labels(labels, name) for name, labels in table.levels.items()],
         "unordered": [name for name, labels in table.levels.items() if isinstance(labels, Unordered)],
+        "continuous": [
+            (name, each.centre, each.spread)
+            for name, each in table.levels.items()
+            if isinstance(each, Continuous)
+        ],
         "survey": None if table.survey is None else _encode_survey(table.survey),
         **encode_cells(table),
     }
@@ -93,6 +98,8 @@ def decode_data(record: Record) -> CountTable:
         name: (Unordered if name in unordered else tuple)(map(decode_label, labels))
         for name, labels in zip(record["variables"], record["levels"], strict=True)
     }
+    for name, centre, spread in record.get("continuous", ()):
+        levels[name] = Continuous.of(np.array(levels[name], float).tolist(), float(centre), float(spread))
     table = decode_cells(record, levels)
     survey = record.get("survey")
     return replace(table, survey=_decode_survey(survey, len(table.counts)) if survey else None)
@@ -121,6 +128,8 @@ def encode_prior(prior: Prior) -> Record:
     shared = {
         "states": encode_per_cause(prior.states),
         "concentration": encode_per_cause(prior.concentration),
+        "beliefs": [(query, str(belief)) for query, belief in (prior.beliefs or {}).items()],
+        "edited": bool(prior.edited),
     }
     if isinstance(prior, LatentClass):
         return {
@@ -128,16 +137,26 @@ def encode_prior(prior: Prior) -> Record:
             **shared,
             "table_concentration": prior.table_concentration,
             "max_states": prior.max_states,
+            "mechanisms": encode_per_cause(prior.mechanisms),
         }
     functions = {"exogenous": _name_of(prior.exogenous), "mechanism": _name_of(prior.mechanism)}
     return {"name": "Canonical", **shared, **functions}
 
 
 def decode_prior(record: Record) -> Any:
+    return as_edited(_decode_settings(record)) if record.get("edited") else _decode_settings(record)
+
+
+def _decode_settings(record: Record) -> Prior:
     shared = {name: decode_per_cause(record[name]) for name in ("states", "concentration")}
+    shared["beliefs"] = dict(record.get("beliefs", ()))
     if record["name"] == "LatentClass":
+        kinds = record.get("mechanisms")
         return LatentClass(
-            **shared, table_concentration=record["table_concentration"], max_states=record.get("max_states")
+            **shared,
+            table_concentration=record["table_concentration"],
+            max_states=record.get("max_states"),
+            mechanisms={sorted_names(key): kind for key, kind in kinds} if isinstance(kinds, list) else kinds,
         )
     functions: dict[str, Any] = {
         role: UnsavedFunction(record[role]) for role in ("exogenous", "mechanism") if record[role] is not None

@@ -6,6 +6,7 @@ from typing import Any
 
 from admg2pymc.data.table import CountTable
 from admg2pymc.graph.admg import Names
+from admg2pymc.priors import as_edited
 from admg2pymc.scoring.fitted import CellFit
 from admg2pymc.scoring.results import (
     ByMembers,
@@ -28,11 +29,13 @@ def encode_score(score: Score) -> Record:
         {"wbic": encode_number(part.wbic), "fit": _encode_fit(part._fit)} | encode_run(members, part)
         for members, part in score.components.items()
     ]
-    return encode_inputs(score) | {"edited": score._edited, "components": components}
+    return encode_inputs(score) | {"components": components}
 
 
 def decode_score(record: Record) -> Score:
     given = decode_inputs(record)
+    if record.get("edited"):  # before format 3, the prior did not say so
+        given["prior"] = as_edited(given["prior"])
     components = {
         tuple(part["members"]): ComponentScore(
             wbic=float(part["wbic"]), _fit=_decode_fit(part["fit"], given["_data"]), **decode_run(part)
@@ -41,7 +44,6 @@ def decode_score(record: Record) -> Score:
     }
     return Score(
         components=ByMembers(components),
-        _edited=record["edited"],
         **given,
     )
 

@@ -103,9 +103,9 @@ def test_every_relabelling_of_one_draw_is_aligned_to_the_same():
     orders = list(itertools.product(map(list, itertools.permutations(range(3))), repeat=2))
     drawn = [(a[:, i], b[:, i][:, :, j], c[:, j], u[i], v[j]) for i, j in orders]
     arrays = [np.array(own) for own in zip(*drawn, strict=True)]
-    tables, weights = arrays[:3], arrays[3:]
-    align(plan, tables, weights, 0)
-    assert all(np.ptp(own, axis=0).max() == 0 for own in tables + weights)
+    drawn = dict(zip([*"ABC", *plan.states], arrays, strict=True))
+    align(plan, drawn, 0)
+    assert all(np.ptp(each, axis=0).max() == 0 for each in drawn.values())
 
 
 @pytest.mark.filterwarnings("ignore::admg2pymc.errors.ConvergenceWarning")

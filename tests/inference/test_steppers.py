@@ -54,16 +54,15 @@ def test_weights_that_were_fixed_are_scored_and_fitted():
 def test_the_time_limit_shortens_the_run_and_flags_it(monkeypatch):
     now = [0.0]  # a clock that only draws advance, so that compiling takes no time
 
-    def a_step_later():
+    def a_step_later(*_):
         now[0] += 1
-        return now[0]
 
     monkeypatch.setattr(clock, "monotonic", lambda: now[0])
-    monkeypatch.setattr(steppers, "monotonic", a_step_later)
+    monkeypatch.setattr(steppers, "tick", a_step_later)
     with pytest.warns(ap.ConvergenceWarning, match="max_time stopped the run"):
         score = ap.score(with_even_weights(), max_time=400, chains=2, random_seed=1)
     assert not score.converged
-    assert score.components["X"].idata.posterior.sizes["draw"] > 50
+    assert score.components["X"].idata.posterior.sizes["draw"] == 100  # the later half of 200 steps
     assert now[0] <= 400
 
 

@@ -60,7 +60,7 @@ def test_edited_models_are_scored_as_edited():
     [
         (ap.Canonical(exogenous=lambda name, size: pm.Dirichlet(name, np.ones(size + 1))), r"shape \(size,\)"),
         (ap.Canonical(exogenous=lambda name, size: pm.Beta(name, 1, 1, shape=size)), "sum to 1"),
-        (ap.Canonical(exogenous=lambda name, size: None), "must return a tensor"),
+        (ap.Canonical(exogenous=lambda name, size: "even"), "must return a tensor"),
         (ap.Canonical(mechanism=lambda *_: np.zeros(3, int)), r"mechanism for 'X' must have the shape .* \(2, 8\)"),
         (ap.Canonical(mechanism=lambda *_: np.zeros((2, 8))), "must return integers"),
         (ap.Canonical(mechanism=lambda *_: np.full((2, 8), 2)), "from 0 to 1"),

@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import admg2pymc as ap
+from admg2pymc.compiler.structure import Structure
 from admg2pymc.runtime.arviz_compat import dataset
 from admg2pymc.storage.inputs import UnsavedFunction
 from tests.storage.results import (
@@ -59,6 +60,9 @@ def assert_same(loaded, original):
                 assert_same_trace(loaded.idata, original.idata)
             else:
                 assert_same(getattr(loaded, field.name), getattr(original, field.name))
+    elif isinstance(original, Structure):
+        for name in ("graph", "table", "prior", "states", "hidden", "given"):
+            assert_same(getattr(loaded, name), getattr(original, name))
     elif isinstance(original, Mapping):
         assert_same(tuple(loaded.items()), tuple(original.items()))
     elif isinstance(original, tuple):
@@ -146,7 +150,7 @@ def test_an_edited_model_stays_marked_and_keeps_its_own_variables(reloaded):
         model.add_coord("day", pd.date_range("2020-01-01", periods=2))
         pm.Normal("seen", pm.Normal("drift", dims="day"), observed=[0.5, 1.5], dims="day")
     score = ap.score(models, draws=10, tune=10, chains=2, random_seed=1)
-    assert score._edited
+    assert score.prior.edited
     assert_same(reloaded(score), score)
 
 

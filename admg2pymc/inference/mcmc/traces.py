@@ -29,7 +29,7 @@ def kernel_trace(run: Run) -> Callable[[], Any]:
 
 def _kernel_trace(plan: Plan, trace: Trace, ladder: np.ndarray, swap_rate: np.ndarray) -> Any:
     """The identified quantities. Weights and tables are left out: their states have no fixed labels."""
-    posterior = _posterior(plan, trace.loglik[..., 0], trace.probability, ladder[0, 0])
+    posterior = traced_posterior(plan, trace.loglik[..., 0], trace.probability, ladder[0, 0])
     stats = xr.Dataset(
         {name: (_DRAW, getattr(trace, name)) for name in ("sum_squared_weights", "round_trips")},
         coords={name: posterior[name] for name in _DRAW},
@@ -50,10 +50,10 @@ def exact_trace(plan: Plan, table: Conjugate, beta: float, chains: int, draws: i
     for index in np.ndindex(loglik.shape):
         cells[read] = table.draw(beta, rng)
         loglik[index], probability[index] = plan.data.counts @ np.log(cells), cells[traced]
-    return inference_data(_posterior(plan, loglik, probability, beta))
+    return inference_data(traced_posterior(plan, loglik, probability, beta))
 
 
-def _posterior(plan: Plan, loglik: np.ndarray, probability: np.ndarray, beta: float) -> xr.Dataset:
+def traced_posterior(plan: Plan, loglik: np.ndarray, probability: np.ndarray, beta: float) -> xr.Dataset:
     return xr.Dataset(
         {"loglik": (_DRAW, loglik), "probability": ((*_DRAW, "cell"), probability)},
         coords={

@@ -75,7 +75,7 @@ def _ladder_pays(chains: Chains, sampling: Sampling, budget: float) -> Job[bool]
     ladder_sweeps = rungs * (sum(_TUNING_ROUNDS) + 20 * rungs)
 
     # Few states leave few modes, so all chains may agree on the wrong one.
-    few_modes = plan.few_states or (bool(plan.latents) and chains.kernel.has_local_modes)
+    few_modes = plan.few_states or (bool(plan.all_states) and chains.kernel.has_local_modes)
     if few_modes and ladder_sweeps * chains.scan_seconds < _CHEAP_LADDER_SECONDS:
         return True
     mixed = yield from _plain_chains_mix(chains, _at_most(min(ladder_sweeps, affordable), sampling))

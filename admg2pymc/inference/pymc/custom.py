@@ -17,9 +17,11 @@ from admg2pymc.priors import Exogenous, MechanismFunction
 _CHECKED_DRAWS = 20
 
 
-def weights(exogenous: Exogenous, name: str, latent: Latent) -> Any:
+def weights(exogenous: Exogenous, latent: Latent) -> Any | None:
+    if (returned := exogenous(name_of("theta", *latent.members), latent.states)) is None:
+        return None
     what = f"exogenous for {listed(latent.members)}"
-    tensor, draws = _checked(exogenous(name, latent.states), (latent.states,), what, "(size,)")
+    tensor, draws = _checked(returned, (latent.states,), what, "(size,)")
     if (draws < 0).any() or not np.allclose(draws.sum(axis=-1), 1):
         raise PriorError(f"{what} must return weights that are not negative and sum to 1")
     return pm.Deterministic(name_of("weights", *latent.members), tensor)

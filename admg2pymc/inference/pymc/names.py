@@ -5,10 +5,13 @@ from __future__ import annotations
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from admg2pymc.compiler.cells import plain_label
-from admg2pymc.compiler.mechanisms import ChanceTable, Mechanism
+from admg2pymc.compiler.mechanisms import Additive, ChanceTable, Mechanism
 from admg2pymc.compiler.plan import Latent, Plan
 
 Coordinates = dict[str, Sequence[Hashable]]
@@ -59,3 +62,40 @@ def table_coordinates(plan: Plan, table: Mechanism) -> Coordinates:
     if isinstance(table, ChanceTable):
         coordinates[name_of("level", table.name)] = list(map(plain_label, plan.levels[table.name]))
     return coordinates
+
+
+def coordinates_by_role(plan: Plan, mechanism: Mechanism) -> dict[str, Coordinates]:
+    """Of each array of `Mechanism.named`. An intercept belongs to the level that it leads up to."""
+    if not isinstance(mechanism, Additive):
+        return {mechanism.role: table_coordinates(plan, mechanism)}
+    causes = [name_of("U", *plan.latents[latent].members) for latent in mechanism.latents]
+    terms = [
+        plain_label(name if each.shape[1] == 1 else f"{name}={labels[column]}")
+        for name, labels, each in zip(
+            [*mechanism.parents, *causes], mechanism.inputs, mechanism.predictors, strict=True
+        )
+        for column in range(each.shape[1])
+    ]
+    later: Coordinates = {name_of("later", mechanism.name): list(map(plain_label, mechanism.labels[1:]))}
+    by_term: Coordinates = {name_of("term", mechanism.name): terms}
+    return {
+        "intercept": later,
+        mechanism.role: by_term | (later if mechanism.coefficient_shape[1] > 1 else {}),
+    }
+
+
+def named_parameters(
+    plan: Plan, drawn: Mapping[Any, np.ndarray]
+) -> dict[str, tuple[np.ndarray, Coordinates]]:
+    """Draws of a plan's weights and mechanisms, under the names that they have in the PyMC models."""
+    named = {
+        name_of("theta", *each.members): (drawn[each.members], state_coordinates(each))
+        for each in plan.latents
+    }
+    for mechanism in plan.mechanisms:
+        coordinates = coordinates_by_role(plan, mechanism)
+        for role, values in mechanism.named(drawn[mechanism.name]).items():
+            # The sweeps' responses are unsigned, and a difference of two would wrap round.
+            signed = values.astype(np.promote_types(values.dtype, np.int8), copy=False)
+            named[name_of(role, mechanism.name)] = signed, coordinates[role]
+    return named

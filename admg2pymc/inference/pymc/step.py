@@ -45,6 +45,10 @@ class TableGibbs(BlockedStep):
                 "TableGibbs samples only a model from compile that is not edited and has no exogenous or mechanism "
                 "function; use PyMC's own steppers for this one"
             )
+        if origin.plan.beliefs or origin.plan.has_regression:
+            raise InputError(
+                "TableGibbs reads neither beliefs nor regressions; use PyMC's own steppers, or fit"
+            )
         self.vars = model.value_vars
         if vars is not None and set(get_value_vars_from_user_vars(vars, model)) != set(self.vars):
             raise InputError("TableGibbs updates all of a model's variables together")

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 from admg2pymc.compiler.cells import reported_cells
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.errors import PriorError, listed
 from admg2pymc.inference.pymc.names import POTENTIAL, PROBABILITY
+from admg2pymc.runtime.clock import seconds_left
 from admg2pymc.runtime.seeds import stream
 
 Values = dict[str, np.ndarray]
@@ -22,6 +25,16 @@ _MOST_STEPS = 20_000
 _MOST_TERMS = 2e9  # bounds the time that a refusal takes on a large model
 _STEPS_APART = 200
 _UPHILL_CHANCE = 0.02
+_COMPILING_SECONDS = 60.0  # with less time left, a compiler that cannot be interrupted is not started
+
+
+def uncompiled_if_pressed() -> AbstractContextManager:
+    """NumPy then evaluates PyMC's functions: many times slower, but at once."""
+    return (
+        pytensor.config.change_flags(mode="FAST_COMPILE")
+        if seconds_left() < _COMPILING_SECONDS
+        else nullcontext()
+    )
 
 
 def valid_starts(model: pm.Model, plan: Plan, rng: np.random.Generator) -> Iterator[Values]:
@@ -66,12 +79,17 @@ def valid_starts(model: pm.Model, plan: Plan, rng: np.random.Generator) -> Itera
     while True:
         yield {variable.name: point[variable.name] for variable in discrete}
         for _ in range(_STEPS_APART):
-            walk(0.0)
+            if seconds_left() > 0:
+                walk(0.0)
 
 
 def move_start_to_support(model: pm.Model, plan: Plan) -> None:
     """Set `initval` where it is needed, and only there, since it breaks `pm.do` and `pm.observe`."""
-    default = model.initial_point(random_seed=0)
-    for name, values in next(valid_starts(model, plan, stream(0, "start"))).items():
+    with uncompiled_if_pressed():
+        default, valid = (
+            model.initial_point(random_seed=0),
+            next(valid_starts(model, plan, stream(0, "start"))),
+        )
+    for name, values in valid.items():
         if not np.array_equal(values, default[name]):
             model.set_initval(model[name], values)

@@ -1,0 +1,1 @@
+"""Turns draws under the default prior into draws under beliefs about queries."""
