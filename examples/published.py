@@ -21,6 +21,9 @@ _BELL_VARIABLES = ("setting_a", "setting_b", "outcome_a", "outcome_b")
 # Sommer and Zeger (1991), as in Balke and Pearl (1997). Z: assigned vitamin A; X: took it; Y: survived.
 VITAMIN_A = count_table("ZXY", [74, 11514, 0, 0, 34, 2385, 12, 9663])
 
+# SIPP 1991, as in R's hdm. Z: eligible for a 401(k) plan; X: took part; Y: has net financial assets.
+PENSION = count_table("ZXY", [2868, 3365, 0, 0, 457, 631, 360, 2234])
+
 # Evans and Richardson (2019). X: family income; E: education; M: drafted; Y: later income.
 WISCONSIN = count_table("XEMY", [241, 162, 53, 39, 82, 176, 13, 16, 161, 148, 33, 29, 113, 364, 16, 30])
 

@@ -25,6 +25,7 @@ HEADINGS = {
     "benchmarks.overruns": "seconds past max_time",
     "benchmarks.posterior": "gap from the seed before",
     "benchmarks.scaling": "by causes in a row, LatentClass",
+    "benchmarks.sensitivity": "dropout by the outcome",
     "benchmarks.speed": "median ratio",
     "benchmarks.waits": "a default score",
     "paper.figure_3": "won by the true graph",
@@ -44,6 +45,7 @@ HEADINGS = {
     "studies.posterior_college": "most probable graphs",
     "studies.posterior_listable": "edges within 3 errors",
     "studies.real_tables": "vitamin A: graph 232",
+    "studies.sensitivity_coverage": "the interval at the true amount",
     "studies.verdict_designs": "worse, weighted",
     "studies.verdicts": "rivals that misfit by 20 nats",
 }

@@ -140,8 +140,8 @@ class _Profile:
             tick("finding the interval")
             step = stepper.walk(point, stepper.is_event, curved, aim, is_settled, is_defined, _MOST_STEPS)
             point, value = step.point, float(evaluate(self._expression, step.point))
-            if value == -math.inf:
-                break
+            if value == -math.inf or step.gain == math.inf:
+                return -math.inf
             freedom = 1 + max(0, self._fit.dimension - self._fit.face(step))
             ratios = self._program.observed(point) / self._fit.fitted - 1
             wanted = self._nats(freedom) * self._program.design_effect(ratios)

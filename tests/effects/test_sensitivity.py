@@ -13,11 +13,11 @@ from scipy.special import expit
 import admg2pymc as ap
 from admg2pymc.cli import main
 from admg2pymc.effects.sensitivity.curves import TableCurve
+from examples.published import PENSION
 from tests.effects.tables import AVERAGE, COMPLIERS, INSTRUMENT, NO_DEFIERS, binary, bounded
 from tests.oracles.structural import random_model
 
 SEEDS = st.integers(0, 2**32).map(np.random.default_rng)
-PENSION = binary("ZXY", [2868, 3365, 0, 0, 457, 631, 360, 2234])  # SIPP 1991: eligible, took part, has assets
 BOUNDS, INTERVAL = ["low", "high"], ["interval_low", "interval_high"]
 
 
@@ -134,6 +134,16 @@ def test_the_listing_has_the_claims_that_the_answer_rests_on(listing):
     assert listing.breakdown is None
     with pytest.raises(ap.InputError, match="a curve is of one claim"):
         listing.curve()
+
+
+@pytest.mark.parametrize(
+    ("graph", "query", "assume", "relax"),
+    [("X -> M -> Y; X <-> Y", AVERAGE, None, "M <-> Y"), (INSTRUMENT, COMPLIERS, NO_DEFIERS, "Z <-> X")],
+)
+def test_an_odds_ratio_of_one_is_the_graph_as_drawn_among_other_hidden_causes(graph, query, assume, relax):
+    table = PENSION if assume else random_model(graph, np.random.default_rng(0)).table(10**6)
+    found = asked(graph, table, query, assume=assume, relax=relax, amounts=[1], null=9)
+    assert tuple(found.curve().loc[0, BOUNDS]) == near(*found.bounds) and np.ptp(found.bounds) < 1e-6
 
 
 def test_a_ratio_is_overturned_at_one():

@@ -23,7 +23,7 @@ from admg2pymc.compiler.language import (
 from admg2pymc.compiler.queries import every_response
 from admg2pymc.effects.sensitivity.claims import ARROW, ASSUMPTION, CAUSE, Claim
 from admg2pymc.errors import InputError, SizeError, listed
-from admg2pymc.graph.admg import ADMG, sorted_causes
+from admg2pymc.graph.admg import ADMG, Names, sorted_causes
 from admg2pymc.inference.polynomial.observations import ancestors
 from admg2pymc.inference.polynomial.program import Condition
 
@@ -94,12 +94,14 @@ def check_odds_ratio(claim: Claim, levels: Levels) -> None:
     treatment, outcome = claim.ends
     if (treatment, outcome) not in claim.graph.directed or len(levels[treatment]) != 2:
         raise NoAmount("an odds ratio needs one of the two to be a binary parent of the other")
-    among = ancestors(claim.graph, [treatment]) | {outcome}
-    others = [
-        among.intersection(cause) for cause in sorted_causes(claim.graph) if set(cause) != set(claim.ends)
-    ]
-    if any({treatment, outcome} <= set(members) for members in ADMG([], others).components):
-        raise NoAmount(f"other hidden causes already tie {outcome!r} to {treatment!r}, given its parents")
+    if treatment in confounded_with(claim, outcome):
+        raise NoAmount(f"other hidden causes already tie {outcome!r} to {treatment!r}")
+
+
+def confounded_with(claim: Claim, name: str) -> Names:
+    """Its district in the graph as drawn, before the claim's hidden cause was added."""
+    others = [cause for cause in sorted_causes(claim.graph) if set(cause) != set(claim.ends)]
+    return next(members for members in ADMG([], others, [name]).components if name in members)
 
 
 def _variable(claim: Claim, levels: Levels) -> str:
@@ -115,27 +117,32 @@ def _variable(claim: Claim, levels: Levels) -> str:
 
 
 def _odds_ratios(claim: Claim, levels: Levels, is_set: set[str]) -> Iterator[Condition]:
-    """P(x, type | parents) P(not x | parents) is at most the ratio times P(not x, type | parents) P(x | parents)."""
+    """P(x, type | parents) P(not x | parents) is at most the ratio times P(not x, type | parents) P(x | parents).
+
+    The type is that of the outcome, and of all that share a hidden cause with it in the graph as drawn.
+    """
     check_odds_ratio(claim, levels)
     graph, (treatment, outcome) = claim.graph, claim.ends
-    (district,) = (members for members in graph.components if outcome in members)
-    # Parents that tell nothing of the types may as well be set, and that leaves the conditions linear.
-    can_set = ancestors(graph, graph.parents(treatment)).isdisjoint(district)
+    # Parents that tell nothing of the treatment's own responses are set, which covers other values than a unit's own.
+    can_set = ancestors(graph, graph.parents(treatment)).isdisjoint(confounded_with(claim, treatment))
     contexts = _settings(graph.parents(treatment), levels, MAX_CONDITIONS)
     for context in contexts:
-        held = tuple(pair for pair in context if pair[0] in graph.parents(outcome) and pair[0] not in is_set)
-        varied = [name for name in graph.parents(outcome) if name not in dict(held)]
-        responses = [
-            Response(outcome, tuple(sorted(held + s))) for s in _settings(varied, levels, _MOST_SETTINGS)
-        ]
-        if 2 * len(contexts) * len(levels[outcome]) ** len(responses) > MAX_CONDITIONS:
+        responses = []
+        for name in confounded_with(claim, outcome):
+            held = tuple(pair for pair in context if pair[0] in graph.parents(name) and pair[0] not in is_set)
+            varied = [parent for parent in graph.parents(name) if parent not in dict(held)]
+            responses += [
+                Response(name, tuple(sorted(held + s))) for s in _settings(varied, levels, _MOST_SETTINGS)
+            ]
+        sizes = [len(levels[response.variable]) for response in responses]
+        if 2 * len(contexts) * math.prod(sizes) > MAX_CONDITIONS:
             raise SizeError(
                 f"the odds ratio must hold for more than {MAX_CONDITIONS:,} response types of {outcome!r} and values "
                 f"of the parents of {treatment!r}, which is the limit; merge levels, or give causes as covariates"
             )
         seen = () if can_set else tuple(Event(Response(name), "=", level) for name, level in context)
         arms = [(Event(Response(treatment, context if can_set else ()), "=", arm), *seen) for arm in (0, 1)]
-        for values in itertools.product(range(len(levels[outcome])), repeat=len(responses)):
+        for values in itertools.product(*map(range, sizes)):
             of_type = tuple(
                 Event(response, "=", value) for response, value in zip(responses, values, strict=True)
             )

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from admg2pymc.compiler.expressions import Span
@@ -52,8 +53,6 @@ class Finding(NamedTuple):
         return f"a hidden cause of {second} moves the odds of {first} by a factor of {shown}"
 
     def shown(self, amount: float) -> str:
-        if not math.isfinite(amount):
-            return "never" if amount > 0 else "-"
         return f"{amount:.2f}" if self.kind == CAUSE else f"{100 * amount:.3g}%"
 
 
@@ -119,13 +118,18 @@ class Sensitivity(Result):
         return pd.DataFrame(self._curve, columns=list(CURVE_COLUMNS), dtype=float)
 
     def summary(self) -> pd.DataFrame:
-        """A row for each claim, the frailest of each kind first. The bounds and the interval are those without it."""
+        """A row for each claim, the frailest of each kind first. The bounds and the interval are those without it.
+
+        `refuted` says that `least` is more than sampling error explains. A claim that has no amount has NaN amounts.
+        """
         columns = ["kind", "claim", "least", "breakdown", "robust_to", *CURVE_COLUMNS[1:]]
         rows = [
             (each.kind, each.claim, each.least, each.breakdown, each.robust_to, *each.bounds, *each.interval)
             for each in self._findings
         ]
-        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:], float))
+        frame = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:], float))
+        frame.insert(3, "refuted", np.array([each.is_refuted for each in self._findings], bool))
+        return frame
 
     def _report(self) -> Report:
         given = f", given {counted(len(self.covariates), 'covariate')}" if self.covariates else ""
@@ -147,11 +151,22 @@ class Sensitivity(Result):
         return f"{100 * self.level:g}%"
 
     def _line(self, finding: Finding) -> str:
-        amounts = zip(("least", "breakdown", "robust to"), map(finding.shown, finding[5:8]), strict=True)
-        said = [f"{name} {amount}" for name, amount in amounts if amount != "-"]
-        return ", ".join([*said, f"without it {_range(finding.bounds)}"]).replace(
-            "robust to never", "robust to any"
-        )
+        said = []
+        if finding.least > float(finding.kind == CAUSE):
+            said.append(
+                f"least {finding.shown(finding.least)} ({'REFUTED' if finding.is_refuted else 'may be chance'})"
+            )
+        if not math.isnan(finding.breakdown):
+            said.append(
+                "no breakdown"
+                if finding.breakdown == math.inf
+                else f"breakdown {finding.shown(finding.breakdown)}"
+            )
+        if not math.isnan(finding.robust_to):
+            said.append(
+                f"robust to {'any' if finding.robust_to == math.inf else finding.shown(finding.robust_to)}"
+            )
+        return ", ".join([*said, f"without it {_range(finding.bounds)}"])
 
     def _of_one(self, finding: Finding) -> list[str]:
         none, null = float(finding.kind == CAUSE), f"{self.null:g}"
@@ -191,10 +206,12 @@ class Sensitivity(Result):
                 *["Giving up any one claim of the graph leaves the bounds as they are."] * self.complete,
             ]
         said.append(
-            f"The answer rests on {counted(len(self._findings), 'claim')}, each given up here by itself. The table "
-            f"requires that one fail by at least 'least'. The bounds first hold {self.null:g} at 'breakdown', and "
-            "the interval at 'robust to'. A percentage is of the units, and any other amount is an odds ratio."
+            f"The answer rests on {counted(len(self._findings), 'claim')}, each given up here by itself. The bounds "
+            f"first hold {self.null:g} when one fails by its breakdown, and the interval when it fails by what it is "
+            "robust to. A percentage is of the units, and any other amount is an odds ratio."
         )
+        if any(each.least > float(each.kind == CAUSE) for each in self._findings):
+            said.append("Where a least amount is given, the table fits best only with that much.")
         if self.interval[0] <= self.null <= self.interval[1]:
             said.append(f"The interval holds {self.null:g} already, so there is no finding to overturn.")
         return said + ["summary() lists them all."] * (len(self._findings) > _MOST_PRINTED)

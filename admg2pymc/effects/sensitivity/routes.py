@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from admg2pymc.compiler.expansion import components_read
 from admg2pymc.compiler.expressions import Span
 from admg2pymc.compiler.language import Levels, Query, parse_query
@@ -16,7 +18,8 @@ from admg2pymc.data.unmeasured import population_table
 from admg2pymc.effects.by_rows.analysis import RowAnalysis
 from admg2pymc.effects.by_rows.question import Question, RowOptions, Wording, question_by_rows
 from admg2pymc.effects.by_rows.study import Study
-from admg2pymc.effects.ranges import Ranges, Solver
+from admg2pymc.effects.ranges import SHARP_WITHIN, Ranges, Solver
+from admg2pymc.effects.sensitivity.amounts import NoAmount, confounded_with
 from admg2pymc.effects.sensitivity.claims import ASSUMPTION, CAUSE, Claim
 from admg2pymc.effects.sensitivity.curves import Curve, TableCurve
 from admg2pymc.effects.sensitivity.row_curves import odds_ratio_curve, share_curve
@@ -76,11 +79,13 @@ class TableRoute(Route):
         self.query = parse_query(text, table.levels)
         refuse_constants(self.query, table.levels)
         self.widest = widest_span(self.query, table.levels)
-        self._solver = Solver(self.query, graph, table, assumptions, True)
+        self._solver, self._is_solved = Solver(self.query, graph, table, assumptions, True), False
 
     def ranges(self) -> tuple[Span, Span]:
-        self._solver.bound()
-        self._solver.widen(self._level)
+        if not self._is_solved:
+            self._solver.bound()
+            self._solver.widen(self._level)
+            self._is_solved = True
         return _spans(self._solver.ranges)
 
     def without(self, claim: Claim, is_same: Callable[[Span], bool]) -> tuple[Span, Span] | None:
@@ -100,7 +105,14 @@ class TableRoute(Route):
         return _spans(solver.ranges)
 
     def curve(self, claim: Claim) -> Curve:
-        return TableCurve(claim, self.table, self.query, self._level)
+        curve = TableCurve(claim, self.table, self.query, self._level)
+        if claim.kind == CAUSE and len(confounded_with(claim, treatment := claim.ends[0])) > 1:
+            kept, at_one = self.ranges()[0], (curve.bound(0.0, 1), curve.bound(0.0, -1))
+            if np.ptp(at_one) > np.ptp(kept) + 10 * SHARP_WITHIN:
+                raise NoAmount(
+                    f"{treatment!r} has another hidden cause, so an odds ratio of 1 is not the graph as drawn"
+                )
+        return curve
 
     def p_value(self, claim: Claim | None) -> float | None:
         graph, assumptions = (self.graph, self._assumptions) if claim is None else (claim.graph, claim.assume)

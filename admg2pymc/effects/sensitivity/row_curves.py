@@ -20,7 +20,13 @@ from admg2pymc.effects.by_rows.polynomials import Polynomials
 from admg2pymc.effects.by_rows.question import Question
 from admg2pymc.effects.by_rows.study import Study
 from admg2pymc.effects.ranges import Ranges
-from admg2pymc.effects.sensitivity.amounts import NoAmount, as_shown, check_odds_ratio, keeping_to
+from admg2pymc.effects.sensitivity.amounts import (
+    NoAmount,
+    as_shown,
+    check_odds_ratio,
+    confounded_with,
+    keeping_to,
+)
 from admg2pymc.effects.sensitivity.claims import ARROW, CAUSE, Claim
 from admg2pymc.effects.sensitivity.curves import Curve
 from admg2pymc.errors import listed
@@ -94,6 +100,8 @@ def odds_ratio_curve(claim: Claim, asked: Asking, level: float, seed: int) -> Ro
     graph, (treatment, outcome) = claim.graph, claim.ends
     question = asked(graph, claim.assume)
     check_odds_ratio(claim, question.levels)
+    if len(confounded_with(claim, treatment)) > 1:
+        raise NoAmount(f"{treatment!r} has another hidden cause")
     causes = ancestors(graph, graph.parents(treatment))
     if stuck := sorted(causes - possible_covariates(graph, claim.ends)):
         raise NoAmount(

@@ -15,9 +15,9 @@ from admg2pymc.inference.polynomial.terms import ONE, Terms, cancelled, common_e
 from admg2pymc.runtime.clock import seconds_left, tick
 
 MAX_SIZE = 6000  # response types and terms
-_WORK = 600_000  # nodes, times that size
+_WORK = 10_000_000  # nodes, times that size to the power 1.5, which is about what a node costs
 _SLICES = 100  # between which the clock is read and Ctrl-C is heard
-_MOST_PAIRS = 400
+_PAIRS_A_CELL = 2
 _HUGE = 1e6  # a quotient that reaches it may be infinite
 
 
@@ -52,7 +52,7 @@ def branch_and_bound(
     types = [np.unique(part.pool.types.listed[1], axis=1) for part in program.parts if part.pool.types.listed]
     if (size := sum(each.shape[1] for each in types) + sum(len(terms) for terms, _ in rows)) > MAX_SIZE:
         return
-    writer = _Writer(known)
+    writer = _Writer(np.append(known, np.nan))
     for part, holds in zip(program.parts, types, strict=True):
         writer.mix(part.positions, holds)
     for terms, is_equality in rows:
@@ -65,7 +65,7 @@ def branch_and_bound(
         model.setObjlimit(cutoff - gap)
     for done in range(1, _SLICES + 1):
         tick("proving the bounds sharp", done / _SLICES)
-        nodes = math.ceil(done * _WORK / max(size, 50) / _SLICES)
+        nodes = math.ceil(done * _WORK / max(size, 100) ** 1.5 / _SLICES)
         model.setParams(
             {
                 "limits/totalnodes": nodes,
@@ -128,7 +128,7 @@ class _Writer:
 
     def best_point(self) -> np.ndarray:
         best: Any = self.model.getBestSol()
-        return np.clip([each if isinstance(each, float) else best[each] for each in self._events], 0, 1)
+        return np.clip([each if isinstance(each, float) else best[each] for each in self._events[:-1]], 0, 1)
 
     def _polynomial(self, terms: Terms) -> Any:
         return self._sum(math.prod((self._events[k] for k in key), start=c) for key, c in terms.items())
@@ -136,12 +136,14 @@ class _Writer:
 
 def _observations(program: PolynomialProgram, fitted: np.ndarray) -> Iterator[Terms]:
     """Under selection, events that vanish would meet these. Pairs with their common events cancelled rule that out."""
+    selected: Terms = {(program.size,): 1.0}  # a variable of its own, after the events
+    yield plus(selected, program.selection.rows[0], -1)
     cells = [plus({}, terms, 1 / value) for terms, value in zip(program.cells.rows, fitted, strict=True)]
     for terms, is_selected, value in zip(cells, program.is_selected, fitted, strict=True):
-        yield plus({}, plus(terms, program.selection.rows[0] if is_selected else ONE, -1), value**0.5)
+        yield plus({}, plus(terms, selected if is_selected else ONE, -1), value**0.5)
     pairs = itertools.combinations(np.flatnonzero(program.is_selected).tolist(), 2)
     shared = [(common_events(cells[a], cells[b]).total(), a, b) for a, b in itertools.islice(pairs, 20_000)]
-    for common, a, b in sorted(shared, reverse=True)[:_MOST_PAIRS]:
+    for common, a, b in sorted(shared, reverse=True)[: _PAIRS_A_CELL * len(cells)]:
         if common:
             one, other = cancelled(cells[a], cells[b])
             yield plus({}, plus(one, other, -1), min(fitted[a], fitted[b]))

@@ -177,11 +177,24 @@ class Stepper:
         is_defined: Callable[[np.ndarray], bool] = lambda point: True,
         most: int = _MOST_STEPS,
     ) -> Step:
-        """Steps by the cost and the rows that `aim` gives. A multiplied event's reach halves when it turns back."""
+        """Steps by the cost and the rows that `aim` gives. A multiplied event's reach halves when it turns back.
+
+        Where HiGHS cannot solve a step, the walk ends with an infinite `gain`.
+        """
         reach, last = np.where(curved, _FIRST_REACH, np.where(is_free, np.inf, 0)), np.zeros(len(point))
         for done in range(most):
             cost, rows = aim(point)
-            step = self.step(point, cost, reach, rows)
+            try:
+                step = self.step(point, cost, reach, rows)
+            except ArithmeticError:  # as where almost no one is selected
+                if not curved.any():
+                    raise
+                return Step(
+                    point,
+                    math.inf,
+                    [np.zeros((len(p.positions), 1)) for p in self.parts],
+                    np.zeros((0, len(point))),
+                )
             move = step.point - point
             for _ in range(40):
                 if is_defined(point + move) and self._is_selecting(point + move):
