@@ -15,7 +15,7 @@ from admg2pymc.runtime.hashing import scrambled, slot_of
 from admg2pymc.runtime.jit import inlined, step
 
 _STRONG = 8.0  # nats that an atom gains
-_REDUNDANCY = 0.7  # nats that the surrogate may see counted twice, before any are taken off
+_REDUNDANCY = 1.5  # nats that the surrogate may see counted twice, before any are taken off
 _NOVELTY = 1.5  # nats for an atom that has not been fitted, so that it is tried
 _DOUBT = 0.7  # nats for each root of a nat that a new cause gains
 

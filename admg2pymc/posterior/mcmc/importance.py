@@ -18,8 +18,8 @@ from admg2pymc.posterior.target import Target, confounded_parts
 from admg2pymc.runtime.tasks import Task, run_tasks
 
 _ACTIVITY = "Weighing the draws"
-_MOST_KEPT = 0.1  # of all draws, at an effort of 1
-_AFFORDABLE = 3.0  # the root of the cost up to which every draw may be kept
+_MOST_KEPT = 0.2  # of all draws, at an effort of 1
+_AFFORDABLE = 8.0  # the root of the cost up to which every draw may be kept
 
 
 class Guessed(NamedTuple):

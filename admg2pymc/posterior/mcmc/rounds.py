@@ -24,7 +24,7 @@ from admg2pymc.runtime.seeds import stream
 REPLICATES = 2
 # A first round mostly fails on a component that it had not fitted, so the second needs no more effort.
 _EFFORTS = (1, 1, 2, 4, 8, 16)
-_LONGEST = 8  # times the draws asked for, to which a longer sample is thinned
+_LONGEST = 4  # times the draws asked for, to which a longer sample is thinned
 _LEADS = 2  # graphs that each replicate hands to the next round
 _SHARED_MASS = 0.002  # and the probability from which it hands on a component
 _OTHER_MODE = 6.0  # times the target error: replicates that differ by more have not found the same modes

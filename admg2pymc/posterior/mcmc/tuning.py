@@ -17,9 +17,9 @@ _ACTIVITY = "Fitting components"
 _PILOTS = 10
 _PILOT_SHARE = 4  # the sample is so many times as long
 _POLISH = 2 * SECOND
-_FOUND = 2.0  # times the target error: the probability of the last nominees, at which the rest are left
+_FOUND = 0.7  # times the target error: the probability of the last nominees, at which the rest are left
 # A hope is a generous probability, over the root of the cost of a fit. A trusted guess is not generous by itself.
-_LEAST_HOPE, _HOPE_OF_A_GUESS = 0.01, 12.0
+_LEAST_HOPE, _HOPE_OF_A_GUESS = 0.004, 12.0
 _NOMINEES_AT_ONCE, _VISITS = 32, 3
 # With less work than this, annealing costs little more than the bound that might spare it.
 _QUICK = SECOND / 30
