@@ -12,7 +12,7 @@ from admg2pymc.graph.masks import MaskGraph, topological_order
 from admg2pymc.posterior.evidences import SECOND
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import Attempt, collect
-from admg2pymc.posterior.target import Target, confounded_parts
+from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from admg2pymc.runtime.clock import OutOfTime, overtime, tick
 
 MAX_GRAPHS = 100_000
@@ -20,7 +20,7 @@ _ACTIVITY = "Fitting components"
 _BUDGET, _POLISH = 60 * SECOND, 2 * SECOND
 
 
-def list_graphs(target: Target) -> list[MaskGraph] | None:
+def list_graphs(target: GraphTarget) -> list[MaskGraph] | None:
     """Every graph, or None if there are more than `MAX_GRAPHS`."""
     pairs = list(combinations(range(len(target.nodes)), 2))
     optional = [a & ~r for a, r in zip(target.rules.allowed, target.rules.required, strict=True)]
@@ -43,7 +43,7 @@ def list_graphs(target: Target) -> list[MaskGraph] | None:
 
 
 def weigh_graphs(
-    graphs: list[MaskGraph], target: Target, target_mcse: float, executor: Executor | None
+    graphs: list[MaskGraph], target: GraphTarget, target_mcse: float, executor: Executor | None
 ) -> Attempt:
     """The graphs' probabilities after annealing the evidences that matter, and any faults in those."""
     stop: BaseException | None = None
@@ -73,7 +73,7 @@ def weigh_graphs(
     return Attempt(sample, faults + refiner.faults(sample, parts, {}), stop)
 
 
-def probabilities_of(graphs: list[MaskGraph], target: Target) -> np.ndarray:
+def probabilities_of(graphs: list[MaskGraph], target: GraphTarget) -> np.ndarray:
     of_dag = {dag: target.edges_log_prior(dag) for dag in {dag for dag, _ in graphs}}
     of_causes = {causes: target.causes.log_weight(causes) for causes in {causes for _, causes in graphs}}
     log_weights = np.array([of_dag[dag] + of_causes[causes] for dag, causes in graphs])
@@ -96,7 +96,7 @@ def _dags(parents: list[int], optional: list[int], pairs: list[tuple[int, int]])
             parents[child] ^= 1 << parent
 
 
-def _possible_causes(target: Target, members: int, first: int) -> Iterator[int]:
+def _possible_causes(target: GraphTarget, members: int, first: int) -> Iterator[int]:
     for variable in range(first, len(target.nodes)):
         if members & ~target.rules.compatible[variable] == 0:
             larger = members | 1 << variable

@@ -24,12 +24,12 @@ from admg2pymc.posterior.evidences import MAX_JOINT_STATES, Estimator
 from admg2pymc.posterior.mcmc.rounds import sample_graphs
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import GraphSample
-from admg2pymc.posterior.target import Target, confounded_parts
+from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from admg2pymc.priors import LatentClass, check_members
 from admg2pymc.runtime.tasks import check_executor, own_threads
 
 MAX_VARIABLES = 40
-TESTED_VARIABLES = 19  # the most that converged in examples/benchmarks/posterior.py
+TESTED_VARIABLES = 11  # the most that converged in examples/benchmarks/posterior.py
 MAX_CHEAP_COMPONENTS = 1000
 _CELLS_FOR_THREADS = 16
 _USERS_CALL = 3
@@ -57,7 +57,7 @@ def infer(
     check_executor(executor)
     _check_prior(prior, nodes)
     estimator = None if table is None else Estimator(table, prior, options.random_seed)
-    target = Target(knowledge.bind(nodes), estimator)
+    target = GraphTarget(knowledge.bind(nodes), estimator)
     _check_required_causes(target)
     graphs = _graphs_to_enumerate(target, options.method)
     for caution in [] if table is None else _cautions(table, sampled=graphs is None):
@@ -86,7 +86,7 @@ def _why_not_converged(faults: list[str], stop: BaseException | None, sampled: b
     return f"the posterior over graphs has not converged: {'; '.join(faults)}{remedy}"
 
 
-def _graphs_to_enumerate(target: Target, method: str) -> list[MaskGraph] | None:
+def _graphs_to_enumerate(target: GraphTarget, method: str) -> list[MaskGraph] | None:
     if method == "mcmc" and len(target.nodes) > 1:
         return None
     graphs = list_graphs(target)
@@ -113,7 +113,7 @@ def _check_prior(prior: LatentClass, nodes: Names) -> None:
         raise SizeError(f"a cause may have at most {MAX_JOINT_STATES} states here, not {most}")
 
 
-def _check_required_causes(target: Target) -> None:
+def _check_required_causes(target: GraphTarget) -> None:
     for part in target.start.parts():
         if target.estimator and not target.estimator.state_choices(part):
             raise SizeError(

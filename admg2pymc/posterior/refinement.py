@@ -14,7 +14,7 @@ from admg2pymc.graph.masks import Part
 from admg2pymc.posterior.estimates import Annealing, Term
 from admg2pymc.posterior.evidences import MAX_RUN, OVERHEAD, SECOND, Estimator
 from admg2pymc.posterior.sample import GraphSample
-from admg2pymc.posterior.target import LEAST_INFLATION, Target
+from admg2pymc.posterior.target import LEAST_INFLATION, GraphTarget
 from admg2pymc.runtime.tasks import run_tasks
 
 _PASS = SECOND / 2
@@ -36,7 +36,7 @@ class Refiner:
     """`rare` holds rough probabilities of components, for those that the sample lacks."""
 
     def __init__(
-        self, target: Target, target_mcse: float, executor: Executor | None, effort: int = 1
+        self, target: GraphTarget, target_mcse: float, executor: Executor | None, effort: int = 1
     ) -> None:
         self._target, self._mcse, self._executor = target, target_mcse, executor
         self._aim = _AIM / math.sqrt(effort)

@@ -33,7 +33,7 @@ def confounded_parts(graphs: Iterable[MaskGraph]) -> list[Part]:
     return list(dict.fromkeys(part for graph in graphs for part in graph.parts() if part.causes))
 
 
-class Target:
+class GraphTarget:
     """The prior, times the evidence if there is an estimator."""
 
     def __init__(self, constraints: Constraints, estimator: Estimator | None) -> None:
@@ -62,13 +62,13 @@ class Target:
         assert self.estimator is not None
         return estimate.most + _POOR_MODE * self.estimator.table.n
 
-    def snapshot(self) -> Target:
+    def snapshot(self) -> GraphTarget:
         """With the estimates so far, which later work on this one leaves alone."""
         other = copy(self)
         other.estimates = self.estimates.copy()
         return other
 
-    def reseeded(self, seed: int) -> Target:
+    def reseeded(self, seed: int) -> GraphTarget:
         """The same posterior, with every evidence still to be estimated from other random numbers."""
         other = copy(self)
         other.estimates, other.estimator = {}, self.estimator and replace(self.estimator, seed=seed)

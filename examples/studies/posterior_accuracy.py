@@ -12,7 +12,7 @@ from admg2pymc.posterior import enumeration
 from admg2pymc.posterior.estimates import Estimate, Term
 from admg2pymc.posterior.evidences import Estimator
 from admg2pymc.posterior.sample import collect
-from admg2pymc.posterior.target import Target, confounded_parts
+from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from examples import harness, published
 from tests.oracles import posterior_exact
 
@@ -71,7 +71,7 @@ def against_exact_sums(rows, seed):
 def by_laplace_alone(data, knowledge):
     """The edges' probabilities if no evidence were annealed, in the order of `edges_of`."""
     table = tabulate(data, None, "count", "raise")
-    target = Target(knowledge.bind(table.variables), Estimator(table, ap.LatentClass(), 0))
+    target = GraphTarget(knowledge.bind(table.variables), Estimator(table, ap.LatentClass(), 0))
     graphs = enumeration.list_graphs(target)
     for part in confounded_parts(graphs):
         fit = target.estimator.approximate(part)

@@ -87,11 +87,13 @@ def calibration_error(rows, method):
 
 
 def scores(rows, methods):
-    for kind, own in [*rows.groupby("kind"), ("both", rows)]:
-        losses = {method: ((own[method] - own.present) ** 2).groupby(own.seed).mean() for method in methods}
+    for kind, some in [*rows.groupby("kind"), ("both", rows)]:
+        losses = {
+            method: ((some[method] - some.present) ** 2).groupby(some.seed).mean() for method in methods
+        }
         for method, loss in losses.items():
             excess = loss - losses["graph_posterior"]
-            row = {"edges": kind, "method": method, "calibration error": calibration_error(own, method)}
+            row = {"edges": kind, "method": method, "calibration error": calibration_error(some, method)}
             yield row | {"Brier": loss.mean(), "above ours": excess.mean(), "its error": excess.sem()}
 
 

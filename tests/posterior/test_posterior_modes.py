@@ -17,7 +17,7 @@ from admg2pymc.posterior.mcmc.neighbours import overlooked
 from admg2pymc.posterior.mcmc.replicate import Replicate
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import collect
-from admg2pymc.posterior.target import Target, confounded_parts
+from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from examples.benchmarks.posterior import problem
 from examples.studies.posterior_college import COLLEGE_PLANS, MODES, knowledge_of
 
@@ -72,7 +72,9 @@ def test_the_chains_are_taken_to_a_second_cause_that_their_draws_lack():
         for name, column in columns.items()
     }
     table = tabulate(pd.DataFrame(noisy))
-    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(max_states=2), 1))
+    target = GraphTarget(
+        ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(max_states=2), 1)
+    )
     drawn = MaskGraph.of(ap.ADMG.parse(f"{THREE}; B -> {{C D}}"))
     target.estimate_all(confounded_parts([drawn]), True, None, "")
     chains = Replicate(target, Options("mcmc", 100, 0, 2, 0.025, 1), 2, 1, None)
@@ -94,7 +96,7 @@ def test_a_search_that_never_levels_off_fails_the_checks(monkeypatch):
 def test_each_mode_of_college_plans_leads_to_the_other(origin):
     table = tabulate(COLLEGE_PLANS, None, "count")
     constraints = knowledge_of(table.variables).bind(table.variables)
-    target = Target(constraints, Estimator(table, ap.LatentClass(), 2))
+    target = GraphTarget(constraints, Estimator(table, ap.LatentClass(), 2))
     climber = ModeSearch(target, None)
     climber.explore([MaskGraph.of(origin)], 10 * SECOND)
     found = [graph.named(table.variables) for graph in climber.modes]
@@ -105,7 +107,7 @@ def test_each_mode_of_college_plans_leads_to_the_other(origin):
 def test_a_probable_neighbour_that_the_draws_lack_is_found():
     """The cause does the work of the edge B -> C, which the surrogate cannot foresee."""
     table = tabulate(problem("8x3x1000")[0][["V00", "V03", "V04", "V05"]].set_axis(list("ABDC"), axis=1))
-    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 1))
+    target = GraphTarget(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 1))
     lean, full = (
         MaskGraph.of(ap.ADMG.parse(f"A -> {{B C D}}; D -> C; B <-> C{e}")) for e in ("", "; B -> C")
     )
@@ -123,7 +125,7 @@ def test_with_many_rows_a_link_that_is_moved_or_added_inside_a_component_is_trie
     drawn, truth = map(ap.ADMG.parse, (drawn, truth))
     for n, tried in ((2000, False), (2001, True)):
         table = tabulate(ap.simulate(truth, n, random_seed=1))
-        target = Target(
+        target = GraphTarget(
             ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(max_states=2), 1)
         )
         target.estimate_all(MaskGraph.of(drawn).parts(), True, None, "")
@@ -133,7 +135,7 @@ def test_with_many_rows_a_link_that_is_moved_or_added_inside_a_component_is_trie
 
 def test_the_overlooked_probability_is_the_exact_odds_of_the_best_neighbour():
     table = tabulate(ap.simulate("A -> B", 200, random_seed=1))
-    target = Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 1))
+    target = GraphTarget(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 1))
     drawn, retyped = (MaskGraph.of(ap.ADMG.parse(text)) for text in ("A -> B", "A <-> B"))
     sample, held = only(drawn, target)
     mass = overlooked_mass(sample, held, target, None)
@@ -154,7 +156,9 @@ def test_draws_that_lack_a_probable_neighbour_fail_the_checks(monkeypatch):
 
 def starts_of(data, prior):
     table = tabulate(data)
-    return starts.find_starts(Target(ap.Knowledge().bind(table.variables), Estimator(table, prior, 1)), 1)
+    return starts.find_starts(
+        GraphTarget(ap.Knowledge().bind(table.variables), Estimator(table, prior, 1)), 1
+    )
 
 
 @pytest.mark.parametrize(("given", "searches"), [(ap.LatentClass(), 2), (NARROW, 1)])

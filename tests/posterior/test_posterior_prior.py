@@ -12,7 +12,7 @@ from scipy.special import softmax
 import admg2pymc as ap
 from admg2pymc.graph.masks import MaskGraph, maximal
 from admg2pymc.posterior.prior.causes import CausePrior
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import GraphTarget
 from tests.oracles import posterior_exact
 
 BELIEFS = {"A -> B": 0.7, "B -> C": 0.7, "C -> A": 0.4, "A <-> C": 0.2}
@@ -144,7 +144,7 @@ def test_a_cause_of_forty_is_weighed_without_listing_its_subsets():
 
 def test_modes_are_ranked_by_the_stated_prior():
     target, stated = (
-        Target(ap.Knowledge().bind(list("ABC")), None),
+        GraphTarget(ap.Knowledge().bind(list("ABC")), None),
         posterior_exact.default_prior(list("ABC")),
     )
     target.log_evidence = lambda part: 0.0

@@ -13,7 +13,7 @@ from admg2pymc.posterior import evidences
 from admg2pymc.posterior.mcmc import rounds, sampling
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import GraphSample, pooled
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import GraphTarget
 from admg2pymc.runtime.clock import OutOfTime
 from examples.studies.posterior_listable import gaps
 
@@ -52,8 +52,8 @@ def blinded(monkeypatch):
         start(replicate, name, effort)
 
     targets, rounds_begun = [], []
-    original, fit, start = Target.reseeded, evidences.Estimator.approximate, rounds.Replicate.start_round
-    monkeypatch.setattr(Target, "reseeded", reseeded)
+    original, fit, start = GraphTarget.reseeded, evidences.Estimator.approximate, rounds.Replicate.start_round
+    monkeypatch.setattr(GraphTarget, "reseeded", reseeded)
     monkeypatch.setattr(evidences.Estimator, "approximate", approximate)
     monkeypatch.setattr(rounds.Replicate, "start_round", start_round)
 

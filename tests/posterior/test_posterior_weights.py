@@ -15,7 +15,7 @@ from admg2pymc.posterior.mcmc import rounds, sampling, tuning
 from admg2pymc.posterior.mcmc.importance import Draw, Guessed, log_weights
 from admg2pymc.posterior.mcmc.replicate import Replicate
 from admg2pymc.posterior.options import Options
-from admg2pymc.posterior.target import Target, confounded_parts
+from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from tests.oracles import posterior_exact
 
 FEW_ROWS = pd.DataFrame({"A": [0, 0, 1, 1], "B": [0, 0, 1, 1], "C": [1, 1, 0, 1]}).astype("category")
@@ -24,7 +24,7 @@ OVERLAPPING = ap.ADMG.parse("A -> C; A <-> B <-> C")
 
 def target_of(data):
     table = tabulate(data)
-    return Target(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 1))
+    return GraphTarget(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 1))
 
 
 def replicate_of(target, draws):

@@ -16,7 +16,7 @@ from admg2pymc.posterior.mcmc.modes import NEGLIGIBLE_JUMP, overlays
 from admg2pymc.posterior.mcmc.screening import Nominees, Pace
 from admg2pymc.posterior.mcmc.transplants import local_proposals, stacked, with_transplants
 from admg2pymc.posterior.mcmc.walker import Catalogue, Walker, graph_of, votes_of
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import GraphTarget
 from admg2pymc.runtime.clock import OutOfTime, tick, watching
 
 _COOLING_STAGES = 20
@@ -30,7 +30,7 @@ _NOMINEE_SLOTS = 1 << 15
 
 
 class GraphChain:
-    def __init__(self, target: Target, seed: int) -> None:
+    def __init__(self, target: GraphTarget, seed: int) -> None:
         prior, size = target.prior_arrays(), len(target.nodes)
         # The prior expects fewer causes than a quarter of the variables, besides the pairs that it favours.
         self._walker = Walker(prior, size + 12 + int((prior.pair_odds > -1).sum()) // 2, seed)
@@ -41,7 +41,7 @@ class GraphChain:
 
     def act(
         self,
-        target: Target,
+        target: GraphTarget,
         catalogue: Catalogue,
         action: Callable[[GraphChain], Any],
         activity: str,

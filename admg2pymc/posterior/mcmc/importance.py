@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.graph.masks import MaskGraph, Part
-from admg2pymc.posterior.target import Target, confounded_parts
+from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from admg2pymc.runtime.tasks import Task, run_tasks
 
 _ACTIVITY = "Weighing the draws"
@@ -40,7 +40,7 @@ class Draw(NamedTuple):
 
 
 def log_weights(
-    draws: list[Draw], effort: int, rng: np.random.Generator, target: Target, executor: Executor | None
+    draws: list[Draw], effort: int, rng: np.random.Generator, target: GraphTarget, executor: Executor | None
 ) -> np.ndarray:
     """Each weight has the mean of the draw's evidence over its guess."""
     chances = _chances(draws, effort)
@@ -60,7 +60,7 @@ def _chances(draws: list[Draw], effort: int) -> np.ndarray:
     return np.where(shares > 0, np.minimum(effort * scale * shares, 1), 1)
 
 
-def _glimpse(part: Part, target: Target, seed: int) -> Task[float]:
+def _glimpse(part: Part, target: GraphTarget, seed: int) -> Task[float]:
     assert target.estimator is not None
     atoms = [target.estimates[atom] for atom in part.atoms()]
     return partial(target.estimator.glimpse, part, atoms, seed, target.inflation)

@@ -41,7 +41,7 @@ class Walk(NamedTuple):
     wanted: np.ndarray  # (2,): the members of a component of `proposed`, and its key
 
 
-class Survey(NamedTuple):
+class Appraisal(NamedTuple):
     """Arrays of (graphs, variables). What belongs to a whole component stands at its first member."""
 
     components: np.ndarray
@@ -94,7 +94,7 @@ def advance(
 
 
 @entry_point
-def survey(graphs: Graph, prior: GraphPrior, families: Families, library: Library, found: Survey) -> None:
+def survey(graphs: Graph, prior: GraphPrior, families: Families, library: Library, found: Appraisal) -> None:
     for row in range(len(graphs.parents)):
         graph = Graph(graphs.parents[row], graphs.causes[row])
         for variable in range(len(graph.parents)):

@@ -12,7 +12,7 @@ from concurrent.futures import Executor
 from admg2pymc.graph.edits import additions, link_changes, touched
 from admg2pymc.graph.masks import MaskGraph, bits, mask_of, maximal
 from admg2pymc.knowledge.rules import Rules
-from admg2pymc.posterior.target import Target, confounded_parts
+from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from admg2pymc.runtime.clock import tick
 
 _ACTIVITY = "Searching for modes"
@@ -97,7 +97,7 @@ def _released(graph: MaskGraph, cause: int, variable: int, rules: Rules) -> Iter
 
 
 class ModeSearch:
-    def __init__(self, target: Target, executor: Executor | None) -> None:
+    def __init__(self, target: GraphTarget, executor: Executor | None) -> None:
         self._target, self._executor = target, executor
         self._heights: dict[MaskGraph, float] = {}
         self._jumped_from: dict[int, float] = {}  # the height at which each largest cause was left

@@ -15,7 +15,7 @@ from admg2pymc.graph.edits import additions, link_changes, swaps, touched
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.mcmc.modes import MANY_ROWS, exchanges, permitted, second_causes
 from admg2pymc.posterior.sample import GraphSample
-from admg2pymc.posterior.target import Target, confounded_parts
+from admg2pymc.posterior.target import GraphTarget, confounded_parts
 
 OVERLOOKED = 2.0  # times the target error: the probability that the draws may be shown to lack
 _ACTIVITY = "Fitting the neighbours of probable graphs"
@@ -25,7 +25,11 @@ _NEGLIGIBLE = math.log(0.005)
 
 
 def overlooked(
-    sample: GraphSample, held: list[Part], target: Target, executor: Executor | None, budget: float = math.inf
+    sample: GraphSample,
+    held: list[Part],
+    target: GraphTarget,
+    executor: Executor | None,
+    budget: float = math.inf,
 ) -> tuple[float, list[MaskGraph]]:
     """Of the neighbours with a component that the sample never `held`: the most probability, relative to the
     sample's, and those that are not negligible, the likeliest first.
@@ -45,7 +49,7 @@ def overlooked(
     return math.exp(min(max(logs.values(), default=-math.inf), 0)), ranked
 
 
-def _neighbours(sample: GraphSample, held: set[Part], target: Target) -> dict[MaskGraph, float]:
+def _neighbours(sample: GraphSample, held: set[Part], target: GraphTarget) -> dict[MaskGraph, float]:
     """Each with what turns its log posterior into a log probability. Those of the commonest components come first."""
     assert sample.trace is not None
     draws = list(map(sample.graph, sample.trace.ravel()[:: 1 + sample.trace.size // _DRAWS]))
@@ -65,7 +69,7 @@ def _neighbours(sample: GraphSample, held: set[Part], target: Target) -> dict[Ma
     return offsets
 
 
-def _steps(host: MaskGraph, part: Part, target: Target) -> Iterator[MaskGraph]:
+def _steps(host: MaskGraph, part: Part, target: GraphTarget) -> Iterator[MaskGraph]:
     """With many rows the chains also pass over steps that add a link inside a component, or move one."""
     yield from link_changes(host)
     yield from exchanges(host, target.rules)

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from admg2pymc.posterior.evidences import fitting_work
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import GraphTarget
 
 _MEMORY = 0.7  # what earlier stretches keep of their weight, at each new one
 _LEAST_PACE, _MOST_PACE = 1 / 64, 16.0
@@ -23,7 +23,7 @@ class Allowance(NamedTuple):
 class Pacer:
     """A pace is a multiple of the usual rate of trials. New evidences come about in proportion to it."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: GraphTarget) -> None:
         self._target = target
         self._seen = len(target.estimates)
         self._exposure = self._evidences = self._work = 0.0

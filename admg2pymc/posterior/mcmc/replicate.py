@@ -21,7 +21,7 @@ from admg2pymc.posterior.mcmc.walker import Catalogue, key_of, keys_of
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.refinement import Refiner
 from admg2pymc.posterior.sample import GraphSample, collect
-from admg2pymc.posterior.target import Target, confounded_parts
+from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from admg2pymc.runtime.clock import OutOfTime, overtime, seconds_left
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.runtime.tasks import run_tasks
@@ -46,7 +46,7 @@ class Replicate:
     """Advances its chains by short tasks, and keeps the evidences that they compute."""
 
     def __init__(
-        self, target: Target, options: Options, chains: int, seed: int, executor: Executor | None
+        self, target: GraphTarget, options: Options, chains: int, seed: int, executor: Executor | None
     ) -> None:
         self.target, self.options, self.seed, self.executor = target, options, seed, executor
         self.rng = stream(seed, "graph chains")

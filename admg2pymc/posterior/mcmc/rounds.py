@@ -17,7 +17,7 @@ from admg2pymc.posterior.mcmc.starts import find_starts
 from admg2pymc.posterior.mcmc.tuning import audit, tune
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import Attempt, GraphSample, pooled
-from admg2pymc.posterior.target import Target, confounded_parts
+from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from admg2pymc.runtime.clock import OutOfTime, overtime
 from admg2pymc.runtime.seeds import stream
 
@@ -30,7 +30,7 @@ _SHARED_MASS = 0.002  # and the probability from which it hands on a component
 _OTHER_MODE = 6.0  # times the target error: replicates that differ by more have not found the same modes
 
 
-def sample_graphs(target: Target, options: Options, executor: Executor | None) -> Attempt:
+def sample_graphs(target: GraphTarget, options: Options, executor: Executor | None) -> Attempt:
     """The pooled draws of the first round that converges, or else of the last, with its faults."""
     groups = np.array_split(range(options.chains), min(REPLICATES, options.chains))
     seeds = stream(options.random_seed, "replicates").integers(2**62, size=len(groups)).tolist()

@@ -9,12 +9,12 @@ from admg2pymc.discovery.searches import new_search
 from admg2pymc.discovery.starts import check_size
 from admg2pymc.errors import SizeError
 from admg2pymc.graph.masks import MaskGraph
-from admg2pymc.posterior.target import Target
+from admg2pymc.posterior.target import GraphTarget
 
 _LEAST_VARIABLES = 4  # below this, small steps reach every graph
 
 
-def find_starts(target: Target, seed: int) -> list[MaskGraph]:
+def find_starts(target: GraphTarget, seed: int) -> list[MaskGraph]:
     """The best graph under the posterior's prior, and under the search's wider one, which may lead elsewhere."""
     if (estimator := target.estimator) is None or len(target.nodes) < _LEAST_VARIABLES:
         return []

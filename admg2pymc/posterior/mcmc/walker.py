@@ -11,7 +11,7 @@ import numpy as np
 from admg2pymc.graph.masks import MaskGraph, Part, maximal
 from admg2pymc.posterior.mcmc import kernel
 from admg2pymc.posterior.mcmc.importance import Draw, Guessed
-from admg2pymc.posterior.mcmc.kernel import Survey, Walk
+from admg2pymc.posterior.mcmc.kernel import Appraisal, Walk
 from admg2pymc.posterior.mcmc.library import Library
 from admg2pymc.posterior.mcmc.masks import Graph, GraphPrior
 from admg2pymc.posterior.mcmc.moves import Proposals
@@ -132,9 +132,9 @@ class Walker:
                 self.enter(key, oracle(self._walk.proposed, members), learning)
         return kept
 
-    def survey(self, graphs: Graph) -> Survey:
+    def survey(self, graphs: Graph) -> Appraisal:
         shape = graphs.parents.shape
-        found = Survey(*np.zeros((2, *shape), np.int64), *np.zeros((3, *shape)))
+        found = Appraisal(*np.zeros((2, *shape), np.int64), *np.zeros((3, *shape)))
         kernel.survey(graphs, self._prior, self._families, self._library, found)
         return found
 
