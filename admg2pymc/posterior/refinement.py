@@ -98,7 +98,12 @@ class Refiner:
             estimate = self._target.estimates[part]
             for place, term in enumerate(estimate.terms if mass > 0 else ()):
                 if (error := math.sqrt(term.variance(self._target.inflation))) > _ROUGH_ERROR:
-                    log_mass = math.log(mass / estimate.choices) + term.log_evidence - estimate.log_evidence
+                    log_mass = (
+                        math.log(mass)
+                        - math.log(estimate.choices)
+                        + term.log_evidence
+                        - estimate.log_evidence
+                    )
                     bound = math.exp(min(log_mass + _BENEFIT * error, 0))
                     yield part, place, term, max(bound, 0 if term.runs else _MISSED_MODE * mass) / self._mcse
 

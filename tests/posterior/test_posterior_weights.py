@@ -15,6 +15,8 @@ from admg2pymc.posterior.mcmc import rounds, sampling, tuning
 from admg2pymc.posterior.mcmc.importance import Draw, Guessed, log_weights
 from admg2pymc.posterior.mcmc.replicate import Replicate
 from admg2pymc.posterior.options import Options
+from admg2pymc.posterior.refinement import Refiner
+from admg2pymc.posterior.sample import collect
 from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from tests.oracles import posterior_exact
 
@@ -120,3 +122,14 @@ def test_a_sample_that_goes_on_follows_the_evidences_as_they_are_by_then():
         holds = (sample.components == parts.index(part)).any(axis=1, keepdims=True)
         assert sample.trace.shape == (4, length)
         assert sample.probabilities @ holds == pytest.approx(exact, abs=4 * sample.chain_error(holds)[0])
+
+
+def test_a_component_of_the_least_positive_probability_needs_no_annealing():
+    target, part = target_of(FEW_ROWS), part_of("A <-> B; C")
+    target.estimate(part, settled=True)
+    target.inflation = 1e6  # so that every term is rough
+    empty = MaskGraph((0, 0, 0), ())
+    sample, parts = collect([empty], np.ones(1), None, target.estimates, target.inflation)
+    faults = Refiner(target, 0.025, None).faults
+    assert faults(sample, parts, {part: 0.5})
+    assert not faults(sample, parts, {part: math.ulp(0)})
