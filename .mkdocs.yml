@@ -30,6 +30,7 @@ nav:
       - checking.md
       - fitting.md
       - effects.md
+      - sensitivity.md
   - Searching:
       - discovery.md
       - knowledge.md
@@ -48,6 +49,7 @@ nav:
       - benchmarks/checks.md
       - benchmarks/fits.md
       - benchmarks/effects.md
+      - benchmarks/sensitivity.md
       - benchmarks/discovery.md
       - benchmarks/posterior.md
       - paper.md
