@@ -19,7 +19,7 @@ from admg2pymc.compiler.language import Levels
 from admg2pymc.data.table import MISSING, CountTable, Rows
 from admg2pymc.errors import SizeError, listed
 from admg2pymc.graph.admg import ADMG, Component, Names, causal_order, sorted_causes, split
-from admg2pymc.learning.continuous import shares_of
+from admg2pymc.learning.continuous import shares_of, tilted
 from admg2pymc.learning.crossfit import CrossFit, Target
 
 MAX_CELLS = 4096
@@ -165,7 +165,7 @@ class LearntTable:
             for arm in range(self._size(self.pillows[name])):
                 among = self._arm(name) == arm
                 targets[name, False, arm] = Target(
-                    values, classes * (name not in self._numbers), among & is_seen, is_free
+                    values, classes * (name not in self._numbers), among & is_seen, is_free, name
                 )
                 if not is_seen.all():
                     targets[name, True, arm] = Target(1 * is_seen, 2, among)
@@ -188,7 +188,8 @@ class LearntTable:
             return predicted
         if len(grid := np.array(self.levels[name], float)) == 2:
             return shares_of(np.clip(predicted, *grid), grid)
-        return self._fit.distribution(target, predicted, grid)
+        shares = self._fit.distribution(target, predicted, grid)
+        return tilted(shares, grid, predicted) if self._fit.has_features else shares
 
     def _observed(self, name: str) -> np.ndarray:
         if name in self._numbers:

@@ -17,6 +17,8 @@ from admg2pymc.learning.covariates import numbers_in
 
 Cut = tuple[str, float]  # an event, such as (">", 0)
 
+_TILTS = 8
+
 
 def is_continuous(column: pd.Series, n: int, encoded: Column | str | None = None) -> bool:
     """Whether a column is numeric, and has more levels than a discrete variable of n observations may."""
@@ -56,6 +58,17 @@ def shares_of(values: np.ndarray, grid: np.ndarray) -> np.ndarray:
     above = np.clip(np.searchsorted(grid, values[rows]), 1, len(grid) - 1)
     shares[rows, above] = (values[rows] - grid[above - 1]) / (grid[above] - grid[above - 1])
     shares[rows, above - 1] = 1 - shares[rows, above]
+    return shares
+
+
+def tilted(shares: np.ndarray, grid: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """The nearest shares that have these means, as far as a few Newton steps on an exponential tilt reach them."""
+    for _ in range(_TILTS):
+        deviations = (grid - (shares @ grid)[:, None]) / np.ptp(grid)
+        spread = np.sqrt((shares * deviations**2).sum(axis=1) + 1e-12)
+        step = np.clip((means - shares @ grid) / np.ptp(grid) / spread, -0.5, 0.5) / spread
+        shares = shares * np.exp(np.clip(step[:, None] * deviations, -2, 2))
+        shares /= shares.sum(axis=1, keepdims=True)
     return shares
 
 

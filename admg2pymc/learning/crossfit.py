@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from copy import copy
@@ -13,7 +14,7 @@ from scipy.optimize import minimize
 
 from admg2pymc.data.table import Rows
 from admg2pymc.learning.continuous import shares_of
-from admg2pymc.learning.learners import Learner, Model, check_learner, models_of
+from admg2pymc.learning.learners import Learner, Model, check_learner, models_of, screened, weight_keyword
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.runtime.tasks import check_executor, run_tasks
 
@@ -30,6 +31,7 @@ class Target(NamedTuple):
     classes: int = 0  # 0 asks for the mean
     among: np.ndarray | None = None  # (rows,) marks those to learn from; all by default
     is_constant: bool = False  # whether it is known not to depend on the features
+    pool: str = ""  # targets with one name are the same values in different arms, and may share a fit
 
 
 class CrossFit:
@@ -134,7 +136,12 @@ class CrossFit:
         seen = target.values[_among(target)]
         if target.is_constant or not len(seen) or seen.min() == seen.max():
             return []
-        return [model for model in self._models if len(seen) >= model.fewest]
+        return [
+            model
+            for model in self._models
+            if len(seen) >= model.fewest
+            or (model.is_pooled and target.pool and len(target.values) >= 2 * model.fewest)
+        ]
 
     def _out_of_fold(
         self, targets: Sequence[Target], models: list[list[Model]], splits: np.ndarray
@@ -147,19 +154,44 @@ class CrossFit:
         places, tasks = [], []
         weights, seed = self.weights if self._is_weighted else None, self._seed % 2**32
         for held, others in self._parts(splits):
-            for target, of, total in zip(targets, models, sums, strict=True):
-                taught = _among(target) & others
-                total[0, held] += (constant := _constant(target, taught, self.weights))
-                for model, row in zip(of, total[1:], strict=True):
-                    if len(np.unique(target.values[taught])) < 2:
-                        row[held] += constant
-                    else:
-                        places.append((row, held))
-                        tasks.append(partial(_fitted, model, target, taught, held, weights, seed))
+            constants = [_constant(target, _among(target) & others, self.weights) for target in targets]
+            for total, constant in zip(sums, constants, strict=True):
+                total[0, held] += constant
+            for model, target, arm, served in self._fits(targets, models):
+                rows = {number: sums[place][1 + rank] for number, place, rank in served}
+                if len(np.unique(target.values[taught := (arm >= 0) & others])) > 1:
+                    places.append((rows.values(), held))
+                    tasks.append(
+                        partial(_fitted, model, target, arm, list(rows), taught, held, weights, seed)
+                    )
+                    continue
+                for number, place, _ in served:
+                    rows[number][held] += constants[place]
         results = run_tasks(tasks, self._executor, "learning from the covariates", len(tasks))
-        for (row, held), predicted in zip(places, results, strict=True):
-            row[held] += predicted
+        for (outputs, held), predictions in zip(places, results, strict=True):
+            for output, predicted in zip(outputs, predictions, strict=True):
+                output[held] += predicted
         return sums
+
+    def _fits(
+        self, targets: Sequence[Target], models: list[list[Model]]
+    ) -> Iterator[tuple[Model, Target, np.ndarray, list[tuple[int, int, int]]]]:
+        """A model, what it learns, each row's arm or -1, and whom it serves: an arm, its target and its rank there."""
+        for model in self._models:
+            groups = defaultdict(list)
+            for place, target in enumerate(targets):
+                if self._models_for(target):
+                    groups[target.pool if model.is_pooled and target.pool else place].append(place)
+            for group in groups.values():
+                served = [
+                    (number, place, rank)
+                    for number, place in enumerate(group)
+                    for rank, other in enumerate(models[place])
+                    if other is model
+                ]
+                if served:
+                    arm = np.select([_among(targets[place]) for place in group], list(range(len(group))), -1)
+                    yield model, targets[group[0]], arm, served
 
     def _blend(self, target: Target, predictions: np.ndarray) -> np.ndarray:
         """The shares, adding up to 1, with the least log loss or squared error."""
@@ -206,8 +238,16 @@ def _constant(target: Target, taught: np.ndarray, weights: np.ndarray) -> np.nda
 
 
 def _fitted(
-    model: Model, target: Target, taught: np.ndarray, held: np.ndarray, weights: np.ndarray | None, seed: int
-) -> np.ndarray:
+    model: Model,
+    target: Target,
+    arm: np.ndarray,
+    wanted: list[int],
+    taught: np.ndarray,
+    held: np.ndarray,
+    weights: np.ndarray | None,
+    seed: int,
+) -> list[np.ndarray]:
+    """The predictions for the held rows, in each wanted arm."""
     from sklearn.base import clone
 
     estimator = clone(model.classifier if target.classes else model.regressor)
@@ -216,11 +256,18 @@ def _fitted(
         for name, value in estimator.get_params().items()
         if name.endswith("random_state") and value is None
     ]
-    weighing = {} if weights is None else {"sample_weight": weights[taught]}
     estimator.set_params(**dict.fromkeys(unseeded, seed))
-    estimator.fit(model.features[taught], target.values[taught], **weighing)
-    if not target.classes:
-        return estimator.predict(model.features[held]).reshape(-1, 1)
-    chances = np.zeros((held.sum(), target.classes))
-    chances[:, estimator.classes_] = estimator.predict_proba(model.features[held])
-    return chances
+    arms, values = arm.max() + 1, target.values[taught]
+    features = model.in_arms(taught, arm[taught], arms)
+    read = screened(features, values) if model.is_screened else slice(None)
+    estimator.fit(
+        features[:, read], values, **({} if weights is None else {weight_keyword(estimator): weights[taught]})
+    )
+    predictions = np.zeros((len(wanted), held.sum(), target.classes or 1))
+    for number, predicted in zip(wanted, predictions, strict=True):
+        features = model.in_arms(held, np.full(held.sum(), number), arms)[:, read]
+        if target.classes:
+            predicted[:, estimator.classes_] = estimator.predict_proba(features)
+        else:
+            predicted[:, 0] = estimator.predict(features)
+    return list(predictions)

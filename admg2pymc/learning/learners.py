@@ -13,6 +13,8 @@ Learner = str | tuple[Any, Any] | None
 LEARNERS = ("linear", "boosting")
 _FEWEST_FOR_A_CURVE = 7  # distinct values
 _FEWEST_FOR_TREES = 80  # rows
+_MOST_FOR_PRODUCTS = 24  # features
+_UNSHRUNK = 10.0  # the scale of a feature that no penalty is to touch
 
 
 class Model(NamedTuple):
@@ -20,6 +22,20 @@ class Model(NamedTuple):
     regressor: Any
     features: np.ndarray  # (rows, features)
     fewest: int = 2  # rows that it is worth fitting to
+    is_pooled: bool = False  # whether one fit serves all arms, with the arm among its features
+    slopes: int = 0  # the first features, which may act differently in each arm
+    is_screened: bool = False  # whether it reads only the features that a lasso keeps
+
+    def in_arms(self, rows: np.ndarray, arm: np.ndarray, arms: int) -> np.ndarray:
+        """The features of some rows, and then an indicator for each of several arms."""
+        features = self.features[rows]
+        if arms == 1:
+            return features
+        is_in = 1.0 * (arm[:, None] == np.arange(arms))
+        slopes = ((is_in - 1 / arms)[:, 1:, None] * features[:, None, : self.slopes]).reshape(
+            len(features), -1
+        )
+        return np.hstack([features, 2 * slopes, is_in * (_UNSHRUNK if self.is_screened else 1)])
 
 
 def check_learner(learner: Learner, is_weighted: bool = False) -> None:
@@ -34,16 +50,23 @@ def check_learner(learner: Learner, is_weighted: bool = False) -> None:
             f"classifier has predict_proba, not {learner!r}"
         )
     for model in pair:
-        if is_weighted and not has_fit_parameter(model, "sample_weight"):
+        if is_weighted and not has_fit_parameter(
+            model[-1] if hasattr(model, "steps") else model, "sample_weight"
+        ):
             raise InputError(
                 f"the rows are weighted, and the learner {type(model).__name__} takes no sample_weight"
             )
 
 
+def weight_keyword(estimator: Any) -> str:
+    """A pipeline passes the weights to its last step."""
+    return f"{estimator.steps[-1][0]}__sample_weight" if hasattr(estimator, "steps") else "sample_weight"
+
+
 def models_of(learner: Learner, values: np.ndarray) -> list[Model]:
     """Those to be blended. Scaling and knots read no outcome, so they are chosen once, on all rows."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-    from sklearn.linear_model import LogisticRegression, RidgeCV
+    from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 
     if not values.shape[1]:
         return []
@@ -55,12 +78,44 @@ def models_of(learner: Learner, values: np.ndarray) -> list[Model]:
         models.append(Model(LogisticRegression(C=1.0, max_iter=1000), ridge, lines))
         curves = np.hstack([lines / 3, *map(_splines, values.T)])
         models.append(Model(LogisticRegression(C=0.3, max_iter=1000), ridge, curves))
+        refits = LogisticRegression(C=0.1, max_iter=1000), Ridge(5.0)
+        models.append(Model(*refits, _terms(values), _FEWEST_FOR_TREES, True, values.shape[1], True))
     if learner != "linear":
         shallow = {"max_depth": 3, "learning_rate": 0.15, "l2_regularization": 5.0, "early_stopping": False}
         shallow["max_iter"] = int(np.clip(1.3 * np.sqrt(len(values)), 30, 80 + len(values) // 500))
         trees = HistGradientBoostingClassifier(**shallow), HistGradientBoostingRegressor(**shallow)
-        models.append(Model(*trees, np.column_stack([*map(_ranks, values.T)]), _FEWEST_FOR_TREES))
+        models.append(Model(*trees, np.column_stack([*map(_ranks, values.T)]), _FEWEST_FOR_TREES, True))
     return models
+
+
+def screened(features: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The features that a lasso keeps, at a penalty set by the noise (Belloni and Chernozhukov 2013).
+
+    Refitting to those undoes the shrinkage, which would leave part of each confounder's effect behind.
+    """
+    from sklearn.linear_model import Lasso
+
+    residuals, rate = values - values.mean(), np.sqrt(np.log(features.shape[1] + 1) / len(values))
+    for _ in range(2):
+        noise = max(residuals.std(), 0.05 * values.std())
+        lasso = Lasso(noise * rate, tol=1e-2, max_iter=5000, precompute=True).fit(features, values)
+        residuals = values - lasso.predict(features)
+    return np.union1d(np.flatnonzero(lasso.coef_), [0])
+
+
+def _terms(values: np.ndarray) -> np.ndarray:
+    """Each feature, its bends and its products with the others, all of variance 1."""
+    lines = np.clip((values - values.mean(axis=0)) / values.std(axis=0), -3, 3)
+    curved = lines[:, [len(np.unique(column)) > 2 for column in values.T]]
+    first, second = np.triu_indices(lines.shape[1] if lines.shape[1] <= _MOST_FOR_PRODUCTS else 0, 1)
+    bends = [
+        np.abs(curved),
+        np.maximum(curved - 0.8, 0),
+        np.minimum(curved + 0.8, 0),
+        np.clip(curved, -0.6, 0.6),
+    ]
+    terms = np.hstack([lines, *bends, lines[:, first] * lines[:, second]])
+    return (terms - terms.mean(axis=0)) / np.maximum(terms.std(axis=0), 1e-6)
 
 
 def _scaled(values: np.ndarray) -> np.ndarray:

@@ -55,8 +55,8 @@ def instrumented(n=3000):
 
 
 def test_a_back_door_is_closed_whether_covariates_are_named_or_drawn():
-    named = effect("X -> Y", confounded(), **AVERAGE, covariates=["age", "town"], learner=None)
-    drawn = effect("town -> age; {age town} -> {X Y}; X -> Y", confounded(), **AVERAGE, learner=None)
+    named = effect("X -> Y", confounded(), **AVERAGE, covariates=["age", "town"])
+    drawn = effect("town -> age; {age town} -> {X Y}; X -> Y", confounded(), **AVERAGE)
     assert is_near(named, 2) and named.standard_error < 0.1
     assert (drawn.estimate, drawn.covariates, drawn.idata) == (named.estimate, ("age", "town"), None)
     row = named.summary().iloc[0]
@@ -216,6 +216,31 @@ def test_units_that_are_never_treated_widen_the_interval():
     assert is_near(young, 0.3) and np.ptp(young.interval) < 0.12
 
 
+def test_gaps_that_the_graph_explains_are_not_taken_as_random():
+    rows = confounded().assign(
+        answered=lambda rows: rows["Y"] < 6, Y=lambda rows: rows["Y"].where(rows["answered"])
+    )
+    with pytest.raises(ValueError, match="cannot use 'answered'"):
+        effect("X -> Y -> answered", rows, **AVERAGE, missing="model")
+
+
+def test_only_the_claims_that_the_effect_rests_on_are_checked():
+    rng, n = np.random.default_rng(9), 600
+    causes = pd.DataFrame(1 * (rng.normal(size=(n, 6)) + rng.normal(size=(n, 1)) > 0), columns=list("ABCDEF"))
+    rows, graph = causes.assign(X=rng.integers(2, size=n), Y=rng.integers(2, size=n)), "{A B C D E F X} -> Y"
+    assert effect(graph, rows, **AVERAGE).refuted is False
+    with pytest.warns(ap.InputWarning, match="check refutes"):
+        assert effect("age -> Y; X -> Y", confounded().query("age > 50"), **AVERAGE).refuted
+
+
+def test_a_product_of_two_confounders_is_adjusted_for():
+    rng, n = np.random.default_rng(10), 1000
+    rows = pd.DataFrame(rng.normal(size=(n, 8)), columns=list("ABCDEFGH"))
+    product = rows["C"] * rows["F"]
+    rows = rows.assign(X=1 * (rng.random(n) < expit(np.tanh(product))), Y=product + rng.normal(size=n))
+    assert is_near(effect("X -> Y", rows, **AVERAGE, covariates=list("ABCDEFGH")), 0)
+
+
 def test_an_event_that_was_never_seen_leaves_an_interval():
     rows = confounded().assign(Y=pd.Categorical([0] * 1500, [0, 1]))
     low, high = effect("X -> Y", rows, **AVERAGE, covariates="age").interval
@@ -227,7 +252,7 @@ def test_gaps_are_modelled_as_missing_at_random(column):
     rows, rng = confounded().copy(), np.random.default_rng(8)
     cause = rows["age"] > 50 if column == "Y" else (rows["Y"] > 5) & (rows["X"] == 1)
     rows.loc[cause & (rng.random(1500) < 0.7), column] = np.nan
-    keywords = {**AVERAGE, "covariates": ["age", "town"], "learner": None}
+    keywords = {**AVERAGE, "covariates": ["age", "town"]}
     with pytest.raises(ValueError, match=f"missing values .*'{column}'"):
         effect("X -> Y", rows, **keywords)
     assert is_near(effect("X -> Y", rows, **keywords, missing="model"), 2)
@@ -293,18 +318,23 @@ def test_a_grid_keeps_each_value_and_its_side_of_a_threshold(values, threshold, 
 
 
 def test_the_flags_are_the_keywords(tmp_path, capsys):
-    rows = instrumented()[0].head(600).assign(town=["a", "b", "c"] * 200, village=np.arange(600) // 20)
+    rows = instrumented()[0].head(300).assign(town=["a", "b", "c"] * 100, village=np.arange(300) // 10)
     rows.to_csv(tmp_path / "rows.csv", index=False)
     flags = (
-        "--treatment X --outcome Y --covariates C town --chances Z chance --support Y -20 20 --learner linear"
+        "--treatment Z --outcome Y --covariates C town --chances Z chance --support Y -20 20 --learner linear"
     )
     rest = "--clusters village --no-posterior --seed 0 --json"
-    assert main(["effect", str(tmp_path / "rows.csv"), "--graph", IV, *flags.split(), *rest.split()]) == 0
+    assert (
+        main(["effect", str(tmp_path / "rows.csv"), "--graph", "Z -> Y", *flags.split(), *rest.split()]) == 0
+    )
     printed = json.loads(capsys.readouterr().out)
     keywords = {"covariates": ["C", "town"], "chances": {"Z": "chance"}, "support": {"Y": (-20, 20)}}
-    result = effect(IV, rows, **AVERAGE, **keywords, clusters="village")
+    result = effect("Z -> Y", rows, treatment="Z", outcome="Y", **keywords, clusters="village")
     assert printed["interval"] == pytest.approx(result.interval, rel=0.01)
-    assert (printed["covariates"], printed["estimate"]) == (["C", "town", "chance"], None)
+    assert (printed["covariates"], printed["estimate"]) == (
+        ["C", "town", "chance"],
+        pytest.approx(result.estimate),
+    )
 
 
 def test_the_forest_and_the_overlap_show_the_results():

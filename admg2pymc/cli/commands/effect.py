@@ -17,6 +17,6 @@ _RUN = ("refuted", "converged", "complete", "n", "incomplete", "prior", "random_
 def run(arguments: Namespace) -> Output:
     graph, keywords = inputs.one_graph(arguments), inputs.keywords(arguments)
     keywords |= attributes(arguments, "treatment", "outcome", "control", "event")
-    data = inputs.data(arguments, graph.nodes)
+    data = inputs.data(arguments, graph.measured)
     result = saved(arguments, lambda: ap.effect(graph, data, arguments.query, **keywords))
     return Output(repr(result), attributes(result, "graph", "query", "assume", "covariates", *_RANGES, *_RUN))

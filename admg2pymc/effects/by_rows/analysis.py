@@ -11,8 +11,9 @@ import pandas as pd
 from admg2pymc.compiler import queries
 from admg2pymc.compiler.expansion import components_read
 from admg2pymc.compiler.expressions import Span
-from admg2pymc.constraints.api import LEVEL
+from admg2pymc.constraints.api import LEVEL, p_value_by_rows
 from admg2pymc.display import counted
+from admg2pymc.effects.analysis import refutation
 from admg2pymc.effects.by_rows.inversion import Inverter
 from admg2pymc.effects.by_rows.limits import Limited
 from admg2pymc.effects.by_rows.polynomials import as_ratio
@@ -23,6 +24,8 @@ from admg2pymc.errors import listed, option
 from admg2pymc.graph.admg import sorted_causes
 from admg2pymc.inference.settings import Sampling
 from admg2pymc.learning.conditionals import LearntTable, standard_error
+from admg2pymc.learning.covariates import gaps_of
+from admg2pymc.runtime.clock import tick
 
 _IMPLAUSIBLE = 4.0  # standard errors between a stated chance and the share that was assigned
 
@@ -49,6 +52,7 @@ class RowAnalysis:
 
     def run(self, sampling: Sampling, with_posterior: bool = False) -> None:
         self.estimate()
+        self._check(sampling.seed)
         self._doubt_limits()
 
     def estimate(self) -> None:
@@ -143,6 +147,28 @@ class RowAnalysis:
                 "Several hidden causes or terms were bounded as if apart or as one, so narrower bounds may exist."
             )
         return said
+
+    def _check(self, seed: int) -> None:
+        question, options = self._study.question, self._study.question.options
+        graph, covariates = question.casting.for_check(question.graph, self._study.covariates)
+        rows = question.frame
+        if question.described.get("missing") == "drop":  # or the warning would repeat
+            rows = rows[~np.logical_or.reduce([gaps_of(rows[name]) for name in (*graph.nodes, *covariates)])]
+        p_value = p_value_by_rows(
+            graph,
+            rows,
+            question.assume,
+            seed,
+            covariates=covariates,
+            chances=options.chances,
+            learner=options.learner,
+            executor=options.executor,
+            **question.described,
+        )
+        if p_value is not None:
+            self.refuted = p_value <= LEVEL
+            self.cautions += [refutation(question.graph, question.assume, p_value)] * self.refuted
+        tick()
 
     def _doubt_limits(self) -> None:
         study = self._study

@@ -24,7 +24,7 @@ from admg2pymc.data.frames import as_frame, named_columns, no_column, with_names
 from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.effects.by_rows.limits import with_excesses
 from admg2pymc.effects.by_rows.roles import FEW_STRATA, Casting, Mentions, mentions_of
-from admg2pymc.errors import DataError, InputError, SizeError, listed, option, with_near_matches
+from admg2pymc.errors import DataError, InputError, listed, option, with_near_matches
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.learning.chances import Chances, chance_columns, named_chances
 from admg2pymc.learning.continuous import is_continuous
@@ -33,7 +33,6 @@ from admg2pymc.learning.learners import Learner, check_learner
 
 Support = Mapping[Hashable, tuple[float, float]] | None
 
-MAX_OBSERVATIONS = 2_000_000  # of a count table, which is spelt out as rows
 _FEW_LEVELS = 4  # a numeric outcome with more is learnt by its mean
 _ROWS_A_CELL = 5
 _ROWS_A_CLIPPED_CELL = (
@@ -86,6 +85,7 @@ class Question:
     support: Mapping[str, tuple[float, float]]
     options: RowOptions
     described: Mapping[str, Any]
+    has_gaps: bool  # that are to be modelled
 
 
 def question_by_rows(
@@ -98,18 +98,7 @@ def question_by_rows(
 ) -> Question | None:
     """None if a count table serves: with no covariate given, no variable continuous, and no strata sparse."""
     check_learner(options.learner)
-    obstacles = {
-        "the result of a search; pass one graph, such as its .graph": not isinstance(source, ADMG),
-        "a selection node or a latent variable with levels; draw discrete covariates in the graph": (
-            isinstance(source, ADMG) and source.measured != source.nodes
-        ),
-        "a CountTable; pass the rows": isinstance(data, CountTable),
-        f"{option('intervened')}; make the regime a variable that causes those it sets": described.get(
-            "intervened"
-        )
-        is not None,
-    }
-    if obstacle := next((words for words, holds in obstacles.items() if holds), None):
+    if obstacle := _obstacle(source, data, described):
         if options.used:
             raise InputError(f"{option(options.used[0])} cannot be used with {obstacle}")
         return None
@@ -176,28 +165,28 @@ def question_by_rows(
             f"{listed(undrawn)} is a covariate, so it cannot be set; draw it in the graph instead"
         )
     casting = Casting(source, mentions, given, sizes, named_chances(options.chances, source.nodes))
+    has_gaps = described.get("missing") == "model" and any(gaps_of(frame[name]).any() for name in names)
+    # A variable that follows one with gaps may be there to say why they are not missing at random.
+    unread = sorted(set(source.nodes).difference(casting.graph.nodes, given)) if has_gaps else []
     if not is_needed:
-        has_gaps = described.get("missing") == "model" and any(gaps_of(frame[name]).any() for name in names)
+        is_clipped = bool(assume or casting.graph.confounded) or any(
+            is_counterfactual(term, source, loose) for term in terms_of(query)
+        )
         cells = math.prod(
             _rarity(frame[name], counts) if name in mentions.is_set else sizes[name]
             for name in mentions.fixed | mentions.outcomes
         )
-        is_clipped = (
-            assume
-            or casting.graph.confounded
-            or any(is_counterfactual(term, source, loose) for term in terms_of(query))
-        )
-        needed = cells * (_ROWS_A_CLIPPED_CELL if is_clipped else _ROWS_A_CELL)
-        if has_gaps or not _is_sparse(frame[casting.adjusted(query, loose)], counts, needed, 2 * cells):
+        if unread or not _is_sparse(frame[casting.adjusted(query, loose)], counts, cells, is_clipped):
             return None
+    if unread:
+        raise InputError(
+            f"with covariates or a continuous outcome, {option('missing', 'model')} explains gaps by the query's "
+            f"variables and their causes, and cannot use {listed(unread)}; leave that out of the graph if the gaps "
+            "are random given the rest, or bin the outcome and draw discrete covariates"
+        )
     if counts is not None:
-        if n > MAX_OBSERVATIONS:
-            raise SizeError(
-                f"the counts add up to {n:,}, past the limit of {MAX_OBSERVATIONS:,} for covariates and continuous "
-                "variables; draw discrete covariates in the graph, and bin the outcome"
-            )
         frame, described = (
-            frame.take(np.repeat(np.arange(len(frame)), counts)),
+            design.one_row_each(frame, str(described["counts"])),
             {**described, "counts": False},
         )
     return Question(
@@ -213,7 +202,19 @@ def question_by_rows(
         support,
         options,
         described,
+        has_gaps,
     )
+
+
+def _obstacle(source: object, data: Any, described: Mapping[str, Any]) -> str:
+    """What only a count table can be analysed with, and the way round it."""
+    if not isinstance(source, ADMG):
+        return "the result of a search; pass one graph, such as its .graph"
+    if source.measured != source.nodes:
+        return "a selection node or a latent variable with levels; draw discrete covariates in the graph"
+    if described.get("intervened") is not None:
+        return f"{option('intervened')}; make the regime a variable that causes those it sets"
+    return "a CountTable; pass the rows" if isinstance(data, CountTable) else ""
 
 
 def _mentions(text: str, assume: Sequence[str], levels: Levels) -> Mentions:
@@ -242,7 +243,9 @@ def _may_be_sparse(graph: ADMG, levels: Levels, n: float) -> bool:
     causes = {parent for parent, _ in graph.directed}
     is_discrete = all(levels[name] for name in graph.nodes)
     return (
-        is_discrete and n <= MAX_OBSERVATIONS and math.prod(len(levels[name]) for name in causes) > FEW_STRATA
+        is_discrete
+        and n <= design.MAX_SPELT_OUT
+        and math.prod(len(levels[name]) for name in causes) > FEW_STRATA
     )
 
 
@@ -252,13 +255,14 @@ def _rarity(column: pd.Series, counts: np.ndarray | None) -> float:
     return sizes.sum() / sizes[sizes > 0].min() if sizes.any() else 1.0
 
 
-def _is_sparse(covariates: pd.DataFrame, counts: np.ndarray | None, on_average: float, least: float) -> bool:
+def _is_sparse(covariates: pd.DataFrame, counts: np.ndarray | None, cells: float, is_clipped: bool) -> bool:
     """Whether the strata are many, and have too few rows on average, or where a hundredth of the sample lies."""
     codes = [loose_codes(column) for _, column in covariates.items()]
     if (strata := math.prod(int(column.max(initial=0)) + 1 for column in codes)) <= FEW_STRATA:
         return False
     sizes = np.bincount(number_rows(codes, len(covariates)), counts)
-    return bool(strata > sizes.sum() / on_average or sizes[sizes < least].sum() > sizes.sum() / 100)
+    on_average = cells * (_ROWS_A_CLIPPED_CELL if is_clipped else _ROWS_A_CELL)
+    return bool(strata > sizes.sum() / on_average or sizes[sizes < 2 * cells].sum() > sizes.sum() / 100)
 
 
 def _checked_support(support: Support, frame: pd.DataFrame, graph: ADMG) -> dict[str, tuple[float, float]]:

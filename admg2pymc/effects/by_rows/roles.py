@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import networkx as nx
@@ -12,9 +13,9 @@ from admg2pymc.compiler import queries
 from admg2pymc.compiler.expansion import Worlds
 from admg2pymc.compiler.language import Event, Expectation, Levels, Probability, Query, Response
 from admg2pymc.errors import DataError, listed
-from admg2pymc.graph.admg import ADMG, sorted_causes
-from admg2pymc.graph.formats.dagitty import quote
+from admg2pymc.graph.admg import ADMG, causal_order, sorted_causes
 from admg2pymc.graph.formats.drawing import hide
+from admg2pymc.learning.binning import cannot_be_continuous
 from admg2pymc.learning.roles import check_covariates, given_covariates, possible_covariates
 
 FEW_STRATA = 8  # so many are never called sparse
@@ -102,7 +103,7 @@ class Casting:
         kept = {*mentions.fixed, *assigned, *(mentions.outcomes - continuous)}
         self._possible = possible_covariates(self.graph, kept)
         if stuck := sorted(continuous - self._possible):
-            raise DataError(_cannot_be_continuous(stuck[0], stuck[0] in mentions.is_set))
+            raise _refusal(stuck[0], stuck[0] in mentions.is_set)
         self._lost: list[str] = []
         possible = self._possible
         for name in sorted(filter(self._is_instrument, possible), key=lambda name: (sizes[name], name)):
@@ -145,6 +146,23 @@ class Casting:
             tuple(self._lost),
         )
 
+    def for_check(self, graph: ADMG, adjusted: Collection[str]) -> tuple[ADMG, list[str]]:
+        """The graph and covariates whose claims an effect rests on, which are none about the covariates alone."""
+        if not set(adjusted).difference(self._given):
+            return graph, list(self._given)
+        order = [
+            name
+            for name in causal_order({n: graph.parents(n) for n in graph.nodes})
+            if name in self._possible
+        ]
+        others = set(graph.nodes).difference(order, self._given)
+        partial = [name for name in order if any(name not in graph.parents(other) for other in others)]
+        common = sorted(
+            self._possible & possible_covariates(given_covariates(graph, self._given), [*others, *partial])
+        )
+        joined = combinations([name for name in order if name not in common], 2)
+        return ADMG([*graph.directed, *joined], sorted_causes(graph), graph.nodes), [*self._given, *common]
+
     def _is_instrument(self, name: str) -> bool:
         """Whether it acts on a variable, and not directly on a later one that is confounded with that."""
         children = {child for parent, child in self.graph.directed if parent == name} - self._possible
@@ -164,11 +182,11 @@ def _ancestors(graph: ADMG, names: Collection[str]) -> set[str]:
     return set(names).union(*(nx.ancestors(dag, name) for name in names if name in dag))
 
 
-def _cannot_be_continuous(name: str, is_set: bool) -> str:
+def _refusal(name: str, is_set: bool) -> DataError:
     if is_set:
-        return f"{name!r} is continuous, and only a discrete variable can be set; cut it into the arms to compare"
-    return (
-        f"{name!r} is continuous and has children, and it cannot be a covariate, since it follows a variable that "
-        f"must stay in the graph or shares a hidden cause with one. Write {quote(name)} [latent] in the graph to do "
-        "without it, which is always valid, or bin it if its bins are all that its children respond to"
+        return DataError(
+            f"{name!r} is continuous, and only a discrete variable can be set; cut it into the arms to compare"
+        )
+    return cannot_be_continuous(
+        name, "it is or follows a variable that must stay in the graph, or shares a hidden cause with one"
     )

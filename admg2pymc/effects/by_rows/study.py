@@ -70,7 +70,7 @@ class Study:
     ) -> None:
         self._finest, self._learnt = finest, dict[bool, LearntTable]()
         self.question, self._seed, self.dropped = question, seed, tuple[str, ...]()
-        layout = self._chosen(keep_all, grid)
+        layout = self._chosen(keep_all or question.has_gaps, grid)  # any variable may explain a gap
         self.roles, self.graph, self.covariates = layout.roles, layout.graph, layout.roles.covariates
         self.table, self.frame = self._tabulated(layout)
         self.numbers = {
