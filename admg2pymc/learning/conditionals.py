@@ -75,7 +75,6 @@ class LearntTable:
         table: With its rows. Only a variable that is in no other's pillow may have gaps, or be in `numbers`.
         known: (rows, levels) the chances of variables without causes, where those are known.
         numbers: (rows,) the values of continuous variables. Their levels in `table` are grids.
-        free: Variables that do not depend on the covariates.
         unmodelled: Variables of which the graph is not to be trusted. Each is predicted from all before it.
     """
 
@@ -86,7 +85,6 @@ class LearntTable:
         fit: CrossFit,
         known: Mapping[str, np.ndarray] | None = None,
         numbers: Mapping[str, np.ndarray] | None = None,
-        free: Collection[str] = (),
         unmodelled: Collection[str] = (),
     ) -> None:
         assert table.rows is not None
@@ -101,7 +99,7 @@ class LearntTable:
         self.observed = {name: self._observed(name) for name in self.names}  # (rows, levels)
         self.kernels = {name: self._spread(chances, [name]) for name, chances in self._known.items()}
         self._answered: dict[str, np.ndarray] = {}  # the chance that a variable with gaps is seen
-        self._learn([name for name in self.names if name not in self._known], set(free))
+        self._learn([name for name in self.names if name not in self._known])
         self._chances: dict[Names, np.ndarray] = {}
 
     def c_factor(self, component: Component) -> np.ndarray:
@@ -157,15 +155,15 @@ class LearntTable:
         step = 0.0 if name in self._numbers else steps.max(initial=0)
         return Scores(corrections.sum(axis=1), is_thin.any(axis=1), shortfall.sum(axis=1), unseen, step)
 
-    def _learn(self, names: list[str], free: set[str]) -> None:
+    def _learn(self, names: list[str]) -> None:
         targets: dict[tuple[str, bool, int], Target] = {}
         for name in names:
-            is_seen, is_free = self._codes[name] != MISSING, free.issuperset([name, *self.pillows[name]])
+            is_seen = self._codes[name] != MISSING
             values, classes = self._numbers.get(name, self._codes[name]), len(self.levels[name])
             for arm in range(self._size(self.pillows[name])):
                 among = self._arm(name) == arm
                 targets[name, False, arm] = Target(
-                    values, classes * (name not in self._numbers), among & is_seen, is_free, name
+                    values, classes * (name not in self._numbers), among & is_seen, name
                 )
                 if not is_seen.all():
                     targets[name, True, arm] = Target(1 * is_seen, 2, among)

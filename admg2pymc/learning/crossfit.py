@@ -30,7 +30,6 @@ class Target(NamedTuple):
     values: np.ndarray  # (rows,) numbers, or classes numbered from 0
     classes: int = 0  # 0 asks for the mean
     among: np.ndarray | None = None  # (rows,) marks those to learn from; all by default
-    is_constant: bool = False  # whether it is known not to depend on the features
     pool: str = ""  # targets with one name are the same values in different arms, and may share a fit
 
 
@@ -134,7 +133,7 @@ class CrossFit:
 
     def _models_for(self, target: Target) -> list[Model]:
         seen = target.values[_among(target)]
-        if target.is_constant or not len(seen) or seen.min() == seen.max():
+        if not len(seen) or seen.min() == seen.max():
             return []
         return [
             model

@@ -133,7 +133,7 @@ def test_known_chances_keep_a_useless_learner_valid():
     truth = (y1 - y0)[complies].mean()
     assert is_near(effect(IV, rows, COMPLIERS, chances={"Z": "chance"}, **useless), truth)
     assert not is_near(effect(IV, rows, COMPLIERS, covariates="C", **useless), truth)
-    with pytest.warns(ap.InputWarning, match="a chance of 0.3, but 0.[45]"):
+    with pytest.warns(ap.InputWarning, match="check refutes"):
         effect("Z -> X", rows, treatment="Z", outcome="X", chances={"Z": 0.3})
 
 
@@ -230,7 +230,9 @@ def test_only_the_claims_that_the_effect_rests_on_are_checked():
     rows, graph = causes.assign(X=rng.integers(2, size=n), Y=rng.integers(2, size=n)), "{A B C D E F X} -> Y"
     assert effect(graph, rows, **AVERAGE).refuted is False
     with pytest.warns(ap.InputWarning, match="check refutes"):
-        assert effect("age -> Y; X -> Y", confounded().query("age > 50"), **AVERAGE).refuted
+        assert effect(
+            IV, rows.assign(Z=rows["Y"], X=rows["X"] * rows["A"] * rows["B"]), **AVERAGE, covariates="C"
+        ).refuted
 
 
 def test_a_product_of_two_confounders_is_adjusted_for():

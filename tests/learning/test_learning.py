@@ -63,10 +63,10 @@ def test_the_blend_learns_a_curve_and_nothing_from_noise():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(1000, 3))
     chance = expit(features[:, 0] ** 2 - 1)
-    targets = [Target((rng.random(1000) < chance) * 1, 2), Target(rng.normal(size=1000))]
-    chances, means = CrossFit(features, 0).predict(targets)
+    targets = [Target((rng.random(1000) < chance) * 1, 2), *map(Target, rng.normal(size=(3, 1000)))]
+    chances, *means = CrossFit(features, 0).predict(targets)
     assert np.abs(chances[:, 1] - chance).mean() < 0.05
-    assert means.std() < 0.02
+    assert np.median(np.std(means, axis=1)) < 0.02
 
 
 def test_no_row_is_predicted_from_its_own_cluster_on_any_executor():

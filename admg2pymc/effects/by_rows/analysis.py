@@ -27,8 +27,6 @@ from admg2pymc.learning.conditionals import LearntTable, standard_error
 from admg2pymc.learning.covariates import gaps_of
 from admg2pymc.runtime.clock import tick
 
-_IMPLAUSIBLE = 4.0  # standard errors between a stated chance and the share that was assigned
-
 
 class _Estimate(NamedTuple):
     bounds: Span
@@ -72,7 +70,6 @@ class RowAnalysis:
         )
         overlap = self._overlap(learnt).assign(thin=is_thin)
         self.adjustment = Adjustment(study.covariates, overlap, tuple(self._notes(int(is_thin.sum()))))
-        self._doubt_chances(learnt)
 
     def by_graph(self) -> tuple[GraphEffect, ...]:
         return (GraphEffect(self._study.question.graph, math.nan, 1.0, self.ranges, math.nan),)
@@ -185,15 +182,3 @@ class RowAnalysis:
                 f"the data refute {' and '.join(study.question.assume)}, and the effect rests on it; a limit on the "
                 f"population must be loosened by about {least:.3g} to fit"
             )
-
-    def _doubt_chances(self, learnt: LearntTable) -> None:
-        for name, chances in self._study.chances.items():
-            excess = learnt.observed[name][:, 1] - chances[:, 1]
-            if abs(mean := np.average(excess, weights=learnt.rows.counts)) > _IMPLAUSIBLE * standard_error(
-                learnt.rows, excess
-            ):
-                stated = np.average(chances[:, 1], weights=learnt.rows.counts)
-                self.cautions.append(
-                    f"{option('chances')} gives {name} = {learnt.levels[name][1]} a chance of {stated:.3g}, but "
-                    f"{stated + mean:.3g} of the units have it; correct the chance, or leave it out to have it learnt"
-                )

@@ -41,7 +41,6 @@ class Mentions(NamedTuple):
 class Roles(NamedTuple):
     graph: ADMG  # among the variables that are left, given the covariates
     covariates: tuple[str, ...]
-    free: frozenset[str]  # variables that the covariates do not act on
     lost_instruments: tuple[str, ...]  # that had to be taken as covariates
 
 
@@ -136,13 +135,11 @@ class Casting:
         """A covariate that the query names is also a variable, with no arrows."""
         graph, drawn = hide(_plain(self.graph), projected), self.adjusted(query, levels, projected)
         if not self._given and math.prod(self._sizes[name] for name in drawn) <= FEW_STRATA:
-            return Roles(_plain(hide(_plain(graph), self._possible.difference(drawn))), (), frozenset(), ())
+            return Roles(_plain(hide(_plain(graph), self._possible.difference(drawn))), (), ())
         variables = given_covariates(graph, self._possible)
-        free = [name for name in variables.nodes if self._possible.isdisjoint(_ancestors(graph, [name]))]
         return Roles(
             ADMG(variables.directed, sorted_causes(variables), {*variables.nodes, *self._mentions.names}),
             (*self._given, *drawn),
-            frozenset(() if self._given else free),
             tuple(self._lost),
         )
 

@@ -115,9 +115,7 @@ class Study:
         asked = with_excesses(self.query, self.question.assume, self.table.levels)
         read = {name for part in components_read(asked, self.graph, self.table) for name in part.members}
         fit = self.fit.in_sample() if in_sample else self.fit
-        return LearntTable(
-            self.graph, self.table, fit, known, self.numbers, self.roles.free, set(self.graph.nodes) - read
-        )
+        return LearntTable(self.graph, self.table, fit, known, self.numbers, set(self.graph.nodes) - read)
 
     def _chosen(self, keep_all: bool, grid: int) -> _Layout:
         """Variables that identification does not need would only cost precision."""
