@@ -120,7 +120,9 @@ def _literal(node: ast.expr) -> Any:
 def _of_variable(variable: Any) -> Belief:
     node = variable.owner
     if hasattr(node.op, "base_rv_op"):
-        *inner, lower, upper = map(_value, node.op.dist_params(node))
+        # Its inputs are a size, the parameters and the bounds, among generators and with no signature.
+        numbers = [each for each in node.inputs if hasattr(each.type, "dtype")]
+        *inner, lower, upper = map(_value, numbers[-2 - len(node.op.base_rv_op.ndims_params) :])
         return Belief("Truncated", (_of_operator(node.op.base_rv_op, inner), lower, upper))
     if _family(node.op) != "Mixture":
         return _of_operator(node.op, list(map(_value, node.op.dist_params(node))))

@@ -51,6 +51,7 @@ class Structure:
             measured = [name for name in graph.nodes if isinstance(table.levels[name], Continuous)]
             self.given = sorted_names([*covariates, *measured])
             self.graph, causes = _as_modelled(graph, covariates, measured)
+            _refuse_tables_of(self.graph, table, prior)
             self.prior = prior = _by_node(prior, graph, self.graph, causes)
             for name, cause in causes.items():
                 size = self.states.get(cause) or setting_for(prior.states, cause) or FEWEST_CLASSES
@@ -110,6 +111,14 @@ def check_settings(prior: Prior, *graphs: ADMG) -> None:
             if key not in known:
                 shown = with_near_matches(key, names) if isinstance(key, str) else repr(key)
                 raise PriorError(f"{option('mechanisms')} names {shown}, which is not in the graph")
+
+
+def _refuse_tables_of(graph: ADMG, table: CountTable, prior: LatentClass) -> None:
+    for parent, child in sorted(graph.directed) if isinstance(prior.mechanisms, Mapping) else ():
+        if isinstance(table.levels.get(parent), Continuous) and prior.mechanism_of(child) == "table":
+            raise PriorError(
+                f"{child!r} has the continuous parent {parent!r}, so it cannot be a table; bin that"
+            )
 
 
 def _reaches(drawn: ADMG, hidden: Collection[str]) -> dict[str, Names]:

@@ -22,13 +22,16 @@ from admg2pymc.inference.pymc.names import name_of, named_parameters, safe_name
 UNIT = "(row)"  # no variable's safe name has a bracket
 
 
-def generative_model(fitted: DrawnModel, plans: Sequence[Plan], rows: int, has_prior: bool) -> pm.Model:
+def generative_model(
+    fitted: DrawnModel, plans: Sequence[Plan], rows: int | None, has_prior: bool
+) -> pm.Model:
     """A variable holds positions in its levels, or its values if it is continuous.
 
     Without `has_prior` the parameters are flat, so that PyMC refuses to draw them from a prior that is not theirs.
     """
     structure, parameters, assumed = fitted.structure, dict[Any, Any](), dict[Any, Any]()
-    with pm.Model(model=None, coords={UNIT: range(rows)}) as model:
+    dims = None if rows is None else UNIT
+    with pm.Model(model=None, coords=None if rows is None else {UNIT: range(rows)}) as model:
         values = _given(fitted, rows)
         mechanisms = dict[str, tuple[Mechanism, list]]()
         for plan in plans:
@@ -37,7 +40,7 @@ def generative_model(fitted: DrawnModel, plans: Sequence[Plan], rows: int, has_p
             for each in plan.mechanisms if has_prior else ():
                 assumed[each.name] = _keep_to_assumptions(each, parameters[each.name])
             for cause in plan.states:
-                values[cause] = pm.Categorical(name_of("U", *cause), parameters[cause], dims=UNIT)
+                values[cause] = pm.Categorical(name_of("U", *cause), parameters[cause], dims=dims)
             mechanisms |= {each.name: (each, list(plan.states)) for each in whole.mechanisms}
         for stated in dict.fromkeys(belief for plan in plans for belief in plan.beliefs) if has_prior else ():
             add_potential(stated, parameters | assumed)
@@ -48,24 +51,27 @@ def generative_model(fitted: DrawnModel, plans: Sequence[Plan], rows: int, has_p
                     values[key] for key in (*mechanism.parents, *(causes[k] for k in mechanism.latents))
                 ]
                 chances = _chances(mechanism, parameters[name], inputs, structure.levels)
-                values[name] = pm.Categorical(safe_name(name), chances, dims=UNIT)
+                values[name] = pm.Categorical(safe_name(name), chances, dims=dims)
             elif name not in values:
-                values[name] = pm.Categorical(safe_name(name), np.ones(1), dims=UNIT)
+                values[name] = pm.Categorical(safe_name(name), np.ones(1), dims=dims)
     return model
 
 
-def _given(fitted: DrawnModel, rows: int) -> dict[Any, Any]:
-    """Evenly spaced rows of the data, in the order of its table."""
+def _given(fitted: DrawnModel, rows: int | None) -> dict[Any, Any]:
+    """Those of evenly spaced rows of the data, in the order of its table; or for one unit, of a random row."""
     if not fitted.structure.given:
         return {}
-    contexts, values = fitted.contexts, {}
-    chosen = np.searchsorted(np.cumsum(contexts.counts), (np.arange(rows) + 0.5) * contexts.n / rows)
+    contexts, columns = fitted.contexts, {}
     for name, labels in contexts.levels.items():
-        codes = contexts.column(name)[chosen].astype(int)
-        values[name] = pm.Data(
-            safe_name(name), np.array(labels)[codes] if isinstance(labels, Continuous) else codes, dims=UNIT
-        )
-    return values
+        codes = contexts.column(name).astype(int)
+        columns[name] = np.array(labels)[codes] if isinstance(labels, Continuous) else codes
+    if rows is None:
+        row = pm.Categorical(UNIT, contexts.counts / contexts.n)
+        return {
+            name: pm.Deterministic(safe_name(name), pt.as_tensor(each)[row]) for name, each in columns.items()
+        }
+    chosen = np.searchsorted(np.cumsum(contexts.counts), (np.arange(rows) + 0.5) * contexts.n / rows)
+    return {name: pm.Data(safe_name(name), each[chosen], dims=UNIT) for name, each in columns.items()}
 
 
 def _with_every_row(mechanism: Mechanism) -> Mechanism:
@@ -112,15 +118,15 @@ def _flat_parameters(plan: Plan, fitted: DrawnModel) -> dict[Any, Any]:
 
 
 def _chances(mechanism: Mechanism, tensor: Any, inputs: list[Any], levels: dict[str, tuple]) -> Any:
-    """(rows, levels), from each row's values of the parents and then of the latents."""
+    """Of each level, from each row's values of the parents and then of the latents."""
     if isinstance(mechanism, Additive):
         columns = [
-            ((value - labels.centre) / labels.spread)[:, None]
+            ((value - labels.centre) / labels.spread)[..., None]
             if isinstance(labels, Continuous)
             else pt.as_tensor(each)[value]
             for value, labels, each in zip(inputs, mechanism.inputs, mechanism.predictors, strict=True)
         ]
-        return tensors.regression(mechanism, tensor, pt.concatenate(columns, axis=1))
+        return tensors.regression(mechanism, tensor, pt.concatenate(columns, axis=-1))
     row = 0
     for parent, value in zip(mechanism.parents, inputs, strict=False):
         row = row * len(levels[parent]) + value

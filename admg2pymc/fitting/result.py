@@ -101,15 +101,20 @@ class Fit(GraphResult[ComponentFit]):
             values = self._answer(query, self._model if group == "posterior" else self._prior_model)
         return xr.DataArray(values, {"chain": range(len(values)), "draw": range(values.shape[1])}, name=query)
 
-    def model(self, rows: int = 1000) -> pm.Model:
+    def model(self, rows: int | None = None) -> pm.Model:
         """The whole graph as one generative PyMC model, whose parameters are those of `idata.posterior`.
 
-        Each variable is under its `safe_name`, with so many `rows`, and holds positions in its levels. Covariates and
-        continuous variables are `pm.Data`. After edits or functions, the parameters have no prior here.
+        Each variable is under its `safe_name`, and holds positions in its levels. After edits or functions, the
+        parameters have no prior here.
+
+        Args:
+            rows: The length of each variable, and so of what `pm.do` and `pm.observe` take; covariates are then
+                `pm.Data`. By default the model is of one unit, as in `pm.do(fit.model(), {"X": 1})`.
         """
         from admg2pymc.fitting.generative import generative_model
 
-        return generative_model(self._model, self._plans, whole("rows", rows, 1), not is_custom(self.prior))
+        rows = None if rows is None else whole("rows", rows, 1)
+        return generative_model(self._model, self._plans, rows, not is_custom(self.prior))
 
     def _answer(self, query: str, model: DrawnModel) -> np.ndarray:
         """(chains, draws)"""

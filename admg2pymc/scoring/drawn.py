@@ -16,6 +16,7 @@ from admg2pymc.compiler.plan import Plan
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import SizeError
 from admg2pymc.inference.answers import of_plan
+from admg2pymc.inference.conjugate import Conjugate
 from admg2pymc.inference.likelihood import cell_probabilities
 from admg2pymc.inference.mcmc.parameters import DRAWS, Parameters
 from admg2pymc.inference.mcmc.traces import traced_posterior
@@ -41,6 +42,9 @@ def drawn_scores(plans: Sequence[Plan], sampling: Sampling, added_to: ModelOf) -
             with suppress(SizeError):
                 (longer,) = draw_posteriors([plan], replace(sampling, draws=draws), tempered=True)
                 drawn = drawn if longer.diagnosis.problems else longer
+        if plan.has_closed_form and not plan.beliefs:  # drawn only for what was added to its model
+            exact = found._replace(mean=Conjugate.of_plan(plan).mean_loglik(plan.beta))
+            drawn = drawn._replace(diagnosis=exact)
         cells, few = (
             reported_cells(plan),
             min(_FITTED_DRAWS if seconds_left() > 0 else 1, drawn.loglik.shape[1]),

@@ -37,6 +37,7 @@ from admg2pymc.scoring.results import ByMembers, ComponentEvidence, Evidence, wa
 
 TARGET_MCSE = 0.1
 _FEWEST_RUNGS = 4
+_MOST_GROWTH = 10  # of the draws that beliefs weigh
 # The learning coefficient is a limit in n, so its slope is taken at the cold end, far enough to beat the noise.
 _SECOND_BETA = 0.3
 
@@ -190,8 +191,14 @@ def _by_importance(run: RegressionRun, target: float) -> ComponentEvidence:
 
 def _with_beliefs(plan: Plan, plain: ComponentEvidence, sampling: Sampling) -> ComponentEvidence:
     """Times the beliefs' mean under the posterior, over their mean under the prior, which normalises them."""
-    (drawn,), after = under_beliefs([plan], replace(sampling, target_mcse=None))
-    before = prior_under_beliefs([plan], sampling.chains, sampling.draws or DRAWS, sampling.seed)
+    draws = sampling.draws or DRAWS
+    for _ in range(2):
+        (drawn,), after = under_beliefs([plan], replace(sampling, draws=draws, target_mcse=None))
+        before = prior_under_beliefs([plan], sampling.chains, draws, sampling.seed)
+        excess = math.hypot(after.error, before.error) / sampling.target
+        if not 1 < excess < math.inf or sampling.draws or drawn.diagnosis.problems:
+            break
+        draws = math.ceil(draws * min(1.5 * excess**2, _MOST_GROWTH))
     return replace(
         plain,
         log_evidence=plain.log_evidence + after.log_mean - before.log_mean,

@@ -155,7 +155,7 @@ class _Walk:
     def settle(self, walkers: Sample, power: float, draws: int) -> tuple[Sample, bool]:
         """Walk twice as far each time, until the draws have mixed. At the last stage a first walk is discarded."""
         is_last = power == 1
-        steps = max(_FEWEST_STEPS, math.ceil(draws / _WALKERS) * is_last)
+        steps = max(_FEWEST_STEPS, math.ceil(draws / _WALKERS))
         allowed = _STAGE_SECONDS * (5 if is_last else 1) if self._seconds < BUDGET_SECONDS else 0
         affordable = max(1, int(allowed / (steps * self._move_seconds)))
         self._thin = min(self._thin, affordable)

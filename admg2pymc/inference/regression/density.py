@@ -35,13 +35,13 @@ class Density:
     def __init__(self, plan: Plan) -> None:
         self.plan, (cells, observation) = plan, plan.completions
         self._parts: list[Part] = []
-        read: dict[Scope, list[np.ndarray]] = defaultdict(
+        read: dict[tuple[Scope, bool], list[np.ndarray]] = defaultdict(
             list
         )  # each (states, cells): an entry, or NO_FACTOR
         self._entries = [0]
 
-        def add(part: Part, scope: Scope, entries: np.ndarray) -> None:
-            read[scope].append(np.where(entries < 0, NO_FACTOR, self._entries[-1] + entries))
+        def add(part: Part, scope: Scope, entries: np.ndarray, is_weight: bool = False) -> None:
+            read[scope, is_weight].append(np.where(entries < 0, NO_FACTOR, self._entries[-1] + entries))
             self._parts.append(part)
             self._entries.append(self._entries[-1] + part.levels * part.settings)
 
@@ -49,9 +49,14 @@ class Density:
             (part, rows), states = _part_of(mechanism, cells), math.prod(mechanism.latent_sizes)
             add(part, mechanism.latents, values * part.settings + rows * states + np.arange(states)[:, None])
         for index, latent in enumerate(plan.latents):
-            add(Simplices(latent.alpha, ()), (index,), np.arange(latent.states)[:, None] + 0 * observation)
+            add(
+                Simplices(latent.alpha, ()),
+                (index,),
+                np.arange(latent.states)[:, None] + 0 * observation,
+                True,
+            )
         self._starts = np.cumsum([0, *(part.size for part in self._parts)])
-        self.size, self._scopes = int(self._starts[-1]), list(read)
+        self.size, self._scopes = int(self._starts[-1]), [scope for scope, _ in read]
         self._gather = _summing(
             [np.reshape(each, (len(each), -1)) for each in read.values()], self._entries[-1]
         )
