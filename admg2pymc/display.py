@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -25,6 +25,7 @@ class Report(NamedTuple):
     notes: Sequence[str] = ()
     details: pd.DataFrame | None = None  # for a notebook alone, as is the picture
     picture: ADMG | None = None
+    unshared: Collection[tuple[str, str]] = ()  # the picture's arrows that are marked as such
 
 
 class Result:
@@ -59,9 +60,9 @@ class Result:
         return "\n".join([*lines, "", textwrap.fill(" ".join(notes), _WIDTH)]).rstrip()
 
     def _repr_html_(self) -> str:
-        heading, figures, notes, details, picture = self._report()
+        heading, figures, notes, details, picture, unshared = self._report()
         parts = [f"<p><b>{type(self).__name__}</b>: {'<br>'.join(map(html.escape, heading))}</p>"]
-        if picture is not None and (svg := picture._repr_svg_()):
+        if picture is not None and (svg := picture._repr_svg_(unshared)):
             parts.append(svg[svg.index("<svg") :])
         with pd.option_context("display.max_colwidth", None):
             if figures:

@@ -13,9 +13,10 @@ HEADINGS = {
     "studies.effect_after_search": "intervals after a search",
     "benchmarks.check_memory": "peak MB",
     "benchmarks.discovery": "well-connected",
-    "benchmarks.discovery_beside": "F1",
+    "benchmarks.discovery_additive": "by family",
     "benchmarks.discovery_growth": "peak GB",
     "benchmarks.discovery_random": "every method finished",
+    "benchmarks.discovery_scales": "questionnaires",
     "benchmarks.special_functions": "nanoseconds",
     "studies.discovery_data": "all true",
     "benchmarks.discovery_small": "default scores",
@@ -55,7 +56,12 @@ HEADINGS = {
 @pytest.mark.parametrize("script", HEADINGS)
 @pytest.mark.slow
 def test_a_script_runs_to_its_last_table(script, monkeypatch, capsys):
-    if script in ("benchmarks.discovery", "benchmarks.discovery_random", "studies.discovery_data"):
+    if script in (
+        "benchmarks.discovery",
+        "benchmarks.discovery_additive",
+        "benchmarks.discovery_random",
+        "studies.discovery_data",
+    ):
         pytest.importorskip("pyagrum")
         pytest.importorskip("causallearn")
         pytest.importorskip("pgmpy")

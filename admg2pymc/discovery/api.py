@@ -47,13 +47,30 @@ def discover(
 
     Ctrl-C, like `max_time`, returns the best graph so far.
 
+    Here A and B raise C, which raises D. The data settle the last arrow alone, since a hidden cause of A and C
+    would fit as well as A -> C does.
+
+    >>> import numpy as np
+    >>> a, b, *noise = np.random.default_rng(1).normal(size=(4, 2000))
+    >>> A, B = np.digitize([a, b], [-0.5, 0.5])
+    >>> C = np.digitize(A + B + noise[0], [1.5, 2.5])
+    >>> D = np.digitize(C + noise[1], [0.5, 1.5])
+    >>> found = discover(pd.DataFrame({"A": A, "B": B, "C": C, "D": D}), random_seed=1, progressbar=False)
+    >>> found.edges()[["source", "target", "shared"]]
+      source target  shared
+    0      A      C   False
+    1      B      C   False
+    2      C      D    True
+    >>> found.prior.mechanisms
+    {'C': 'additive', 'D': 'additive'}
+
     Args:
         data: One row per observation, or a count table. Every column without another role is a variable.
         knowledge: What every graph must keep to, and beliefs that tilt the search.
         start: A graph to search from. It may leave variables out, and the search may change any of it.
         prior: `Canonical()` searches by WBIC, and assumes nothing of the hidden causes. `LatentClass()`
-            assumes that they have few states, and scales to many variables. By default it is the first if
-            the variables have at most 27 joint values and no gaps, and the second otherwise.
+            assumes that they have few states, lets each mechanism be a table or additive, and scales to many
+            variables. By default it is the first if the variables have at most 27 joint values and no gaps.
         max_time: Seconds after which to stop.
         random_seed: The same seed gives the same result, with any executor, unless the search is stopped.
         progressbar: Whether runs of more than two seconds show their progress, on stderr.
@@ -69,23 +86,23 @@ def discover(
     """
     check_executor(executor)
     knowledge, seed = as_knowledge(knowledge), as_seed(random_seed)
-    table = described_table(data, None, described, "discover")
-    prior = _default_prior(table) if prior is None else as_prior(prior)
-    _check_prior(prior, table)
-    constraints = knowledge.bind(table.variables)
-    rules = Rules.of(constraints, varying_columns(table))
-    check_size(least_graph(rules), table, "required")
-    first = None if start is None else checked_start(as_graph(start), Rules.of(constraints), rules)
-    if first is not None:
-        check_size(first, table, "starting")
-
     with watching(max_time, progressbar):
         with overtime():
+            table = described_table(data, None, described, "discover")
+            prior = _default_prior(table) if prior is None else as_prior(prior)
+            _check_prior(prior, table)
+            constraints = knowledge.bind(table.variables)
+            rules = Rules.of(constraints, varying_columns(table))
+            check_size(least_graph(rules), table, "required")
+            first = None if start is None else checked_start(as_graph(start), Rules.of(constraints), rules)
+            if first is not None:
+                check_size(first, table, "starting")
             search = new_search(table, prior, rules, first, seed, executor)
         stopped_by = _run(search)
         with overtime():
             outcome = search.outcome()
     if stopped_by:
+        outcome = outcome._replace(firm=frozenset())
         warnings.warn(
             f"{stopped_by} stopped the search; this is the best graph so far", ConvergenceWarning, 2
         )
@@ -94,7 +111,7 @@ def discover(
             "the score of the graph found, or of a close rival, did not converge", ConvergenceWarning, 2
         )
     alternatives = shortlist(outcome.graph, outcome.rivals)
-    tables = EdgeTables(outcome, alternatives, rules)
+    tables = EdgeTables(outcome, alternatives, rules, in_haste=bool(stopped_by))
     causes, member_edges = tuple(map(HiddenCause._make, tables.causes())), tables.by_member()
     return Discovery(
         graph=as_found(outcome.graph.named(rules.nodes), causes, member_edges),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pandas as pd
@@ -15,22 +15,25 @@ from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.knowledge.rules import Rules, confounds
 
 _LEAST_ID_LEVELS = 8
-_FIRST_LOOK = 64  # cells, which nearly always show that a column is no recoding
+_FIRST_LOOK = 256  # cells, which nearly always show that a column is no constant, copy or recoding
 
 
 def varying_columns(table: CountTable, warn: bool = True) -> np.ndarray:
     """Which variables take more than one value, and repeat them. Warns of those that do not, and of copies."""
     constant, unique, alike = [], [], defaultdict(list)
-    for name in table.variables:
-        # Numbering the values as they appear finds a copy even if its labels differ.
-        pattern, values = pd.factorize(table.column(name))
-        levels, seen = (values != MISSING).sum(), table.column(name) != MISSING
+    glimpses = [_pattern(column) for column in _glimpse(table.codes).T]
+    repeats = Counter(pattern for pattern, _ in glimpses)
+    for name, (pattern, levels) in zip(table.variables, glimpses, strict=True):
+        if levels > 1 and repeats[pattern] == 1 and len(table.levels[name]) < _LEAST_ID_LEVELS:
+            continue
+        column = np.ascontiguousarray(table.column(name))
+        (pattern, levels), seen = _pattern(column), column != MISSING
         if levels <= 1:
             constant.append(name)
         elif levels >= _LEAST_ID_LEVELS and levels > max(table.counts[seen].sum(), seen.sum()) / 2:
             unique.append(name)
         else:
-            alike[hashlib.sha256(pattern.astype(np.int16)).digest()].append(name)
+            alike[pattern].append(name)
     messages = [
         f"columns {listed(names)} duplicate each other, so which of them an edge reaches is arbitrary"
         for names in alike.values()
@@ -48,28 +51,42 @@ def varying_columns(table: CountTable, warn: bool = True) -> np.ndarray:
     return np.array([name not in constant and name not in unique for name in table.variables])
 
 
+def _glimpse(codes: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(codes[:: max(len(codes) // _FIRST_LOOK, 1)])
+
+
+def _pattern(column: np.ndarray) -> tuple[bytes, int]:
+    """A digest that a copy shares even if its labels differ, and the levels seen."""
+    numbers, values = pd.factorize(column)
+    return hashlib.sha256(numbers.astype(np.int16)).digest(), int((values != MISSING).sum())
+
+
 def without_causes_of_recodings(rules: Rules, table: CountTable, start: MaskGraph) -> Rules:
     """The rules, with no cause shared by a column and one that it determines, unless the user asks for one.
 
     The dependence is explained in full without it, and a cause that copies a column only spells it in fewer parameters.
     """
     compatible, codes = list(rules.compatible), table.codes
-    glimpse = codes[:: max(len(codes) // _FIRST_LOOK, 1)]
+    glimpse = _glimpse(codes)
     for source in range(len(rules.nodes)):
-        suspects = np.flatnonzero(_determined(glimpse, source, np.arange(len(rules.nodes))))
-        for target in suspects[_determined(codes, source, suspects)].tolist():
+        suspects = np.flatnonzero(_determined(glimpse[:, source], glimpse))
+        suspects = np.array(
+            [v for v in suspects.tolist() if v != source and compatible[source] >> v & 1], int
+        )
+        for target in (
+            suspects[_determined(codes[:, source], codes[:, suspects])].tolist() if len(suspects) else ()
+        ):
             pair = 1 << source | 1 << target
-            if target != source and not confounds(start, pair) and rules.pair_odds.get(pair, 0) <= 0:
+            if not confounds(start, pair) and rules.pair_odds.get(pair, 0) <= 0:
                 compatible[source] &= ~pair
                 compatible[target] &= ~pair
     return rules._replace(compatible=tuple(compatible))
 
 
-def _determined(codes: np.ndarray, source: int, targets: np.ndarray) -> np.ndarray:
-    """Which targets have one value for each of the source's, where both were observed."""
-    seen = codes[codes[:, source] != MISSING]
-    values = seen[:, targets]
-    highest = np.full((int(codes[:, source].max()) + 1, len(targets)), MISSING, codes.dtype)
-    for level in np.unique(seen[:, source]):
-        highest[level] = values[seen[:, source] == level].max(axis=0)
-    return ((values == highest[seen[:, source]]) | (values == MISSING)).all(axis=0)
+def _determined(source: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Which columns of `targets` have one value for each of the source's, where both were observed."""
+    determined = np.ones(targets.shape[1], bool)
+    for level in np.unique(source[source != MISSING]):
+        values = targets[source == level]
+        determined &= ((values == values.max(axis=0)) | (values == MISSING)).all(axis=0)
+    return determined

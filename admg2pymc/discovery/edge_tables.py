@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import product
 
 import pandas as pd
@@ -14,7 +14,7 @@ from admg2pymc.discovery.projection import projected, reaches, spelled_out
 from admg2pymc.graph.admg import cause_name
 from admg2pymc.graph.edges import CONFOUNDED, DIRECTED
 from admg2pymc.graph.edits import Link, changes, holds, links, reversed_edge, toggled
-from admg2pymc.graph.masks import MaskGraph, bits
+from admg2pymc.graph.masks import MaskGraph, bits, mask_of
 from admg2pymc.knowledge.rules import Rules
 
 _CHANGES = ("remove", "reverse", "retype")
@@ -27,7 +27,11 @@ _UNKNOWN = Nats(math.nan)
 
 
 class EdgeTables:
-    def __init__(self, outcome: SearchOutcome, alternatives: Sequence[MaskGraph], rules: Rules) -> None:
+    def __init__(
+        self, outcome: SearchOutcome, alternatives: Sequence[MaskGraph], rules: Rules, in_haste: bool = False
+    ) -> None:
+        """`in_haste`, a change that was not reached is not checked for being ruled out."""
+        self._in_haste = in_haste
         self._outcome, self._alternatives, self._rules = outcome, alternatives, rules
         self._width = len(rules.nodes)
         self._dag = outcome.dag or spelled_out(outcome.graph)
@@ -37,16 +41,18 @@ class EdgeTables:
             *(cause_name(rules.names(reached)) for reached in self._reached[self._width :]),
         ]
         self._indirect = self._by_effect()
+        self._firm = self._dag if outcome.firm is None else _with_only(self._dag, outcome.firm)
 
     def by_pair(self) -> pd.DataFrame:
-        return _table(self._row(link, self._costs(link), [link]) for link in links(self._outcome.graph))
+        firm = projected(self._firm, self._width)
+        return _table(self._row(link, self._costs(link), [link], firm) for link in links(self._outcome.graph))
 
     def by_member(self) -> pd.DataFrame:
         arrows = sorted(links(self._dag), key=lambda arrow: max(arrow.source, arrow.target, self._width - 1))
         return _table(
-            self._row(arrow, self._costs(arrow), [arrow])
+            self._row(arrow, self._costs(arrow), [arrow], self._firm)
             if max(arrow.source, arrow.target) < self._width
-            else self._row(arrow, self._arrow_costs(arrow), self._implied(arrow))
+            else self._row(arrow, self._arrow_costs(arrow), self._implied(arrow), self._firm)
             for arrow in arrows
         )
 
@@ -63,7 +69,9 @@ class EdgeTables:
             for node, states in zip(nodes, self._outcome.states or [None] * len(nodes), strict=True)
         ]
 
-    def _row(self, link: Link, costs: dict[str, Nats], implied: list[Link]) -> tuple[object, ...]:
+    def _row(
+        self, link: Link, costs: dict[str, Nats], implied: list[Link], firm: MaskGraph
+    ) -> tuple[object, ...]:
         pairs = list(product(self._alternatives, implied))
         return (
             self._names[link.source],
@@ -71,7 +79,7 @@ class EdgeTables:
             link.kind,
             *(costs.get(name, _UNKNOWN).value for name in _CHANGES),
             max(cost.error for cost in costs.values()),
-            all(holds(rival, each) for rival, each in pairs),
+            holds(firm, link) and all(holds(rival, each) for rival, each in pairs),
             all(_joins(rival, each.source, each.target) for rival, each in pairs),
         )
 
@@ -87,7 +95,7 @@ class EdgeTables:
         """The cheapest way of making each change."""
         costs, known = {}, self._outcome.changes
         for name, ways in changes(self._outcome.graph, link).items():
-            permitted = [way for way in ways if way in known or self._rules.permits(way)]
+            permitted = [way for way in ways if way in known or self._in_haste or self._rules.permits(way)]
             if all(way in known for way in permitted):
                 costs[name] = min(map(known.__getitem__, permitted), default=Nats(math.inf))
             else:
@@ -122,6 +130,11 @@ class EdgeTables:
             otherwise = _UNKNOWN if acyclic and self._rules.permits(rival) else Nats(math.inf)
             costs[name] = self._outcome.changes.get(rival, otherwise) if acyclic else otherwise
         return costs
+
+
+def _with_only(dag: MaskGraph, arrows: Collection[tuple[int, int]]) -> MaskGraph:
+    families = (mask_of(p for p in bits(family) if (p, c) in arrows) for c, family in enumerate(dag.parents))
+    return MaskGraph(tuple(families), ())
 
 
 def _table(rows: Iterable[tuple[object, ...]]) -> pd.DataFrame:

@@ -43,7 +43,8 @@ class Discovery(Result):
         graph: The graph found. A path through a hidden cause that has parents is in its `directed` edges.
         causes: Each hidden cause's `name`, `states`, `parents` and `children`.
         objective: The value that the search minimised, for `graph`, in nats.
-        prior: The prior, and so the search, that was used, with the states chosen for each hidden cause.
+        prior: The prior, and so the search, that was used, with the states chosen for each hidden cause and
+            the `mechanisms` that are additive. `fit(graph, data, prior=prior)` fits the model as it was found.
         alternatives: Graphs that are equivalent to `graph` or tied with it, the simplest first.
         converged: Whether the search ran to its end, and every score behind the choice passed its checks.
         complete: False if `max_time` or Ctrl-C cut the search short.
@@ -78,7 +79,7 @@ class Discovery(Result):
         `remove`, `reverse` and `retype` are what that one change adds to the objective, in nats: infinite if
         a cycle or the knowledge rules it out, and NaN if it does not apply or the search stopped first.
         `mcse` is the largest Monte Carlo error of the three. `shared` says whether every alternative has
-        the edge, and `adjacent` whether every one joins the two variables somehow.
+        the edge and the search established that, and `adjacent` whether every one joins the two variables somehow.
 
         Args:
             by: "member" gives a row for each arrow into or out of a hidden cause, in place of the pairs that it joins.
@@ -129,15 +130,23 @@ class Discovery(Result):
             f"{type(self.prior).__name__} search{self._status()}, objective {self.objective:.2f} nats, "
             f"{self._data.size_in_words()}, {counted(len(self.alternatives), 'alternative')}: {brief(self.graph)}"
         )
-        return Report([headline], details=self._member_edges, picture=self.graph)
+        return Report([headline], details=self._member_edges, picture=self.graph, unshared=self._unshared())
+
+    def _unshared(self) -> frozenset[tuple[str, str]]:
+        """The arrows that are not `shared`, with the causes named as in the picture."""
+        return frozenset(_arrows(self.graph, self.causes, self._member_edges[~self._member_edges["shared"]]))
 
 
 def as_found(graph: ADMG, causes: Sequence[HiddenCause], member_edges: pd.DataFrame) -> ADMG:
     """The graph with the arrows into its hidden causes, where they have any."""
     if not any(cause.parents for cause in causes):
         return graph
-    short = dict(zip((cause.name for cause in causes), unused_names(graph.nodes), strict=False))
-    arrows = [
-        [short.get(name, name) for name in arrow] for arrow in member_edges[["source", "target"]].to_numpy()
-    ]
-    return hide(ADMG(arrows, nodes=graph.nodes), short.values())
+    drawn = ADMG(_arrows(graph, causes, member_edges), nodes=graph.nodes)
+    return hide(drawn, set(drawn.nodes) - set(graph.nodes))
+
+
+def _arrows(graph: ADMG, causes: Sequence[HiddenCause], edges: pd.DataFrame) -> list[tuple[str, str]]:
+    """Where any cause has a parent, the causes are named as in the graph's text."""
+    names = [cause.name for cause in causes] if any(cause.parents for cause in causes) else []
+    short = dict(zip(names, unused_names(graph.nodes), strict=False))
+    return [(short.get(a, a), short.get(b, b)) for a, b in zip(edges["source"], edges["target"], strict=True)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import TypeVar
 
 from admg2pymc.discovery.projection import projected
@@ -17,6 +17,7 @@ from admg2pymc.priors import Canonical, LatentClass
 
 MAX_LISTED = 100
 _MAX_VISITED = 300
+_FEW = 10
 
 AnyPrior = TypeVar("AnyPrior", Canonical, LatentClass)
 
@@ -36,9 +37,9 @@ def reachable(
 
 
 def equivalent_with_few_states(
-    dag: MaskGraph, tied: Sequence[MaskGraph], rules: Rules, regimes: Sequence[int]
+    dag: MaskGraph, rules: Rules, regimes: Sequence[int], in_haste: bool = False
 ) -> list[MaskGraph]:
-    """The projections of a DAG and of those tied with it, and the graphs that match one without more hidden states.
+    """The projection of a DAG, and the graphs that match it without more hidden states; `in_haste`, just a few.
 
     A member may be its cause's parent, and a parent may be a copy of a cause. Doing the second twice over would
     give up the few states, and with them the evidence for the cause.
@@ -55,9 +56,15 @@ def equivalent_with_few_states(
     def holds_up(other: MaskGraph) -> bool:
         return agree_under(dag, other, experiments) and rules.keeps_knowledge(projected(other, width))
 
+    if in_haste:
+        return [projected(other, width) for other in filter(holds_up, islice(steps.reversals(dag), _FEW))]
     # An edge may be many steps from its reversal, and must not look firm because the list ran out.
-    lifted = [[dag, *takewhile(holds_up, steps.lifts(dag, node))][-1] for node in range(len(dag.parents))]
-    starts = [dag, *tied, *filter(holds_up, steps.reversals(dag)), *lifted]
+    lifted = [
+        [dag, *takewhile(holds_up, steps.lifts(dag, node))][-1]
+        for node, family in enumerate(dag.parents)
+        if family
+    ]
+    starts = [dag, *filter(holds_up, steps.reversals(dag)), *lifted]
     return reachable([projected(start, width) for start in dict.fromkeys(starts)], step, rules)
 
 

@@ -27,13 +27,24 @@ def new_search(
     start: MaskGraph | None,
     seed: int,
     executor: Executor | None,
+    for_starts: bool = False,
 ) -> Search:
+    """A search `for_starts` of the posterior's chains takes every mechanism for a table, and tests no arrow."""
     table = table if table.is_clustered else replace(table, survey=None)
     search_under: Callable[[Rules], Search]
     if isinstance(prior, LatentClass):
         prior = replace(prior, table_concentration=prior.table_concentration or SEARCH_CONCENTRATIONS)
+        prior = replace(prior, mechanisms="table") if for_starts else prior
         first = start or least_graph(rules)
-        search_under = partial(LatentClassSearch, table, prior, start=first, seed=seed, executor=executor)
+        search_under = partial(
+            LatentClassSearch,
+            table,
+            prior,
+            start=first,
+            seed=seed,
+            executor=executor,
+            tests_arrows=not for_starts,
+        )
     else:
         scores = Scores(table, prior, rules, Sampling(random_seed=seed, progressbar=False, executor=executor))
         search_under = partial(_canonical_search, scores, prior, start=start, seed=seed)

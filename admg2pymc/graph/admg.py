@@ -249,13 +249,13 @@ class ADMG:
     def __repr__(self) -> str:
         return f"ADMG.parse({str(self)!r})"
 
-    def _repr_svg_(self) -> str | None:
+    def _repr_svg_(self, unshared: Iterable[tuple[str, str]] = ()) -> str | None:
         """Notebooks call this, and fall back on the text when it gives None."""
         if not 0 < len(self.nodes) + len(self.directed) + sum(map(len, self._causes)) <= _MAX_SHOWN:
             return None
         from admg2pymc.plots.diagram import as_svg
 
-        return as_svg(self)
+        return as_svg(self, frozenset(unshared))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ADMG) and self._key() == other._key()

@@ -29,36 +29,17 @@ class Tally(NamedTuple):
 
 
 @entry_point
-def family_costs(
+def table_family_cost(
     columns: np.ndarray,
     sizes: np.ndarray,
     family: np.ndarray,
-    extras: np.ndarray,
-    weights: np.ndarray,
+    counts: np.ndarray,
     concentrations: np.ndarray,
     tally: Tally,
-    hidden_levels: int,
-) -> np.ndarray:
-    """The cost of `family` (parents, then the child) with each of `extras` as a further parent; -1 is none.
-
-    `weights[cell, state]` shares each cell's count among the states of the child's hidden parents. A table
-    that the tally has no room for costs infinity. The table's prior has any one of `concentrations`, with equal chance.
-    A child with `hidden_levels` is not in `family`: its own state varies fastest in `weights`.
-    """
+) -> float:
+    """Of parents and then their child. The table's prior has any one of `concentrations`, with equal chance."""
     size = index_cells(columns, sizes, family, len(family), tally)
-    states, flat = weights.shape[1], weights.ravel()
-    costs = np.empty(len(extras))
-    for place, extra in enumerate(extras):
-        if hidden_levels:
-            cost = hidden_cost_with(
-                columns, sizes, extra, size, hidden_levels, flat, states, concentrations, tally
-            )
-        else:
-            cost = cost_with(
-                columns, sizes, extra, size, sizes[family[-1]], flat, states, concentrations, tally
-            )
-        costs[place] = cost
-    return costs
+    return cost_with(columns, sizes, -1, size, sizes[family[-1]], counts, 1, concentrations, tally)
 
 
 @entry_point
@@ -71,7 +52,7 @@ def number_groups(columns: np.ndarray, sizes: np.ndarray, variables: np.ndarray,
 def index_cells(columns: np.ndarray, sizes: np.ndarray, family: np.ndarray, length: int, tally: Tally) -> int:
     """Index the cells by the first variables of `family`, and return the size of their table.
 
-    Rows that never occur are left out where they would not fit, so room for the cells times any variable's
+    Rows that never occur are left out once they outnumber the cells, so room for the cells times any variable's
     levels is enough for any family.
     """
     index, size = tally.entries, 1
@@ -79,7 +60,7 @@ def index_cells(columns: np.ndarray, sizes: np.ndarray, family: np.ndarray, leng
         index[cell] = 0
     for place in range(length):
         column, levels = columns[family[place]], np.uint32(sizes[family[place]])
-        if size * levels > len(tally.counts):
+        if size > len(index) or size * levels > len(tally.counts):
             size = _renumber(tally, size)
         size *= sizes[family[place]]
         if size > len(tally.counts):
@@ -118,32 +99,12 @@ def cost_with(
     entries = size if extra < 0 else size * sizes[extra]
     if entries * states > len(tally.counts):
         return np.inf
-    _count(tally, entries, columns[max(extra, 0)], 0 if extra < 0 else size, weights, states, 1, entries)
-    return _table_cost(tally, entries * states, levels, concentrations)
+    count_table(tally, entries, columns[max(extra, 0)], 0 if extra < 0 else size, weights, states, 1, entries)
+    return table_cost(tally, entries * states, levels, concentrations)
 
 
 @step
-def hidden_cost_with(
-    columns: np.ndarray,
-    sizes: np.ndarray,
-    extra: int,
-    size: int,
-    levels: int,
-    weights: np.ndarray,
-    states: int,
-    concentrations: np.ndarray,
-    tally: Tally,
-) -> float:
-    """As `cost_with`, where only parents are indexed, and the child's state varies fastest in `weights`."""
-    entries = size if extra < 0 else size * sizes[extra]
-    if entries * states > len(tally.counts):
-        return np.inf
-    _count(tally, entries, columns[max(extra, 0)], 0 if extra < 0 else size, weights, states, states, 1)
-    return _table_cost(tally, entries * states, levels, concentrations)
-
-
-@step
-def _table_cost(tally: Tally, entries: int, levels: int, concentrations: np.ndarray) -> float:
+def table_cost(tally: Tally, entries: int, levels: int, concentrations: np.ndarray) -> float:
     """Each run of `levels` counts is Dirichlet-multinomial.
 
     The evidence falls away on both sides of the best concentration, so those beyond a negligible one are skipped.
@@ -180,7 +141,7 @@ def _drop_zeros(values: np.ndarray, length: int) -> int:
 
 
 @step
-def _count(
+def count_table(
     tally: Tally,
     entries: int,
     extra: np.ndarray,
@@ -190,7 +151,11 @@ def _count(
     entry_step: int,
     state_step: int,
 ) -> None:
-    """Unsigned indices need no test for negative ones."""
+    """Count the indexed table, with `extra` as a further parent if it has a `stride`.
+
+    `weights[cell, state]` shares each cell's count among hidden states.
+    Unsigned indices need no test for negative ones.
+    """
     counts, index = tally.counts, tally.entries
     # Neighbouring cells would each wait for the last to add to one entry, so a small table is counted in copies.
     padded = 1 if states == 1 else -(-states // QUAD) * QUAD

@@ -13,9 +13,7 @@ import numpy as np
 
 from admg2pymc.data.table import CountTable, number_rows
 from admg2pymc.graph.masks import bits, mask_of
-from admg2pymc.inference.dirichlet import MAX_TABLE_CELLS, Tally, family_costs, number_groups
-
-NO_PARENT = -1
+from admg2pymc.inference.dirichlet import Tally, number_groups, table_family_cost
 
 
 class Cells(NamedTuple):
@@ -107,35 +105,9 @@ class Cells(NamedTuple):
 
 def family_cost(cells: Cells, child: int, parents: int, concentrations: Sequence[float]) -> float:
     """The negative log evidence of an unconfounded variable, however wide its table."""
-    return costs_with_each(
-        cells, child, parents, [NO_PARENT], cells.counts[:, None], concentrations, cells.tally()
-    )[0]
-
-
-def costs_with_each(
-    cells: Cells,
-    child: int,
-    parents: int,
-    extras: Sequence[int],
-    weights: np.ndarray,
-    concentrations: Sequence[float] | np.ndarray,
-    tally: Tally | None = None,
-    hidden_levels: int = 0,
-) -> list[float]:
-    """The child's negative log evidence given `parents` and, in turn, each of `extras` (or `NO_PARENT`).
-
-    `weights` is (cells, joint states of the child's hidden causes), and its rows sum to the counts.
-    Several concentrations stand for a prior that takes any one of them, with equal chance.
-    A child with `hidden_levels` is itself hidden, and its own state varies fastest in `weights`.
-    """
-    slots, weights = cells.slots, weights if hidden_levels else cells.with_factor(child, weights)
-    observed = bits(parents) if hidden_levels else (*bits(parents), child)
-    family = np.array([slots[variable] for variable in observed], np.int64)
-    further = np.array([slots.get(extra, NO_PARENT) for extra in extras])
-    if tally is None:
-        largest = math.prod(cells.sizes[family].tolist()) * weights.shape[1] * int(cells.sizes.max())
-        tally = Tally.of(len(cells.counts), min(largest, MAX_TABLE_CELLS))
-    priors = np.asarray(concentrations, float)
-    return family_costs(
-        cells.columns, cells.sizes, family, further, weights, priors, tally, hidden_levels
-    ).tolist()
+    places = np.array([cells.slots[variable] for variable in (*bits(parents), child)], np.int64)
+    counts, priors = (
+        cells.with_factor(child, cells.counts[:, None]).ravel(),
+        np.asarray(concentrations, float),
+    )
+    return table_family_cost(cells.columns, cells.sizes, places, counts, priors, cells.tally())

@@ -17,8 +17,9 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D, Bbox, Transform
 
+from admg2pymc.discovery.result import Discovery
 from admg2pymc.errors import GraphError, SizeError
-from admg2pymc.graph.admg import ADMG, any_graph, cause_name, sorted_causes
+from admg2pymc.graph.admg import ADMG, any_graph, cause_name, has_hidden_parents, sorted_causes
 from admg2pymc.plots.layout import Box, Layout, lay_out
 from admg2pymc.plots.style import BLUE, INK, ORANGE, PLAIN, axes_or_new, wrapped
 
@@ -36,6 +37,11 @@ _PAGE = 18.0 * _POINTS_PER_INCH  # a new figure is larger only to stay legible
 _LARGEST_PAGE = 100.0 * _POINTS_PER_INCH
 
 Point = tuple[float, float]
+Arrows = frozenset[tuple[str, str]]
+
+
+class _Latent(NamedTuple):
+    name: str
 
 
 class _Picture(NamedTuple):
@@ -56,31 +62,35 @@ class _Picture(NamedTuple):
         return width, height
 
 
-def graph(graph: ADMG | str, *, ax: Axes | None = None) -> Axes:
+def graph(graph: ADMG | str | Discovery, *, ax: Axes | None = None) -> Axes:
     """Draw a graph from left to right or, if it is too deep for that, from the top down.
 
     Each hidden cause is a dashed box with dashed arrows, under the name that results give it, such as "U(X, Y)".
+    Where any has a parent, they are drawn and named as in the graph's text.
+    A `Discovery`'s arrows that are not `shared` have hollow heads.
     A latent variable with levels is dashed too, and a selection node is grey.
     A new figure is made large enough for labels of 6 points.
 
     Raises:
         ValueError: if the graph is empty, or has more than 1,000 arrows.
     """
-    picture = _picture(graph := any_graph(graph), (_PAGE, _PAGE) if ax is None else _room(ax))
+    unshared = graph._unshared() if isinstance(graph, Discovery) else frozenset()
+    graph = graph.graph if isinstance(graph, Discovery) else any_graph(graph)
+    picture = _picture(graph, (_PAGE, _PAGE) if ax is None else _room(ax))
     if ax is None:
         ax = axes_or_new(None, *picture.inches())
         ax.set_axis_off()
         cast(
             Figure, ax.figure
         ).draw_without_rendering()  # lets the axes fill the figure before the labels are sized
-    return _draw(picture, graph, ax)
+    return _draw(picture, graph, ax, unshared)
 
 
-def as_svg(graph: ADMG) -> str:
+def as_svg(graph: ADMG, unshared: Arrows) -> str:
     """The picture for a notebook, made without pyplot so that no second copy is shown."""
     picture = _picture(graph, (_PAGE, _PAGE))
     figure = Figure(figsize=picture.inches())
-    _draw(picture, graph, figure.add_axes((0, 0, 1, 1)))
+    _draw(picture, graph, figure.add_axes((0, 0, 1, 1)), unshared)
     svg = io.StringIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
     return svg.getvalue()
@@ -97,13 +107,15 @@ def _picture(graph: ADMG, room: Point) -> _Picture:
 
 
 def _arrows(graph: ADMG) -> nx.DiGraph:
-    """A variable is keyed by its name, and a hidden cause by the tuple of its members."""
+    """A variable is keyed by its name, and a hidden cause by the tuple of its members or as a `_Latent`."""
     if not graph.nodes:
         raise GraphError("the graph has no variables to draw")
-    causes = sorted_causes(graph)
-    dag = nx.DiGraph()
-    dag.add_nodes_from([*graph.nodes, *causes])
-    dag.add_edges_from([*sorted(graph.directed), *((cause, member) for cause in causes for member in cause)])
+    drawn = graph.drawn if has_hidden_parents(graph) else graph
+    keys = {name: name if name in graph.nodes else _Latent(name) for name in drawn.nodes}
+    causes, dag = sorted_causes(drawn), nx.DiGraph()
+    dag.add_nodes_from([*keys.values(), *causes])
+    dag.add_edges_from((keys[tail], keys[head]) for tail, head in sorted(drawn.directed))
+    dag.add_edges_from((cause, keys[member]) for cause in causes for member in cause)
     if dag.number_of_edges() > MAX_ARROWS:
         raise SizeError(
             f"the graph has {dag.number_of_edges():,} arrows, and at most {MAX_ARROWS:,} are drawn"
@@ -111,9 +123,15 @@ def _arrows(graph: ADMG) -> nx.DiGraph:
     return dag
 
 
+def _name(node: Hashable) -> str:
+    return (
+        node.name if isinstance(node, _Latent) else cause_name(node) if isinstance(node, tuple) else str(node)
+    )
+
+
 def _label(node: Hashable) -> str:
-    if not isinstance(node, tuple):
-        return wrapped(node, 16)
+    if isinstance(node, _Latent) or not isinstance(node, tuple):
+        return wrapped(_name(node), 16)
     unbroken = re.sub("(?<!,) ", "\N{NO-BREAK SPACE}", cause_name(node))  # lines break between members
     return wrapped(unbroken, 24).replace("\N{NO-BREAK SPACE}", " ")
 
@@ -140,7 +158,7 @@ def _room(ax: Axes) -> Point:
     return width, height
 
 
-def _draw(picture: _Picture, graph: ADMG, ax: Axes) -> Axes:
+def _draw(picture: _Picture, graph: ADMG, ax: Axes, unshared: Arrows) -> Axes:
     width, height = _room(ax)
     zoom, place = picture.zoom_to_fit(width, height), picture.turn + ax.transData
     x, y = picture.bounds.get_points().mean(axis=0)
@@ -148,8 +166,12 @@ def _draw(picture: _Picture, graph: ADMG, ax: Axes) -> Axes:
     ax.set_ylim(y - height / zoom / 2, y + height / zoom / 2)
     ax.set_aspect("equal")
     ax.set_axis_off()
-    for (tail, _), points in _routes(picture.layout).items():
-        _draw_arrow(ax, points, not isinstance(tail, str), zoom, place)
+    for (tail, head), points in _routes(picture.layout).items():
+        _draw_arrow(
+            ax, points, not isinstance(tail, str), (_name(tail), _name(head)) in unshared, zoom, place
+        )
+    if unshared:
+        ax.text(0, 0, "hollow head: not shared", fontsize=7, color=INK, va="bottom", transform=ax.transAxes)
     for node, box in picture.layout.boxes.items():
         _draw_node(ax, node, graph, box, zoom, place)
     return ax
@@ -174,7 +196,9 @@ def _routes(layout: Layout) -> dict[tuple[Hashable, Hashable], list[Point]]:
     return routes
 
 
-def _draw_arrow(ax: Axes, points: list[Point], hidden: bool, zoom: float, place: Transform) -> None:
+def _draw_arrow(
+    ax: Axes, points: list[Point], hidden: bool, hollow: bool, zoom: float, place: Transform
+) -> None:
     vertices = [points[0]]
     for (x0, y0), (x1, y1) in pairwise(points):
         vertices += [(0.6 * x0 + 0.4 * x1, y0), (0.4 * x0 + 0.6 * x1, y1), (x1, y1)]
@@ -183,7 +207,15 @@ def _draw_arrow(ax: Axes, points: list[Point], hidden: bool, zoom: float, place:
     ax.add_artist(PathPatch(curve, fill=False, color=color, lw=0.9 * zoom, ls=line, transform=place))
     x, y = points[-1]
     tip = [(x, y - _ARROWHEAD / 2.6), (x + _ARROWHEAD, y), (x, y + _ARROWHEAD / 2.6)]
-    ax.add_artist(Polygon(tip, color=color, lw=0, transform=place))
+    ax.add_artist(
+        Polygon(
+            tip,
+            facecolor="white" if hollow else color,
+            edgecolor=color,
+            lw=0.7 * zoom * hollow,
+            transform=place,
+        )
+    )
 
 
 def _draw_node(ax: Axes, node: Hashable, graph: ADMG, box: Box, zoom: float, place: Transform) -> None:

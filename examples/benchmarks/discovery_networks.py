@@ -137,6 +137,7 @@ def accuracy(method, truth, seed, **options):
             skeleton = set(map(frozenset, pairs))
         else:
             start = time.process_time()
+            options = {"missing": "model"} | options if truth.data.isna().any(axis=None) else options
             found = ap.discover(truth.data, random_seed=seed, progressbar=False, **options)
             row |= {
                 "CPU s": time.process_time() - start,
@@ -146,6 +147,7 @@ def accuracy(method, truth, seed, **options):
             edges, skeleton = found.edges(), skeleton_of(found.graph)
             arrows = edges.loc[edges["shared"] & (edges["kind"] == "->"), ["source", "target"]].to_numpy()
             row["causes"] = len(found.graph.confounded)
+            row["whole"] = sum(is_whole(found, truth, each) for each in truth.hidden)
             row["exact"] = sum(covers_children(found.graph, truth, each) for each in truth.hidden)
     dag = nx.DiGraph(truth.edges)
     dag.add_nodes_from(truth.data.columns)
@@ -157,6 +159,17 @@ def accuracy(method, truth, seed, **options):
     }
 
 
+def true_graph(truth):
+    statements = [*(f"{name} [latent]" for name in truth.hidden), *(f"{a} -> {b}" for a, b in truth.edges)]
+    return ap.ADMG.parse("; ".join(statements))
+
+
+def is_whole(found, truth, hidden):
+    """Whether some cause's observed children are exactly the hidden variable's."""
+    children = {child for parent, child in truth.edges if parent == hidden}
+    return any(children == set(cause.children) & set(truth.data) for cause in found.causes)
+
+
 def covers_children(graph, truth, hidden):
     """Whether one cause holds the hidden variable's children and nothing else but, perhaps, its parents."""
     dag = nx.DiGraph(truth.edges)
@@ -166,7 +179,9 @@ def covers_children(graph, truth, hidden):
 
 def summary(rows, by):
     """Means of the F1 and the time, and totals of the rest."""
-    totals = [name for name in ("arrows", "right", "hidden variables", "causes", "exact") if name in rows]
+    totals = [
+        name for name in ("arrows", "right", "hidden variables", "causes", "exact", "whole") if name in rows
+    ]
     groups = rows.groupby(by, sort=False)
     table = groups[["F1", "CPU s"]].mean().join(groups[totals].sum(min_count=1))
     return table.assign(runs=groups.size(), share_right=table["right"] / table["arrows"])

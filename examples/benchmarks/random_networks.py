@@ -39,6 +39,47 @@ def random_network(seed, variables, n, hidden=2, hidden_parents=2, children=5, l
     return Network(edges, causes, pd.DataFrame(columns)[sorted(observed)])
 
 
+def additive_network(seed, n, levels, has_cause, gaps=0.0, most_variables=30, fewest_variables=6):
+    """6 to 30 variables with up to three parents each, and perhaps a hidden one of four children.
+
+    A variable is the sum of its parents' effects and normal noise, cut at random thresholds. The hidden one is not cut.
+    """
+    rng = np.random.default_rng([levels, seed])
+    variables = rng.integers(fewest_variables, most_variables + 1)
+    observed = [f"V{number:02}" for number in rng.permutation(variables)]
+    members = rng.choice(observed, 4, replace=False) if has_cause else []
+    values, columns, edges = {"H0": rng.normal(size=n)}, {}, []
+    for place, name in enumerate(observed):
+        parents = rng.choice(observed[:place], min(place, rng.integers(4)), replace=False).tolist()
+        parents += ["H0"] * (name in members)
+        edges += [(parent, name) for parent in parents]
+        effects = rng.choice([-1, 1], len(parents)) * rng.uniform(0.25, 0.75, len(parents))
+        total = rng.normal(size=n) + sum(
+            effect * values[p] for effect, p in zip(effects, parents, strict=True)
+        )
+        shares = (np.arange(1, levels) + rng.uniform(-0.4, 0.4, levels - 1)) / levels
+        columns[name] = np.searchsorted(np.quantile(total, shares), total)
+        values[name] = (columns[name] - columns[name].mean()) / columns[name].std()
+    data = pd.DataFrame(columns)[sorted(observed)]
+    return Network(edges, ["H0"] * has_cause, data.mask(rng.random(data.shape) < gaps) if gaps else data)
+
+
+def questionnaire(seed, n=2500, traits=None):
+    """Three to six normal traits correlated at 0.3, each with five items of five levels and loadings of 0.5 to 0.8."""
+    rng = np.random.default_rng(seed)
+    traits = traits or rng.integers(3, 7)
+    scores = np.sqrt(0.3) * rng.normal(size=(n, 1)) + np.sqrt(0.7) * rng.normal(size=(n, traits))
+    names, columns, edges = iter(rng.permutation(5 * traits)), {}, []
+    for trait in range(traits):
+        edges.append(("general", f"H{trait}"))
+        for loading in rng.choice([-1, 1], 5) * rng.uniform(0.5, 0.8, 5):
+            answer = loading * scores[:, trait] + np.sqrt(1 - loading**2) * rng.normal(size=n)
+            thresholds = rng.normal(0, 0.4) + np.array([-1.2, -0.4, 0.4, 1.2]) + rng.uniform(-0.2, 0.2, 4)
+            columns[name := f"V{next(names):02}"] = np.searchsorted(thresholds, answer)
+            edges.append((f"H{trait}", name))
+    return Network(edges, [f"H{trait}" for trait in range(traits)], pd.DataFrame(columns)[sorted(columns)])
+
+
 def network_of_any_size(seed, n=5000):
     """20 to 40 variables, and two or three hidden ones of five children and up to two parents each."""
     rng = np.random.default_rng(seed)

@@ -91,9 +91,15 @@ def test_independent_columns_get_no_edge(prior):
 
 @pytest.mark.parametrize("states", [2, 3, 4])
 def test_a_hidden_cause_is_found_with_its_members_and_states(states):
+    truth, chosen = ap.ADMG([("E", "F")], [tuple("ABCDE")]), {tuple("ABCDE"): states}
+    found = ap.discover(symptoms(states=states), prior=ap.LatentClass(mechanisms="table"), random_seed=1)
+    assert found.graph == truth
+    assert found.prior == ap.LatentClass(
+        chosen, table_concentration=SEARCH_CONCENTRATIONS, mechanisms="table"
+    )
+    # A slope is cheap, so chance may add an arrow, which must then be shown as a tie.
     found = ap.discover(symptoms(states=states), random_seed=1)
-    assert found.graph == ap.ADMG([("E", "F")], [tuple("ABCDE")])
-    assert found.prior == ap.LatentClass({tuple("ABCDE"): states}, table_concentration=SEARCH_CONCENTRATIONS)
+    assert truth in (found.graph, *found.alternatives) and found.prior.states == chosen
 
 
 def test_stated_states_are_kept():
@@ -104,7 +110,9 @@ def test_stated_states_are_kept():
 @pytest.mark.parametrize(("stated", "concentrations"), [(None, SEARCH_CONCENTRATIONS), (1, [1])])
 def test_the_objective_and_edge_costs_of_a_dag_are_exact(stated, concentrations):
     data = collider()
-    found = ap.discover(data, prior=ap.LatentClass(table_concentration=stated), random_seed=1)
+    found = ap.discover(
+        data, prior=ap.LatentClass(table_concentration=stated, mechanisms="table"), random_seed=1
+    )
     objective = dag_objective(data, "A -> C; B -> C", concentrations)
     assert found.objective == pytest.approx(objective, abs=1e-6)
     edge = found.edges().set_index("source").loc["A"]

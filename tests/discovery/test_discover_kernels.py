@@ -13,6 +13,7 @@ import admg2pymc as ap
 from admg2pymc.compiler.planner import plan_component
 from admg2pymc.data.frames import tabulate
 from admg2pymc.discovery.latent_class.best_parents import MAX_POOL
+from admg2pymc.discovery.latent_class.forms import Forms
 from admg2pymc.discovery.latent_class.model import Cause, HiddenDag
 from admg2pymc.discovery.latent_class.orders import Offer, Orders, Workspace
 from admg2pymc.discovery.latent_class.parents import ParentChooser
@@ -31,15 +32,20 @@ from admg2pymc.runtime import special as elementary
 DIAMOND = ap.simulate("A -> {B C}; B -> D; C -> D", 3000, levels=3, random_seed=1)
 
 
-def bound_and_structures(data):
+def bound_of(table, mechanisms="table", **settings):
+    prior = ap.LatentClass(mechanisms=mechanisms, **settings)
+    return Bound(Cells.of(table), prior, Forms(table, prior))
+
+
+def bound_and_structures(data, mechanisms=None):
     table = tabulate(data)
-    bound = Bound(Cells.of(table), ap.LatentClass(table_concentration=SEARCH_CONCENTRATIONS), table.variables)
+    bound = bound_of(table, table_concentration=SEARCH_CONCENTRATIONS, mechanisms=mechanisms)
     return bound, StructurePrior(Rules.of(ap.Knowledge().bind(table.variables)))
 
 
 def model_of(bound, parents, states=(), seed=1):
     """With random posteriors for the nodes past the observed ones."""
-    rng, width, counts = np.random.default_rng(seed), len(bound.nodes), bound.cells.counts
+    rng, width, counts = np.random.default_rng(seed), len(bound.forms.nodes), bound.cells.counts
     causes = [Cause(rng.dirichlet(np.ones(each), len(counts)), counts) for each in states]
     return HiddenDag(width, dict(enumerate(parents)), dict(enumerate(causes, width)))
 
@@ -123,7 +129,7 @@ def test_a_cause_that_copies_a_variable_has_that_variables_costs_as_child_and_as
 @pytest.mark.parametrize("parents", [0, 0b0010, 0b0111])
 def test_a_family_with_a_hidden_parent_costs_what_its_expected_counts_do(states, parents):
     cells = Cells.of(tabulate(DIAMOND))
-    bound = Bound(cells, ap.LatentClass(), tuple("ABCD"))
+    bound = bound_of(tabulate(DIAMOND))
     shares = np.random.default_rng(1).dirichlet(np.ones(states), len(cells.counts))
     model = HiddenDag(4, dict.fromkeys(range(5), 0), {4: Cause(shares, cells.counts)})
     rows, count = cells.groups(parents)
@@ -146,7 +152,7 @@ def test_the_compiled_family_has_the_closed_form_of_its_plan():
 def test_structural_em_reaches_the_circuits_variational_bound(states):
     graph, rng = ap.ADMG([], [tuple("ABCD")]), np.random.default_rng(1)
     table = tabulate(ap.simulate(graph, 2000, levels=3, prior=ap.LatentClass(2, 5), random_seed=1))
-    bound = Bound(Cells.of(table), ap.LatentClass(), table.variables)
+    bound = bound_of(table)
     model = bound.fit(model_of(bound, [0b10000] * 4 + [0], [states]), 0b10000, 1e-6, 500)
     circuit = lay_out(plan_component(*split(graph), table, ap.LatentClass(states)))
     best = em.maximise(circuit, em.Schedule(em.VARIATIONAL, 4, 1e-6, 500), rng)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from admg2pymc.discovery.latent_class.model import HiddenDag
-from admg2pymc.discovery.latent_class.orders import Ordered, Orders, Workspace, improves
+from admg2pymc.discovery.latent_class.orders import Offer, Ordered, Orders, Workspace, improves
 from admg2pymc.discovery.latent_class.parents import ParentChooser
 from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
 from admg2pymc.discovery.latent_class.variational import Bound
@@ -48,9 +48,7 @@ class ArrowSearch:
             if orders is None:
                 chooser = ParentChooser(self._bound, self._structures, model)
                 cost = sum(chooser.cost(child, family) for child, family in model.parents.items())
-                self._widen_pools(chooser, nodes)
-                offers = chooser.offers({node: self._pools[node] for node in model.parents})
-                orders = Orders(self._space, model, offers, {})
+                orders = self.orders(model, self.offers(chooser, nodes))
             found = orders.descend([node for node in order if node in model.parents], nodes)
             for done, centre in enumerate(bits(shaken & nodes)):
                 tick("ordering the variables", done / nodes.bit_count())
@@ -65,6 +63,14 @@ class ArrowSearch:
                 yield model
             else:
                 failures, shaken = failures + 1, nodes
+
+    def offers(self, chooser: ParentChooser, nodes: int) -> dict[int, Offer]:
+        """To every node, after a fresh look for further parents of some."""
+        self._widen_pools(chooser, nodes)
+        return chooser.offers({node: self._pools[node] for node in chooser.model.parents})
+
+    def orders(self, model: HiddenDag, offers: dict[int, Offer]) -> Orders:
+        return Orders(self._space, model, offers, {})
 
     def _widen_pools(self, chooser: ParentChooser, nodes: int) -> None:
         """Add each node's Markov blanket and its most promising further parents, and offer each cause nearby."""

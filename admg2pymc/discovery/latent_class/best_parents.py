@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.inference.dirichlet import Tally, cost_with, hidden_cost_with, index_cells
+from admg2pymc.discovery.latent_class.pricing import NO_PARENT, Columns, Family, Room, index_family, price
 from admg2pymc.runtime.hashing import home_of
 from admg2pymc.runtime.jit import inlined, step
 
@@ -18,7 +18,6 @@ MAX_POOL = 62
 RELATIVE_ROUNDING = 1e-13
 LEAST_GAIN = 1e-6
 _SCATTER = 0x2545F4914F6CDD1D  # odd, so multiplying by it maps no two masks to one
-_NO_EXTRA = -1
 
 
 class Pools(NamedTuple):
@@ -29,22 +28,19 @@ class Pools(NamedTuple):
     observed: np.ndarray  # how many of its pool are observed
     fixed: np.ndarray  # the mask of the parents that it must have
     present: np.ndarray  # the mask of those that it has
+    chances: np.ndarray  # that it is additive
     parents: np.ndarray  # (children, MAX_POOL): a place among the columns, or the number of a cause
     charges: np.ndarray  # (children, MAX_POOL): what each parent adds to the cost
     keys: np.ndarray  # (children, MAX_POOL + 2): random; one for each parent, the child, and these pools
 
 
 class Data(NamedTuple):
-    columns: np.ndarray
-    sizes: np.ndarray
-    counts: (
-        np.ndarray
-    )  # (versions, cells): as they are, and then without the cells in which a variable was set
+    columns: Columns
+    counts: np.ndarray  # (versions, cells): all, and then without the cells in which a variable was set
     versions: np.ndarray  # the counts that each column's table is fitted to
     posteriors: np.ndarray  # (cells, the states of each cause in turn)
     first_states: np.ndarray  # of each cause, then the number of them all
     root_costs: np.ndarray  # of each cause's table, were it to have no parent
-    concentrations: np.ndarray
 
 
 class Memory(NamedTuple):
@@ -61,8 +57,8 @@ class Bench(NamedTuple):
     pools: Pools
     data: Data
     memory: Memory
-    tally: Tally
-    family: np.ndarray  # room for a family's columns
+    room: Room
+    family: np.ndarray  # (2, MAX_POOL + 1): room for a family's columns, and for its causes' states
     weights: np.ndarray  # room for the counts, shared among the joint states of a family's causes
     weighed: np.ndarray  # (2,): the key of the causes that `weights` is for, and their joint states or 0
     thorough: bool
@@ -73,7 +69,7 @@ def improves(new: float, old: float) -> bool:
     return new < old - LEAST_GAIN - RELATIVE_ROUNDING * abs(new)
 
 
-@step
+@inlined
 def best_family(bench: Bench, child: int, blocked: int) -> tuple[float, int]:
     """The cheapest family found without the `blocked` parents, at infinite cost if one of those is fixed."""
     pools, memory = bench.pools, bench.memory
@@ -83,15 +79,22 @@ def best_family(bench: Bench, child: int, blocked: int) -> tuple[float, int]:
     key = pools.keys[child, -1] + blocked * _SCATTER
     slot = home_of(memory.choice_keys, key)
     if memory.choice_keys[slot] != key:
-        available = (1 << pools.size[child]) - 1 & ~blocked
-        cost, family = _descend(bench, child, fixed, available)
-        present = pools.present[child] & available | fixed
-        if present != fixed and present != family:
-            other_cost, other = _descend(bench, child, present, available)
-            if other_cost < cost:
-                cost, family = other_cost, other
+        cost, family = _choose(bench, child, (1 << pools.size[child]) - 1 & ~blocked)
         memory.choice_keys[slot], memory.choice_costs[slot], memory.choices[slot] = key, cost, family
     return memory.choice_costs[slot], memory.choices[slot]
+
+
+@step
+def _choose(bench: Bench, child: int, available: int) -> tuple[float, int]:
+    """The better of the families reached from the fixed parents and from the present ones."""
+    fixed = bench.pools.fixed[child]
+    cost, family = _descend(bench, child, fixed, available)
+    present = bench.pools.present[child] & available | fixed
+    if present != fixed and present != family:
+        other_cost, other = _descend(bench, child, present, available)
+        if other_cost < cost:
+            return other_cost, other
+    return cost, family
 
 
 @step
@@ -124,15 +127,17 @@ def _grown(bench: Bench, child: int, family: int, available: int) -> tuple[float
                 charge += pools.charges[child, place]
             place += 1
         cost, least, best, size = np.inf, np.inf, 0, 0
-        for extra in range(_NO_EXTRA, pools.size[child]):
-            if extra == _NO_EXTRA or (available & ~family) >> extra & 1:
-                full_key = key if extra == _NO_EXTRA else key + pools.keys[child, extra]
+        for extra in range(NO_PARENT, pools.size[child]):
+            if extra == NO_PARENT or (available & ~family) >> extra & 1:
+                full_key = key if extra == NO_PARENT else key + pools.keys[child, extra]
                 slot = home_of(memory.cost_keys, full_key)
                 if memory.cost_keys[slot] != full_key:
-                    size = size or _index_family(bench, child, family)
+                    size = size or index_family(
+                        bench.data.columns, _family(bench, child, family, 0), bench.room
+                    )
                     memory.cost_keys[slot] = full_key
                     memory.costs[slot] = _cost(bench, child, family, extra, size)
-                if extra == _NO_EXTRA:
+                if extra == NO_PARENT:
                     cost = memory.costs[slot] + charge
                 elif memory.costs[slot] + charge + pools.charges[child, extra] < least:
                     least, best = memory.costs[slot] + charge + pools.charges[child, extra], extra
@@ -141,38 +146,37 @@ def _grown(bench: Bench, child: int, family: int, available: int) -> tuple[float
         family |= 1 << best
 
 
-@step
-def _index_family(bench: Bench, child: int, family: int) -> int:
-    pools, length = bench.pools, 0
-    for place in range(pools.observed[child]):
-        if family >> place & 1:
-            bench.family[length] = pools.parents[child, place]
-            length += 1
-    if pools.child[child] >= 0:
-        bench.family[length] = pools.child[child]
-        length += 1
-    return index_cells(bench.data.columns, bench.data.sizes, bench.family, length, bench.tally)
+@inlined
+def _family(bench: Bench, child: int, family: int, joint: int) -> Family:
+    """With the weights that have been spread over `joint` states, if it has causes."""
+    pools, data, parents, causes = bench.pools, bench.data, 0, 0
+    column = pools.child[child]
+    for place in range(pools.size[child] + (column < 0)):
+        if place == pools.size[child] or family >> place & 1:
+            node = ~column if place == pools.size[child] else pools.parents[child, place]
+            if place < pools.observed[child]:
+                bench.family[0, parents] = node
+                parents += 1
+            else:
+                bench.family[1, causes] = data.first_states[node + 1] - data.first_states[node]
+                causes += 1
+    bench.family[0, parents] = column
+    observed = bench.family[0][: parents + (column >= 0)]
+    weights = bench.weights[: joint * data.counts.shape[1]] if causes else data.counts[data.versions[column]]
+    return Family(observed, column, bench.family[1][:causes], weights, pools.chances[child])
 
 
 @step
 def _cost(bench: Bench, child: int, family: int, extra: int, size: int) -> float:
-    pools, data, pool, column = bench.pools, bench.data, bench.pools.child[child], _NO_EXTRA
+    pools, is_cause, column = bench.pools, bench.pools.child[child] < 0, NO_PARENT
     if extra >= pools.observed[child]:
         family |= 1 << extra
-    elif extra != _NO_EXTRA:
+    elif extra != NO_PARENT:
         column = pools.parents[child, extra]
-    if pool < 0 and not family and extra == _NO_EXTRA:
-        return data.root_costs[~pool]
-    weights, states = data.counts[data.versions[pool] if pool >= 0 else 0], 1
-    if pool < 0 or family >> pools.observed[child]:
-        weights, states = bench.weights, _weigh(bench, child, family)
-    if not states:
-        return np.inf
-    columns, sizes, priors = data.columns, data.sizes, data.concentrations
-    if pool >= 0:
-        return cost_with(columns, sizes, column, size, sizes[pool], weights, states, priors, bench.tally)
-    levels = data.first_states[~pool + 1] - data.first_states[~pool]
-    return hidden_cost_with(columns, sizes, column, size, levels, weights, states, priors, bench.tally)
+    if is_cause and not family and extra == NO_PARENT:
+        return bench.data.root_costs[~pools.child[child]]
+    joint = _weigh(bench, child, family) if is_cause or family >> pools.observed[child] else 1
+    return price(bench.data.columns, _family(bench, child, family, joint), column, size, bench.room)[0]
 
 
 @step

@@ -5,19 +5,23 @@ The first draws are from each column's own frequencies, so every edge is earned 
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from admg2pymc.data.table import MISSING, CountTable, number_rows
+from admg2pymc.discovery.latent_class.forms import Scale, fitted_table
 from admg2pymc.discovery.latent_class.model import Cause, HiddenDag
+from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.discovery.resampling import whole_units
 from admg2pymc.graph.masks import bits
-from admg2pymc.inference.conjugate import likeliest_concentration
 from admg2pymc.inference.families import Cells
 from admg2pymc.runtime.clock import tick
 
 _SWEEPS = 12
+_COMPLETIONS = 16
 
 
 class _Rows(NamedTuple):
@@ -29,6 +33,46 @@ class _Rows(NamedTuple):
 
     def repeated(self, rows: np.ndarray, units: np.ndarray) -> _Rows:
         return _Rows(self.origin[rows], units, {node: values[rows] for node, values in self.values.items()})
+
+
+class Completions(NamedTuple):
+    """Rows with a value for every node of a model, and the tables that they give."""
+
+    origin: np.ndarray  # each one's cell in the table that has the gaps
+    weights: np.ndarray
+    values: dict[int, np.ndarray]
+    intervened: np.ndarray | None  # by origin
+    sizes: dict[int, int]
+    model: HiddenDag
+    bound: Bound
+
+    def strides(self, child: int, parents: int) -> dict[int, int]:
+        """How far one level of each of a family's nodes moves an entry of its table."""
+        nodes = [child, *bits(parents)]
+        return {node: math.prod(self.sizes[v] for v in nodes[:place]) for place, node in enumerate(nodes)}
+
+    def entries(self, child: int, parents: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        strides = self.strides(child, parents).items()
+        return np.sum([stride * self.values[node][rows].astype(np.intp) for node, stride in strides], axis=0)
+
+    def has_factor(self, child: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray | bool:
+        if self.intervened is None or child >= self.model.width:
+            return True
+        return ~self.intervened[self.origin[rows], child]
+
+    def fitted(
+        self, child: int, parents: int, entries: np.ndarray, weights: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """A family's cost, and its log chances by entry."""
+        bound, nodes = self.bound, [child, *bits(parents)]
+        size = math.prod(self.sizes[node] for node in nodes)
+        counts = np.bincount(entries, weights * self.has_factor(child), size).reshape(-1, self.sizes[child])
+        scales = [
+            bound.forms.scales[v] if v < self.model.width else Scale.of_cause(self.sizes[v]) for v in nodes
+        ]
+        chance = bound.chance(self.model, child)
+        cost, logs = fitted_table(counts, scales[0], scales[1:], chance, bound.table_concentrations)
+        return cost, logs.ravel()
 
 
 class Imputation:
@@ -50,25 +94,50 @@ class Imputation:
         intervened = None if table.intervened is None else table.intervened[rows.origin]
         return Cells.of(CountTable(table.levels, codes, self._weights(), intervened))
 
-    def redrawn(self, model: HiddenDag, concentrations: np.ndarray) -> tuple[HiddenDag, Cells]:
-        """After some Gibbs sweeps. The model comes over the cells that this last gave, and returns over the new."""
+    def completions(self, model: HiddenDag, bound: Bound) -> Completions:
+        """Several of each row, which share its weight. The cells that this last gave stay the present ones."""
+        present, sweeps = self._rows, []
+        for drawn in self._sweeps(model, bound, _COMPLETIONS):
+            sweeps.append(drawn._replace(values={v: each.copy() for v, each in drawn.values.items()}))
+        self._rows = present
+        return sweeps[0]._replace(
+            origin=np.concatenate([each.origin for each in sweeps]),
+            weights=np.concatenate([each.weights for each in sweeps]) / len(sweeps),
+            values={node: np.concatenate([each.values[node] for each in sweeps]) for node in model.parents},
+        )
+
+    def _sweeps(self, model: HiddenDag, bound: Bound, sweeps: int) -> Iterator[Completions]:
+        """Of a Gibbs sampler. The model comes over the cells that this last gave."""
         hidden, before = list(bits(model.hidden)), self._rows
-        self._rows = before._replace(values={**before.values, -1: np.arange(len(before.units))})
+        values = {node: each.copy() for node, each in before.values.items()}
+        self._rows = before._replace(values=values | {-1: np.arange(len(before.units))})
         for node in hidden:
             posterior = model.causes[node].posterior[self._rows.values[-1]]
-            self._sizes[node], self._rows.values[node] = (
-                posterior.shape[1],
-                np.zeros(len(posterior), np.int16),
-            )
+            self._sizes[node] = posterior.shape[1]
+            self._rows.values[node] = np.zeros(len(posterior), np.int16)
             self._draw(node, np.arange(len(posterior)), posterior)
         del self._rows.values[-1]
-        for sweep in range(_SWEEPS):
-            tick("filling in missing values", sweep / _SWEEPS)
-            tables = {node: self._fitted(model, node, concentrations) for node in model.parents}
+        for sweep in range(sweeps):
+            tick("filling in missing values", sweep / sweeps)
+            now = self._now(model, bound)
+            tables = {
+                child: now.fitted(child, parents, now.entries(child, parents), now.weights)[1]
+                for child, parents in model.parents.items()
+            }
             for node in (*self._gaps, *hidden):
-                self._update(model, tables, node)
+                self._update(now._replace(origin=self._rows.origin, values=self._rows.values), tables, node)
             self._merge()
-        drawn = {node: self._rows.values.pop(node) for node in hidden}
+            yield self._now(model, bound)
+
+    def _now(self, model: HiddenDag, bound: Bound) -> Completions:
+        origin, _, values = self._rows
+        return Completions(origin, self._weights(), values, self._table.intervened, self._sizes, model, bound)
+
+    def redrawn(self, model: HiddenDag, bound: Bound) -> tuple[HiddenDag, Cells]:
+        """After some sweeps, the model over the new cells, and those."""
+        for _ in self._sweeps(model, bound, _SWEEPS):
+            pass
+        drawn = {node: self._rows.values.pop(node) for node in bits(model.hidden)}
         weights, merged = self._weights(), self._merge()
         cells = self.cells()
         causes = {}
@@ -81,48 +150,15 @@ class Imputation:
     def _weights(self) -> np.ndarray:
         return self._rows.units * self._unit_weights[self._rows.origin]
 
-    def _entries(
-        self, model: HiddenDag, child: int, rows: np.ndarray | slice
-    ) -> tuple[np.ndarray, dict[int, int]]:
-        """The rows' entries in the child's table, and how far one level of each of its variables moves them."""
-        entries, strides, stride = (
-            self._rows.values[child][rows].astype(np.intp),
-            {child: 1},
-            self._sizes[child],
-        )
-        for parent in bits(model.parents[child]):
-            entries += stride * self._rows.values[parent][rows].astype(np.intp)
-            strides[parent], stride = stride, stride * self._sizes[parent]
-        return entries, strides | {-1: stride}
-
-    def _has_factor(self, model: HiddenDag, child: int, rows: np.ndarray | slice) -> np.ndarray:
-        origin, intervened = self._rows.origin[rows], self._table.intervened
-        return (
-            np.ones(len(origin), bool)
-            if intervened is None or child >= model.width
-            else ~intervened[origin, child]
-        )
-
-    def _fitted(self, model: HiddenDag, child: int, concentrations: np.ndarray) -> np.ndarray:
-        """The log of the table's posterior mean, under its likeliest concentration."""
-        (entries, strides), levels = self._entries(model, child, slice(None)), self._sizes[child]
-        counts = np.bincount(
-            entries, self._weights() * self._has_factor(model, child, slice(None)), strides[-1]
-        )
-        seen = np.flatnonzero(counts)
-        rows = np.unique(seen // levels, return_inverse=True)[1]
-        best = likeliest_concentration(counts[seen], rows, levels, concentrations)
-        table = counts.reshape(-1, levels) + best
-        return np.log(table / table.sum(axis=1, keepdims=True)).ravel()
-
-    def _update(self, model: HiddenDag, tables: dict[int, np.ndarray], node: int) -> None:
-        origin = self._rows.origin
+    def _update(self, now: Completions, tables: dict[int, np.ndarray], node: int) -> None:
+        origin, model = now.origin, now.model
         rows = np.flatnonzero(self._gaps[node][origin]) if node in self._gaps else np.arange(len(origin))
         moves = np.arange(self._sizes[node])[:, None] - self._rows.values[node][rows]
         logits = np.zeros(moves.shape)
         for child in bits(model.children[node] | 1 << node):
-            entries, strides = self._entries(model, child, rows)
-            logits += tables[child][entries + strides[node] * moves] * self._has_factor(model, child, rows)
+            parents = model.parents[child]
+            entries = now.entries(child, parents, rows) + now.strides(child, parents)[node] * moves
+            logits += tables[child][entries] * now.has_factor(child, rows)
         self._draw(node, rows, np.exp(logits - logits.max(axis=0)).T)
 
     def _draw(self, node: int, rows: np.ndarray, odds: np.ndarray) -> None:

@@ -55,11 +55,25 @@ class Incumbent:
     def chooser(self) -> ParentChooser:
         return ParentChooser(self.bound, self.structures, self.model)
 
-    def outcome(self, proposal: Proposal) -> HiddenDag:
+    def outcome(self, proposal: Proposal, model: HiddenDag | None = None) -> HiddenDag:
         """The model with a proposal fitted, for better or worse."""
-        site = site_of(self.model, proposal)
-        found = run_trial(trial_at(site, self.model, self.bound, self.structures, self._seed)).model
-        return self._adopted(site, found)
+        model = model or self.model
+        site = site_of(model, proposal)
+        found = run_trial(trial_at(site, model, self.bound, self.structures, self._seed)).model
+        return self._adopted(model, site, found)
+
+    def refitted(self, model: HiddenDag, nodes: int) -> HiddenDag:
+        """Another model, with the causes among some nodes fitted again."""
+        for cause in bits(nodes & model.hidden):
+            model = min(model, self.outcome(Proposal(refitted=1 << cause), model), key=self.objective)
+        return model
+
+    def adopt(self, model: HiddenDag) -> bool:
+        """Go on from another model, if it is clearly better."""
+        changed = model.differing(self.model)
+        if is_better := self._accepts(model, _WORTH_REWIRING_NATS):
+            self.unshaken |= changed | model.neighbours(changed)
+        return is_better
 
     def reorder(self, nodes: int, patience: int) -> bool:
         """Structural EM on the whole graph: choose the arrows near some nodes, and refit the causes that they move."""
@@ -82,23 +96,33 @@ class Incumbent:
             (site for site in sites if 0 < self.changes.get(site, 0) < _MISS_NATS),
             key=self.changes.__getitem__,
         )
-        before, unshaken = self.model, self.unshaken
         for site in (site for site in misses[:_LOOKS_AHEAD] if site not in self._developed):
             self._developed.add(site)
-            model = self.outcome(site.proposal)
-            if not self.structures.permits(model, model.differing(before)):
-                continue
-            try:
-                self.model = model
-                self.refit(site.touched & model.observed)
-                while self.model.hidden & ~before.hidden and develop():
-                    pass
-            finally:
-                developed, self.model = self.model, before
-            if self._accepts(developed, _WORTH_REWIRING_NATS):
+            if self.detour(self.outcome(site.proposal), site.touched & self.model.observed, develop):
                 return True
-            self.unshaken = unshaken
         return False
+
+    def detour(self, model: HiddenDag, touched: int, develop: Callable[[], bool]) -> bool:
+        """Go on from a model with new causes while `develop` helps, and go back unless they have paid by then."""
+        before, unshaken = self.model, self.unshaken
+        if not self.structures.permits(model, model.differing(before)):
+            return False
+        try:
+            self.model = model
+            self.refit(touched)
+            while self.model.hidden & ~before.hidden and develop():
+                pass
+        finally:
+            developed, self.model = self.model, before
+        if not (paid := self._accepts(developed, _WORTH_REWIRING_NATS)):
+            self.unshaken = unshaken
+        return paid
+
+    def near_misses(self, activity: str, proposed: Iterable[Proposal]) -> list[Proposal]:
+        """Those that pay, or nearly."""
+        sites = self._untried(proposed)
+        promising = self._tried(activity, sites)
+        return [site.proposal for site in sites if site in promising or self.changes[site] < _MISS_NATS]
 
     def refit(self, nodes: int) -> bool:
         """Refit the causes among some nodes and their parents, and say whether there are any."""
@@ -182,7 +206,7 @@ class Incumbent:
         for site in sorted(outcomes, key=lambda each: self._change_per_size(outcomes[each])):
             if site.touched & taken or site.scope & taken & ~self.model.observed & ~(1 << self.model.width):
                 continue
-            before, model = self.model, self._adopted(site, outcomes[site].model)
+            before, model = self.model, self._adopted(self.model, site, outcomes[site].model)
             if self._accepts(model, _WORTHWHILE_NATS):
                 taken |= (site.touched | model.differing(before)) & ~(1 << model.width)
                 self.changes[site] = 0
@@ -199,10 +223,10 @@ class Incumbent:
         columns = sum(size(member) - 1 for member in bits(model.reach(new)))
         return outcome.change / (model.causes[new].states * (rows + columns))
 
-    def _adopted(self, site: Site, found: HiddenDag) -> HiddenDag:
-        model = adopted(self.model, site, found, self.bound)
+    def _adopted(self, model: HiddenDag, site: Site, found: HiddenDag) -> HiddenDag:
+        model = adopted(model, site, found, self.bound)
         if model.width in model.parents:
-            model = model.renamed(model.width, max(model.width, *self.model.parents) + 1)
+            model = model.renamed(model.width, max(*model.parents, *self.model.parents) + 1)
         return model
 
     def _accepts(self, model: HiddenDag, least_gain: float) -> bool:

@@ -38,10 +38,12 @@ class Cause:
 
     @cached_property
     def entropy(self) -> float:
-        """Of the posterior, with every labelling of its states."""
-        # States that are empty are alike, so swapping them gives no new labelling.
-        labellings = math.lgamma(self.states + 1) - math.lgamma((self.totals < 1).sum() + 1)
-        return labellings - float(np.einsum("cs,cs->", self.weights, np.log(self.posterior + _TINY)))
+        return -float(np.einsum("cs,cs->", self.weights, np.log(self.posterior + _TINY)))
+
+    @cached_property
+    def labellings(self) -> int:
+        """Of its states. Those that are empty are alike, so swapping them gives no new one."""
+        return math.perm(self.states, int((self.totals >= 1).sum()))
 
     @cached_property
     def key(self) -> int:

@@ -46,7 +46,6 @@ class Workspace:
         size = memory_per_variable << len(bound.cells.slots).bit_length()
         self.memory = Memory(*(np.zeros(size, kind) for kind in (np.int64, float, np.int64, float, np.int64)))
         self.counts = bound.cells.counts_with_factor()
-        self.searches = 0
 
 
 @lru_cache(maxsize=1 << 12)
@@ -86,23 +85,16 @@ class Orders:
 
         present = (joint(offer.present | 1 << child) for child, offer in offers.items())
         room = max(min(joint(mask_of(causes)), _MAX_JOINT_STATES), *present)
+        thorough = space.thorough and not causes
         self._bench = Bench(
-            _pools(space, model, list(causes), offers),
-            Data(
-                cells.columns,
-                cells.sizes,
-                *space.counts,
-                posteriors,
-                first_states,
-                roots,
-                bound.table_concentrations,
-            ),
+            _pools(space, model, list(causes), offers, thorough),
+            Data(bound.columns, *space.counts, posteriors, first_states, roots),
             space.memory,
-            bound.tally,
-            np.empty(MAX_POOL + 1, np.int64),
+            bound.room,
+            np.empty((2, MAX_POOL + 1), np.int64),
             np.empty(len(cells.counts) * room),
             np.zeros(2, np.int64),
-            space.thorough and not causes,
+            thorough,
         )
 
     def descend(self, order: Sequence[int], unsettled: int) -> Ordered:
@@ -118,21 +110,25 @@ class Orders:
         return Ordered(cost, [self._variables[row] for row in rows.tolist()], families)
 
 
-def _pools(space: Workspace, model: HiddenDag, causes: list[int], offers: Mapping[int, Offer]) -> Pools:
+def _pools(
+    space: Workspace, model: HiddenDag, causes: list[int], offers: Mapping[int, Offer], thorough: bool
+) -> Pools:
     places = space.bound.cells.slots | {node: number for number, node in enumerate(causes)}
     marks = {node: model.causes[node].key for node in causes}
     parents, charges = np.zeros((len(offers), MAX_POOL), np.int64), np.zeros((len(offers), MAX_POOL))
     keys = np.zeros((len(offers), MAX_POOL + 2), np.int64)
-    space.searches += 1
     rows = []
     for row, (child, offer) in enumerate(offers.items()):
         offered = list(offer.charges)
         parents[row, : len(offered)] = [places[parent] for parent in offered]
         charges[row, : len(offered)] = list(offer.charges.values())
         keys[row, : len(offered)] = [_scattered(parent, marks.get(parent, 0)) for parent in offered]
-        keys[row, -2:] = _scattered(~child, marks.get(child, 0)), _scattered(child, space.searches, 0)
+        keys[row, -2] = _scattered(~child, marks.get(child, 0))
+        terms = *keys[row].tolist(), *offer.charges.values(), offer.fixed, offer.present, thorough
+        keys[row, -1] = hash(terms)
         masks = (mask_of(map(offered.index, bits(family))) for family in (offer.fixed, offer.present))
         place = places[child] if child < model.width else ~places[child]
         rows.append((place, len(offered), sum(parent < model.width for parent in offered), *masks))
     child_places, sizes, observed, fixed, present = np.array(rows, np.int64).T.copy()
-    return Pools(child_places, sizes, observed, fixed, present, parents, charges, keys)
+    chances = np.array([space.bound.chance(model, child) for child in offers])
+    return Pools(child_places, sizes, observed, fixed, present, chances, parents, charges, keys)

@@ -17,11 +17,12 @@ class ParentChooser:
         self.bound, self.structures, self.model = bound, structures, model
         self._arrow = structures.next_arrow(model)
 
-    def offers(self, pools: dict[int, int]) -> dict[int, Offer]:
+    def offers(self, pools: dict[int, int], required: dict[int, int] | None = None) -> dict[int, Offer]:
         """The parents in each child's pool that it may have, or the most promising if those are too many."""
         allowed, offers = self.structures.allowed(self.model, mask_of(pools)), {}
         for child, pool in pools.items():
             family, fixed = self.model.parents[child], self.structures.required(self.model, child)
+            fixed |= (required or {}).get(child, 0)
             kept = fixed | family
             further = pool & allowed[child] & ~kept
             if (kept | further).bit_count() > MAX_POOL:

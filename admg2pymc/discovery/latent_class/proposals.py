@@ -102,6 +102,22 @@ def new_causes(chooser: ParentChooser) -> Iterator[Proposal]:
             yield Proposal.of(model, with_cause(model, {}, pair))
 
 
+def group_cause(model: HiddenDag, rules: Rules, group: int, states: int) -> Proposal | None:
+    """A cause of a group, with up to so many states, in place of the causes that lie mostly inside it."""
+    members = _best_connected(group, [0] * model.width, rules, model.width)
+    children = {node: each & model.observed for node, each in model.members.items()}
+    inside = mask_of(
+        node for node, each in children.items() if 2 * (each & members).bit_count() > each.bit_count()
+    )
+    if members.bit_count() < 3 or members in children.values():
+        return None
+    return fresh(model, rules, members, inside)._replace(states=states)
+
+
+def without_arrows_among(model: HiddenDag, rules: Rules, variables: int) -> HiddenDag:
+    return model.with_families(_stripped(model, rules, variables, variables))
+
+
 def _dense_sets(skeleton: list[int], rules: Rules) -> list[int]:
     """Each variable with those that it is in triangles with, and the cliques."""
     network = nx.Graph([(a, b) for a, neighbours in enumerate(skeleton) for b in bits(neighbours)])
@@ -112,11 +128,11 @@ def _dense_sets(skeleton: list[int], rules: Rules) -> list[int]:
     return sorted(members for members in trimmed if members.bit_count() > 1)
 
 
-def _best_connected(members: int, skeleton: list[int], rules: Rules) -> int:
+def _best_connected(members: int, skeleton: list[int], rules: Rules, most: int = _MAX_FIRST_MEMBERS) -> int:
     """As many of the members as may share a cause, those with the most edges among them first."""
     kept = 0
     for member in sorted(bits(members), key=lambda v: -(skeleton[v] & members).bit_count()):
-        if kept.bit_count() < _MAX_FIRST_MEMBERS and not kept & ~rules.compatible[member]:
+        if kept.bit_count() < most and not kept & ~rules.compatible[member]:
             kept |= 1 << member
     return kept
 
@@ -241,7 +257,9 @@ def changed_roles(model: HiddenDag, rules: Rules) -> Iterator[Proposal]:
         if members & model.hidden:
             continue
         parents = model.parents[node]
-        for member in bits(members if members.bit_count() > 2 else 0):
+        # A parent that is taken for a member is joined to the others, or to its own parents.
+        joined = mask_of(member for member in bits(members) if model.neighbours(1 << member) != 1 << node)
+        for member in bits(joined if members.bit_count() > 2 else 0):
             free = _around(model, node) | model.neighbours(1 << member) & model.observed
             families = {member: model.parents[member] & ~members ^ 1 << node, node: parents | 1 << member}
             yield Proposal.of(model, families, free)
@@ -251,6 +269,7 @@ def changed_roles(model: HiddenDag, rules: Rules) -> Iterator[Proposal]:
         if (parents & model.observed).bit_count() > 1:
             yield fresh(model, rules, members | parents & model.observed, 1 << node)
         alone = model.parents_of(members) & model.hidden == 1 << node and model.causes[node].states > 2
+        alone &= members.bit_count() <= _MAX_FIRST_MEMBERS
         for centre in bits(
             (members | parents) & model.observed & (-1 if alone else model.parents_of(members))
         ):

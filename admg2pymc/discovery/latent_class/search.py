@@ -11,10 +11,14 @@ from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.columns import without_causes_of_recodings
 from admg2pymc.discovery.latent_class import proposals
 from admg2pymc.discovery.latent_class.completions import Imputation
+from admg2pymc.discovery.latent_class.forms import Forms
+from admg2pymc.discovery.latent_class.groups import dependent_groups
 from admg2pymc.discovery.latent_class.incumbent import Incumbent
 from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.proposals import Proposal
 from admg2pymc.discovery.latent_class.readings import plainer_readings
+from admg2pymc.discovery.latent_class.reversals import Reversal, Reversals
+from admg2pymc.discovery.latent_class.seen import SeenEvidence
 from admg2pymc.discovery.latent_class.sites import site_of
 from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
 from admg2pymc.discovery.latent_class.variational import Bound
@@ -24,6 +28,7 @@ from admg2pymc.graph.masks import MaskGraph, bits
 from admg2pymc.inference.families import Cells
 from admg2pymc.knowledge.rules import Rules
 from admg2pymc.priors import LatentClass
+from admg2pymc.runtime.clock import tick
 from admg2pymc.runtime.diagnostics import TIE_NATS
 from admg2pymc.runtime.seeds import stream
 
@@ -43,25 +48,72 @@ class LatentClassSearch:
         start: MaskGraph,
         seed: int,
         executor: Executor | None,
+        tests_arrows: bool = True,
     ) -> None:
-        self._rules = rules
+        self._rules, self._seed, self._tests_arrows = rules, seed, tests_arrows
         self._completions = Imputation(table, stream(seed, "completions")) if table.has_gaps else None
         cells = self._completions.cells() if self._completions else Cells.of(table)
         structures = StructurePrior(without_causes_of_recodings(rules, table, start))
         model = HiddenDag(len(rules.nodes), dict(enumerate(start.parents)), {})
-        self._incumbent = Incumbent(model, Bound(cells, prior, table.variables), structures, seed, executor)
+        self._incumbent = Incumbent(
+            model, Bound(cells, prior, Forms(table, prior)), structures, seed, executor
+        )
         self._near: list[Proposal] = []
+        self._groups: list[int] = []
+        self._trusts_left = _MAX_COMPLETIONS
+        self._reversals: list[Reversal] = []
         for members in start.causes:
             readings = proposals.readings(self._incumbent.model, rules, members)
             self._incumbent.model = min(map(self._incumbent.outcome, readings), key=self._incumbent.objective)
 
     def run(self) -> None:
+        """Find the best model, and what reversing each of its arrows costs. A reversal that gains is followed up."""
+        self._find_model()
+        while self._tests_arrows and self._reverse_arrows():
+            self._descend()
+            self._settle_gaps()
+
+    def _reverse_arrows(self) -> bool:
+        """Settle on the plainest reading of the model, unless a reversal leads to a better one."""
+        incumbent, found, seen = self._incumbent, self._incumbent.model, None
+        self._choose_reading()
+        if self._completions:
+            seen = SeenEvidence(
+                incumbent.model, self._completions.completions(incumbent.model, incumbent.bound)
+            )
+        reversals = list(Reversals(incumbent, seen))
+        # The plainest reading may be behind the model that was found, and going back to that would be no gain.
+        least = min(incumbent.objective(found) - incumbent.objective(), 0) - TIE_NATS
+        gaining = sorted((each for each in reversals if each.margin < least), key=lambda each: each.margin)
+        if any(self._follow(each.rival) for each in gaining if each.rival):
+            return True
+        self._reversals = reversals
+        return False
+
+    def _follow(self, rival: HiddenDag) -> bool:
+        """Filled-in values speak against any rival, so one that the seen values favour is taken on trust."""
+        if not self._completions:
+            return self._incumbent.adopt(rival)
+        if not self._trusts_left:
+            return False
+        self._incumbent.model, self._trusts_left = rival, self._trusts_left - 1
+        self._complete()
+        self._incumbent.reorder(-1, 0)
+        return True
+
+    def _find_model(self) -> None:
         """With gaps, this is structural EM (Friedman 1998) with a stochastic E step."""
         for _ in range(_DAG_COMPLETIONS if self._completions else 0):
             self._incumbent.reorder(-1, 0)
             self._complete()
-        self._incumbent.reorder(-1, _DAG_PATIENCE)
+        self._incumbent.reorder(-1, 0)
+        self._groups = dependent_groups(self._incumbent.chooser(), stream(self._seed, "groups"))
+        if not self._start_from_groups():
+            self._incumbent.reorder(-1, _DAG_PATIENCE)
         self._descend()
+        self._settle_gaps()
+
+    def _settle_gaps(self) -> None:
         for _ in range(_MAX_COMPLETIONS if self._completions else 0):
             before = self._incumbent.model
             self._complete()
@@ -69,7 +121,6 @@ class LatentClassSearch:
             self._descend()
             if self._incumbent.model.graph == before.graph:
                 break
-        self._choose_reading()
 
     def _choose_reading(self) -> None:
         """A cause's former parents are still joined to each other, perhaps needlessly, so it is refined once more."""
@@ -103,8 +154,8 @@ class LatentClassSearch:
         """Draw the missing values anew under the present model."""
         assert self._completions is not None
         bound = self._incumbent.bound
-        model, cells = self._completions.redrawn(self._incumbent.model, bound.table_concentrations)
-        self._incumbent.move_to(model, Bound(cells, bound.prior, bound.nodes))
+        model, cells = self._completions.redrawn(self._incumbent.model, bound)
+        self._incumbent.move_to(model, bound.on(cells))
 
     def refine_causes(self) -> bool:
         return self._incumbent.improve(
@@ -114,6 +165,33 @@ class LatentClassSearch:
     def add_causes(self) -> bool:
         proposed = proposals.new_causes(self._incumbent.chooser())
         return self._incumbent.improve("trying hidden causes", proposed, all_at_once=True)
+
+    def _group_causes(self) -> dict[Proposal, int]:
+        model, states = self._incumbent.model, self._incumbent.bound.max_states
+        proposed = {proposals.group_cause(model, self._rules, group, states): group for group in self._groups}
+        return {proposal: group for proposal, group in proposed.items() if proposal}
+
+    def _start_from_groups(self) -> bool:
+        """Give a cause to every group for which one nearly pays. They gain the most together, once they are linked."""
+        incumbent, groups, taken = self._incumbent, [], 0
+        proposed = self._group_causes()
+        for proposal in incumbent.near_misses("trying a cause for each group", proposed):
+            if not proposal.dropped and not proposal.changed & incumbent.model.observed & taken:
+                groups.append(proposal.changed & incumbent.model.observed)
+                taken |= groups[-1]
+        if len(groups) < 2:
+            return False
+        model = proposals.without_arrows_among(incumbent.model, self._rules, taken)
+        for group in groups:
+            tick("trying a cause for each group")
+            model = incumbent.outcome(Proposal.of(model, proposals.with_cause(model, {}, group)), model)
+        first, *others = bits(model.hidden & ~incumbent.model.hidden)
+        linked = model.with_families(dict.fromkeys(others, 1 << first))
+        model = linked if incumbent.structures.permits(linked, linked.hidden) else model
+        return incumbent.detour(model, taken, lambda: incumbent.reorder(-1, 0))
+
+    def add_causes_of_groups(self) -> bool:
+        return self._incumbent.improve("trying a cause for each group", self._group_causes())
 
     def shake_order(self) -> bool:
         """The arrows around a cause were directed while it was missing."""
@@ -161,28 +239,42 @@ class LatentClassSearch:
             if change is not None and incumbent.permits(proposal):
                 rival = proposal.applied(model)
                 changes[rival.graph] = min(Nats(change), changes.get(rival.graph, Nats(change)))
-                tied += [rival.dag] * (change < TIE_NATS)
-        # A cause with parents has more states than this once it is projected.
-        roots = (
-            node
-            for node in bits(model.hidden)
-            if not model.parents[node] | model.members[node] & model.hidden
-        )
-        states = {rules.names(model.reach(node)): model.causes[node].states for node in roots}
-        prior = for_causes(incumbent.bound.prior, states)
+                tied += [rival.graph] * (change < TIE_NATS)
+        places, firm = {node: place for place, node in enumerate(model.parents)}, set()
+        for parent, child, rival, margin in self._reversals:
+            inflation = rules.inflation(1 << parent | 1 << child)
+            if margin >= TIE_NATS * inflation:
+                firm.add((places[parent], places[child]))
+            elif rival:
+                tied.append(rival.graph)
+        regimes = incumbent.bound.cells.regimes()
+        equivalent = equivalent_with_few_states(model.dag, rules, regimes, in_haste=not self._reversals)
         return SearchOutcome(
             model.graph,
             Nats(incumbent.objective()),
-            replace(prior, states=states or prior.states),
-            equivalent_with_few_states(model.dag, tied, rules, incumbent.bound.cells.regimes()),
+            self._prior_as_found(),
+            list(dict.fromkeys([*tied, *equivalent])),
             changes,
             dag=model.dag,
+            firm=frozenset(firm),
             states=tuple(model.causes[node].states for node in bits(model.hidden)),
         )
+
+    def _prior_as_found(self) -> LatentClass:
+        """With each cause's states, and the families that are likelier to be additive."""
+        model, bound = self._incumbent.model, self._incumbent.bound
+        causes = {node: self._rules.names(model.reach(node)) for node in model.members}
+        states = {members: model.causes[node].states for node, members in causes.items()}
+        keys = dict(enumerate(self._rules.nodes)) | causes
+        additive = {key: "additive" for node, key in keys.items() if bound.additive_odds(model, node) > 0}
+        prior = for_causes(bound.prior, states)
+        mechanisms = additive or (None if prior.mechanisms is None else "table")
+        return replace(prior, states=states or prior.states, mechanisms=mechanisms)
 
 
 # The neighbourhoods of a variable neighbourhood descent, the likeliest first. Each says whether it helped.
 ATTEMPTS = (
+    LatentClassSearch.add_causes_of_groups,
     LatentClassSearch.add_causes,
     LatentClassSearch.replace_causes_by_arrows,
     LatentClassSearch.refine_causes,

@@ -69,7 +69,7 @@ def trial_at(site: Site, model: HiddenDag, bound: Bound, structures: StructurePr
         for node in bits(proposal.free & scope)
     }
     return Trial(
-        Bound(cells, bound.prior, bound.nodes),
+        bound.on(cells),
         structures,
         HiddenDag(model.width, parents, causes),
         site.touched,

@@ -69,6 +69,13 @@ def split_by_surprise(bound: Bound, model: HiddenDag, node: int) -> HiddenDag:
     )
 
 
+def stretched(model: HiddenDag, node: int) -> HiddenDag:
+    """Spread the states evenly over one more. A slope needs them evenly spaced, which dividing one would spoil."""
+    old = model.causes[node].posterior
+    moved = old * np.arange(1, old.shape[1] + 1) / (old.shape[1] + 1)
+    return model.with_cause(node, np.pad(old - moved, ((0, 0), (0, 1))) + np.pad(moved, ((0, 0), (1, 0))))
+
+
 def split_at_random(bound: Bound, model: HiddenDag, node: int, rng: np.random.Generator) -> HiddenDag:
     """Divide the largest state along a random effect of each observed member's table."""
     direction = np.zeros(len(bound.cells.counts))
@@ -102,6 +109,24 @@ def merged(model: HiddenDag, node: int) -> HiddenDag:
     posterior = np.ascontiguousarray(np.delete(cause.posterior, dropped, axis=1))
     posterior[:, kept] += cause.posterior[:, dropped]
     return model.with_cause(node, posterior)
+
+
+def graded(bound: Bound, model: HiddenDag, node: int) -> HiddenDag:
+    """Sort the states along the direction in which their members' means differ the most, so that a slope can fit."""
+    cause, members = model.causes[node], list(bits(model.members[node] & model.observed))
+    if cause.states < 3 or bound.forms.are_tables or not members:
+        return model
+    totals = cause.totals + 1e-9
+    predictors = [
+        bound.forms.scales[v].predictors.take(bound.cells.column(v), 0, mode="clip") for v in members
+    ]
+    means = cause.weights.T @ np.hstack(predictors) / totals[:, None]
+    means -= totals @ means / totals.sum()
+    direction = np.linalg.svd(means * np.sqrt(totals)[:, None], full_matrices=False)[2][0]
+    order = np.argsort(means @ direction, kind="stable")
+    if (abs(np.diff(order)) == 1).all():
+        return model
+    return model.with_cause(node, np.ascontiguousarray(cause.posterior[:, order]))
 
 
 def without_empty_states(model: HiddenDag, node: int) -> HiddenDag:

@@ -11,11 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admg2pymc.discovery.latent_class.logistic import (
+    MAX_COEFFICIENTS,
+    Form,
+    Regression,
+    additive_cost,
+    coefficients_in,
+    start_without_slopes,
+)
+from admg2pymc.discovery.latent_class.pricing import enter_table
 from admg2pymc.inference.lanes import QUAD, quad, store
 from admg2pymc.runtime.jit import entry_point, step, vectorised
 from admg2pymc.runtime.special import digamma, exp, log, log_gamma, log_rising_sum
 
 _PATIENCE = 4
+_NEWTON_TOLERANCE = 1e-3
 
 
 class Terms(NamedTuple):
@@ -28,6 +38,14 @@ class Terms(NamedTuple):
     counts: np.ndarray  # (cells,)
 
 
+class AdditiveTables(NamedTuple):
+    """Those of the stacked tables that are additive."""
+
+    shapes: np.ndarray  # (tables, 6): its first row and its distributions, its form, and its first predictor
+    predictors: np.ndarray  # each table's (distributions, predictors other than the cause) in turn, flat
+    regression: Regression
+
+
 class _Quads(NamedTuple):
     """Room for four states at a time, side by side, so that one pass over the terms serves them all."""
 
@@ -38,6 +56,7 @@ class _Quads(NamedTuple):
 @entry_point
 def fit_cause(
     terms: Terms,
+    additive: AdditiveTables,
     posterior: np.ndarray,
     cause_priors: np.ndarray,
     table_priors: np.ndarray,
@@ -54,12 +73,17 @@ def fit_cause(
     priors = np.empty(shape[1])
     _choose_own_prior(expected, terms.starts[0], cause_priors, priors)
     _choose_priors(terms, expected, table_priors, priors, by_table)
+    coefficients, fitted = np.full((len(additive.shapes), MAX_COEFFICIENTS), np.nan), np.full(shape, np.nan)
+    _update_additive(additive, coefficients, expected.ravel(), fitted.ravel(), len(best))
     _update_tables(expected, terms.starts, priors, logs, by_table)
+    _overlay(fitted, logs)
     ahead, bounds, run = logs.copy(), np.full(max_steps + _PATIENCE, -np.inf), 0
     for now in range(_PATIENCE, len(bounds)):
         bound = _update_posterior(terms, ahead, trial, by_cell, quads)
         _expect(terms, trial, expected, quads)
+        bound += _update_additive(additive, coefficients, expected.ravel(), fitted.ravel(), len(best))
         bound += _update_tables(expected, terms.starts, priors, fresh, by_table)
+        _overlay(fitted, fresh)
         # Nesterov momentum on the log tables, dropped whenever it overshoots.
         run = run + 1 if bound >= bounds[now - 1] else 0
         bounds[now] = max(bound, bounds[now - 1])
@@ -211,6 +235,43 @@ def _update_tables(
             totals[table] = digamma(totals[table])
         _take_off(totals, starts, found)
     return evidence
+
+
+@step
+def _update_additive(
+    additive: AdditiveTables, coefficients: np.ndarray, counts: np.ndarray, logs: np.ndarray, all_states: int
+) -> float:
+    """Refit the additive tables, fill in their log probabilities, and return their evidence. Uses up their counts."""
+    evidence, regression, length = 0.0, additive.regression, len(counts) // all_states
+    for table in range(len(additive.shapes)):
+        shape = additive.shapes[table]
+        first, rows, form = shape[0], shape[1], Form(shape[2], shape[3], shape[4] == 1)
+        is_member = first > 0
+        states, steps = (all_states, (1, length, form.levels)) if is_member else (1, (length, 0, 1))
+        enter_table(regression, form, counts[first:], steps, additive.predictors[shape[5] :], rows, states)
+        start_without_slopes(regression, form)
+        for place in range(0 if np.isnan(coefficients[table, 0]) else coefficients_in(form)):
+            regression.coefficients[place] = coefficients[table, place]
+        evidence -= additive_cost(regression, form, _NEWTON_TOLERANCE, np.inf)
+        for place in range(coefficients_in(form)):
+            coefficients[table, place] = regression.coefficients[place]
+        for level in range(form.levels):
+            for state in range(states):
+                for row in range(rows):
+                    entry = first + level * steps[0] + state * steps[1] + row * steps[2]
+                    counts[entry], logs[entry] = (
+                        0,
+                        regression.log_chances[(level * states + state) * rows + row],
+                    )
+    return evidence
+
+
+@step
+def _overlay(fitted: np.ndarray, logs: np.ndarray) -> None:
+    for state in range(len(logs)):
+        for row in range(logs.shape[1]):
+            if not np.isnan(fitted[state, row]):
+                logs[state, row] = fitted[state, row]
 
 
 @step

@@ -6,6 +6,7 @@ Knowledge speaks of the latent projection, so a path through hidden nodes must b
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from itertools import accumulate
 
 from admg2pymc.discovery.latent_class.model import HiddenDag
@@ -26,9 +27,12 @@ class StructurePrior:
         self._steps = [math.log(max(math.e, pairs / arrows)) for arrows in range(1, width + 1)]
         self._totals = [0.0, *accumulate(self._steps)]
         self._believes = bool(rules.pair_odds) or any(rules.parent_odds)
-        self._allowed_children = [
-            mask_of(child for child, allowed in enumerate(rules.allowed) if allowed >> parent & 1)
-            for parent in range(width)
+
+    @cached_property
+    def _allowed_children(self) -> list[int]:
+        return [
+            mask_of(child for child, allowed in enumerate(self.rules.allowed) if allowed >> parent & 1)
+            for parent in range(len(self.rules.nodes))
         ]
 
     def charge(self, model: HiddenDag) -> float:

@@ -79,7 +79,7 @@ class _StructuralEM:
     def _fitted(self, model: HiddenDag) -> Outcome:
         model = self._bound.fit(model, self._trial.fitted, *_ROUGH)
         for node in bits(self._trial.fitted & model.hidden):
-            model = states.without_empty_states(model, node)
+            model = states.graded(self._bound, states.without_empty_states(model, node), node)
         return self._measured(model)
 
     def _started(self, model: HiddenDag, node: int) -> HiddenDag:
@@ -101,11 +101,14 @@ class _StructuralEM:
         linked = bool(model.parents_of(members) & members)
         # Residuals show nothing between a parent and its child.
         if members.bit_count() < 2 + linked:
-            return bound.fit_one(states.split_at_random(bound, model, node, self._trial.rng), node, *_ROUGH)
-        fits = [bound.fit_one(states.split(bound, model, node), node, *_ROUGH)]
-        if not linked:
-            return fits[0]
-        fits.append(bound.fit_one(states.split_by_surprise(bound, model, node), node, *_ROUGH))
+            starts = [states.split_at_random(bound, model, node, self._trial.rng)]
+        else:
+            starts = [states.split(bound, model, node)]
+            starts += [states.split_by_surprise(bound, model, node)] if linked else []
+        fits = [bound.fit_one(states.graded(bound, start, node), node, *_ROUGH) for start in starts]
+        fits = [states.graded(bound, fit, node) for fit in fits]
+        if model.causes[node].states > 1 and bound.is_graded(model, node):
+            fits.append(bound.fit_one(states.stretched(model, node), node, *_ROUGH, graded=True))
         return min(fits, key=lambda each: bound.cost(each, self._trial.touched))
 
     def _resized(self, best: Outcome, node: int) -> Outcome:
