@@ -167,6 +167,7 @@ def test_a_stop_keeps_the_last_finished_sample(monkeypatch):
         pd.testing.assert_frame_equal(ap.graph_posterior(PAIR, **QUICK).edges(), whole.edges())
 
 
+@pytest.mark.filterwarnings("always")  # the command prints the warning, which is asserted there
 def test_the_command_saves_after_ctrl_c(monkeypatch, tmp_path, capsys):
     PAIR.to_csv(tmp_path / "pair.csv", index=False)
     stop_at(monkeypatch, rounds, "tune", 0, KeyboardInterrupt)

@@ -51,7 +51,7 @@ def test_the_weights_average_to_the_exact_evidence_over_the_guess(error):
     draws = [Draw(graph, (Guessed(part, exact + error, 4.0),))] * 3000 + [Draw(graph)]
     weights = np.exp(log_weights(draws, 1, np.random.default_rng(1), target, None))
     assert weights[-1] == 1
-    assert 200 < np.count_nonzero(weights) < 400
+    assert 500 < np.count_nonzero(weights) < 700  # a fifth are weighed
     assert weights[:-1].mean() == pytest.approx(math.exp(-error), abs=4 * weights[:-1].std() / 3000**0.5)
 
 
