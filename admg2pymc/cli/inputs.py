@@ -123,15 +123,34 @@ def _number_or_text(text: str) -> float | str:
 
 def _prior(arguments: Namespace) -> Prior | None:
     settings = _given(arguments, "states", "concentration", "table_concentration", "max_states")
-    if arguments.prior == "latent-class":
+    settings |= {"mechanisms": _mechanisms(arguments.mechanisms)} if arguments.mechanisms else {}
+    if beliefs := getattr(arguments, "beliefs", None):
+        if len(dict(beliefs)) < len(beliefs):
+            raise InputError("--belief names a query twice")
+        settings["beliefs"] = dict(beliefs)
+    is_regression = arguments.mechanisms or (
+        getattr(arguments, "covariates", None) and arguments.command != "effect"
+    )
+    kind = arguments.prior or ("latent-class" if is_regression else arguments.default_prior)
+    if kind == "latent-class":
         return LatentClass(**settings)
+    if "mechanisms" in settings:
+        raise PriorError("--mechanisms needs --prior latent-class")
     if "table_concentration" in settings:
         raise PriorError("--table-concentration needs --prior latent-class")
     if "max_states" in settings:
         raise PriorError("--max-states needs --prior latent-class")
-    if arguments.prior is None and settings:
+    if kind is None and settings:
         raise PriorError("--states and --concentration need --prior, to say which prior they belong to")
-    return None if arguments.prior is None else Canonical(**settings)
+    return None if kind is None else Canonical(**settings)
+
+
+def _mechanisms(words: list[str]) -> str | dict[str, str]:
+    if len(words) == 1 and "=" not in words[0]:
+        return words[0]
+    if not all("=" in word for word in words):
+        raise InputError("--mechanisms takes one kind for all, or pairs such as Y=additive")
+    return {name: kind for name, _, kind in (word.rpartition("=") for word in words)}
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, Any]:

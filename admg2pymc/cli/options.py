@@ -36,6 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_graphs(score)
     _add_assumptions(score)
     _add_prior(score, "canonical")
+    _add_covariates(score)
     _add_sampling(score)
 
     compare = _command(commands, "compare", "rank rival graphs over the same variables")
@@ -44,6 +45,7 @@ def build_parser() -> argparse.ArgumentParser:
     compare.add_argument("--criterion", choices=["wbic", "evidence", "bic"], help="default: wbic")
     compare.add_argument("--saturated", action="store_true", help="add a rival with no constraints")
     _add_prior(compare, "canonical")
+    _add_covariates(compare)
     _add_sampling(compare)
 
     check = _command(
@@ -54,7 +56,11 @@ def build_parser() -> argparse.ArgumentParser:
 
     fit = _command(commands, "fit", "draw from the posterior of one graph's model")
     _add_prior(fit, "canonical")
+    _add_covariates(fit)
     _add_sampling(fit)
+    fit.add_argument(
+        "--query", action="append", default=[], metavar="TEXT", help="give its posterior; can be repeated"
+    )
 
     effect = _command(commands, "effect", "bound an interventional or counterfactual quantity")
     _add_query(effect)
@@ -207,13 +213,29 @@ def _add_prior(parser: argparse.ArgumentParser, default: str | None) -> None:
     add(
         "--prior",
         choices=["canonical", "latent-class"],
-        default=default,
         help=f"default: {default or 'by the size of the table'}",
     )
+    parser.set_defaults(default_prior=default)
     add("--states", type=int, metavar="N", help="states of each hidden cause")
     add("--concentration", type=float, metavar="A", help="Dirichlet concentration per state")
     add("--table-concentration", type=float, metavar="A", help="the same per table cell, for latent-class")
     add("--max-states", type=int, metavar="N", help="the most states of a hidden cause, for latent-class")
+    add(
+        "--mechanisms",
+        action="extend",
+        nargs="+",
+        metavar="KIND",
+        help="table or additive, for latent-class; or of some variables, as in Y=additive",
+    )
+    if default == "canonical":  # a search's --belief is about an edge
+        add(
+            "--belief",
+            dest="beliefs",
+            action="append",
+            nargs=2,
+            metavar=("QUERY", "DISTRIBUTION"),
+            help="such as 'E(Y(X=1)) - E(Y(X=0))' 'Normal(0.3, 0.05)'; can be repeated",
+        )
 
 
 def _add_sampling(parser: argparse.ArgumentParser) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from admg2pymc.beliefs import Belief
 from admg2pymc.priors import Prior
 
 
@@ -36,6 +37,8 @@ def _plain(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, pd.DataFrame):
         return _plain(value.to_dict("records"))
+    if isinstance(value, Belief):
+        return str(value)
     if isinstance(value, Prior):
         settings = {field.name: getattr(value, field.name) for field in fields(value)}
         return {"name": type(value).__name__} | _plain({k: v for k, v in settings.items() if v is not None})

@@ -95,14 +95,19 @@ def parsed(text: str, structure: Structure) -> Query:
                 "draw it in the graph, binned if it has many values"
             )
     queries.refuse_constants(query, levels)
-    for term in queries.terms_of(query) if isinstance(structure.prior, LatentClass) else ():
-        if is_counterfactual(term, structure.graph, structure.levels):
+    if isinstance(structure.prior, LatentClass):
+        refuse_counterfactuals(query, structure.graph, structure.levels)
+    return query
+
+
+def refuse_counterfactuals(query: Query, graph: ADMG, levels: Levels) -> None:
+    for term in queries.terms_of(query):
+        if is_counterfactual(term, graph, levels):
             instead = term_text(queries.interventional(term), levels)
             raise PriorError(
                 f"{term_text(term, levels)!r} is a counterfactual, and LatentClass averages out each "
                 f"unit's responses; use {option('prior', 'Canonical')}, or ask for {instead!r}"
             )
-    return query
 
 
 def blocks_read(text: str, structure: Structure) -> tuple[Component, ...]:

@@ -8,29 +8,25 @@ import numpy as np
 
 from admg2pymc.compiler import queries
 from admg2pymc.compiler.assumptions import assumptions_that_apply, on_units, restrictions_of
-from admg2pymc.compiler.expansion import components_read, is_counterfactual
-from admg2pymc.compiler.language import Query, parse_query
+from admg2pymc.compiler.expansion import components_read
+from admg2pymc.compiler.language import parse_query
+from admg2pymc.compiler.questions import refuse_counterfactuals
 from admg2pymc.constraints.api import LEVEL, p_value_of
 from admg2pymc.constraints.result import p_in_words
 from admg2pymc.data.table import CountTable
 from admg2pymc.display import brief
 from admg2pymc.effects.fullest import fullest_graph
 from admg2pymc.effects.graphs import Source, candidates
-from admg2pymc.effects.posterior import effect_draws
+from admg2pymc.effects.posterior import draw_mixture
 from admg2pymc.effects.ranges import Ranges, Solver
 from admg2pymc.effects.result import Adjustment, GraphEffect
 from admg2pymc.effects.sensitivity.remedies import remedies
-from admg2pymc.errors import PriorError, SizeError, option
+from admg2pymc.errors import SizeError
 from admg2pymc.graph.admg import ADMG
-from admg2pymc.inference.mcmc.parameters import DRAWS, draw_parameters
 from admg2pymc.inference.settings import Sampling
-from admg2pymc.inference.states import plan_components
+from admg2pymc.inference.states import Claim
 from admg2pymc.priors import LatentClass, Prior
 from admg2pymc.runtime.clock import tick
-from admg2pymc.runtime.diagnostics import MIN_DRAWS, has_mixed
-from admg2pymc.runtime.seeds import stream
-
-_MEDIAN_DRAWS = 400  # for each graph's own median
 
 
 class Analysis:
@@ -45,6 +41,7 @@ class Analysis:
     ) -> None:
         """Without a level there are the bounds alone. Refuses what it can before any long work."""
         self._table, self._assume, self._prior, self._level = table, assume, prior, level
+        self._text = text
         query = self._query = parse_query(text, table.levels)
         queries.refuse_constants(query, table.levels)
         widest, self._candidates = queries.widest_span(query, table.levels), candidates(source, query, table)
@@ -53,7 +50,7 @@ class Analysis:
         shared: dict[object, Solver] = {}
         for graph, *_ in self._candidates:
             if isinstance(prior, LatentClass):
-                _refuse_counterfactuals(query, graph, table)
+                refuse_counterfactuals(query, graph, table.levels)
             restrictions_of(of_units := on_units(assume, table.levels), graph, table.levels)
             if (read := components_read(query, graph, table) if of_units == assume else graph) not in shared:
                 shared[read] = Solver(query, graph, table, assume, bool(level))
@@ -140,40 +137,18 @@ class Analysis:
         tick()
 
     def _draw(self, sampling: Sampling) -> None:
-        """Each draw is of one graph, by the graphs' weights. Graphs share the draws of the components they share."""
         tick()
         weighted = {
-            solver: candidate.weight
+            solver: candidate
             for candidate, solver in zip(self._candidates, self._solvers, strict=True)
             if candidate.weight
         }
-        expansions = {solver: solver.expansion for solver in weighted if solver.expansion}
-        read = {block.component: block for each in expansions.values() for block in each.blocks}
-        restrictions = {
-            t.name: t.restriction for block in read.values() for t in block.plan.mechanisms if t.restriction
-        }
-        plans = plan_components(list(read), self._table, self._prior, restrictions)
-        posteriors = dict(zip(read, draw_parameters(plans, sampling), strict=True))
-        shape = next(
-            (drawn.loglik.shape for drawn in posteriors.values()), (sampling.chains, sampling.draws or DRAWS)
+        claims = [Claim(each.graph, on_units(self._assume, self._table.levels)) for each in weighted.values()]
+        weights = [each.weight for each in weighted.values()]
+        self.draws, medians, self.problems = draw_mixture(
+            self._text, claims, weights, self._table, self._prior, sampling
         )
-        size, rng = math.prod(shape), stream(sampling.seed, "graphs")
-        chosen = np.searchsorted(np.cumsum([*weighted.values()])[:-1], (rng.permutation(size) + 0.5) / size)
-        draws = np.empty(size)
-        for place, (solver, expansion) in enumerate(expansions.items()):
-            of_blocks = [posteriors[block.component] for block in expansion.blocks]
-            wanted = chosen == place
-            kept = np.flatnonzero(wanted | (np.arange(size) % max(1, size // _MEDIAN_DRAWS) == 0))
-            values = effect_draws(expansion, of_blocks, kept)
-            draws[wanted] = values[wanted[kept]]
-            if not np.isnan(values).all():
-                self._medians[solver] = float(np.nanquantile(values, 0.5, method="nearest"))
-        self.draws = draws.reshape(shape)
-        self.problems += dict.fromkeys(
-            text for drawn in posteriors.values() for text in drawn.diagnosis.problems
-        )
-        if not self.problems and not _has_mixed(self.draws):
-            self.problems.append("the chains disagree on the effect itself")
+        self._medians = dict(zip(weighted, medians, strict=True))
 
 
 def refutation(graph: ADMG, assume: tuple[str, ...], p_value: float) -> str:
@@ -181,19 +156,3 @@ def refutation(graph: ADMG, assume: tuple[str, ...], p_value: float) -> str:
         f"check refutes {brief(graph)}{' with its assumptions' if assume else ''} "
         f"({p_in_words(p_value)}), and the effect rests on it; run check to see what fails"
     )
-
-
-def _has_mixed(draws: np.ndarray) -> bool:
-    """By ranks, since a ratio may be infinite or undefined."""
-    ranks = np.unique(draws.round(12), return_inverse=True)[1].reshape(draws.shape)
-    return draws.shape[1] >= MIN_DRAWS and has_mixed(ranks.astype(float))
-
-
-def _refuse_counterfactuals(query: Query, graph: ADMG, table: CountTable) -> None:
-    for term in queries.terms_of(query):
-        if is_counterfactual(term, graph, table.levels):
-            instead = queries.term_text(queries.interventional(term), table.levels)
-            raise PriorError(
-                f"{queries.term_text(term, table.levels)!r} is a counterfactual, and LatentClass averages out each "
-                f"unit's responses; use {option('prior', 'Canonical')}, or ask for {instead!r}"
-            )

@@ -10,7 +10,7 @@ from typing import Unpack
 import pandas as pd
 
 from admg2pymc.compiler.assumptions import Assume, as_assumptions
-from admg2pymc.compiler.planner import check_cause_keys
+from admg2pymc.compiler.structure import check_settings
 from admg2pymc.data.frames import SurveyOptions, check_keywords
 from admg2pymc.data.table import CountTable
 from admg2pymc.data.unmeasured import population_table
@@ -19,10 +19,13 @@ from admg2pymc.effects.analysis import Analysis
 from admg2pymc.effects.by_rows.analysis import RowAnalysis
 from admg2pymc.effects.by_rows.question import RowOptions, Support, Wording, question_by_rows
 from admg2pymc.effects.by_rows.study import Study
-from admg2pymc.effects.graphs import variables_of
+from admg2pymc.effects.graphs import Source, variables_of
+from admg2pymc.effects.posterior import covariates_of_fit, draws_of_fit
 from admg2pymc.effects.result import Effect
-from admg2pymc.errors import ConvergenceWarning, InputWarning, PriorError, option, positive, whole
-from admg2pymc.graph.admg import ADMG, as_graph, split
+from admg2pymc.errors import ConvergenceWarning, InputError, InputWarning, PriorError, option, positive, whole
+from admg2pymc.fitting.api import fit_graph
+from admg2pymc.fitting.result import Fit
+from admg2pymc.graph.admg import ADMG, as_graph
 from admg2pymc.inference.settings import Sampling
 from admg2pymc.learning.chances import Chances
 from admg2pymc.learning.covariates import Covariates
@@ -35,7 +38,7 @@ from admg2pymc.runtime.seeds import RandomSeed
 
 
 def effect(
-    graph: ADMG | str | Discovery | GraphPosterior,
+    graph: ADMG | str | Fit | Discovery | GraphPosterior,
     data: pd.DataFrame | CountTable,
     query: str | None = None,
     *,
@@ -63,7 +66,8 @@ def effect(
     """Bound an interventional or counterfactual quantity, with an interval for sampling error and a posterior.
 
     Args:
-        graph: An `ADMG` or its text; a `Discovery`, for the range across its alternatives; or a
+        graph: An `ADMG` or its text; a `Fit` of the same data, whose draws are then the posterior;
+            a `Discovery`, for the range across its alternatives; or a
             `GraphPosterior`, for the mixture of its graphs. After either, the interval also spans the fullest
             graph that the knowledge allows.
         data: One row per observation, or a count table. Columns that the graph does not name are ignored.
@@ -84,7 +88,7 @@ def effect(
         support: The range of a continuous variable, as in `{"Y": (0, 100)}`; by default the observed one.
         level: Of the interval.
         posterior: False gives the bounds, the interval and the check, with no draws. There are none either with
-            covariates, clusters, strata or a continuous outcome.
+            clusters, strata or a continuous outcome, nor with covariates unless `prior` has beliefs or mechanisms.
         prior: Of the posterior: `Canonical()` by default, and over a `GraphPosterior` its own.
         draws: Draws per chain, 1,000 by default. 0 gives the bounds and the check, with no interval or posterior.
         tune: Sweeps in each phase of the warm-up; by default as many as the chains need.
@@ -102,12 +106,27 @@ def effect(
     Raises:
         ValueError: if the input is malformed, a condition cannot happen, or a program is past a size limit.
     """
-    source = graph if isinstance(graph, Discovery | GraphPosterior) else as_graph(graph, "effect")
-    prior = source.prior if prior is None and isinstance(source, GraphPosterior) else as_prior(prior)
-    if is_custom(prior):
-        raise PriorError("effect cannot read a prior's exogenous or mechanism functions; leave them out")
+    fitted = graph if isinstance(graph, Fit) else None
+    source: Source
+    if isinstance(graph, Fit):
+        stated = {
+            "prior": prior,
+            "assume": assume,
+            "covariates": covariates,
+            "draws": draws or None,
+            "tune": tune,
+        }
+        covariates = covariates_of_fit(graph, data, described, **stated) or None
+        source, prior, assume = graph.graph, graph.prior, graph.assume
+    else:
+        source = graph if isinstance(graph, Discovery | GraphPosterior) else as_graph(graph, "effect")
+        prior = source.prior if prior is None and isinstance(source, GraphPosterior) else as_prior(prior)
+        if is_custom(prior):
+            raise PriorError(
+                "effect cannot read a prior's exogenous or mechanism functions; pass it a fit that has them"
+            )
     if isinstance(source, ADMG):
-        check_cause_keys(prior, split(source))
+        check_settings(prior, source)
         if isinstance(prior, LatentClass) and source.measured != source.nodes:
             raise PriorError(f"selection and latent levels give no posterior, so leave out {option('prior')}")
     level, assumptions = positive("level", level, 1), as_assumptions(assume, prior)
@@ -132,9 +151,20 @@ def effect(
             table = population_table(data, drawn, described, "effect")
             text = wording.text(table.levels)
             analysis = Analysis(source, table, text, assumptions, prior, None if bounds_alone else level)
-        stopped = None
+        stopped, of_fit = None, None
+        posterior = posterior and table.survey is None
         try:
-            analysis.run(sampling, posterior and table.survey is None)
+            analysis.run(sampling, posterior and fitted is None)
+            # Rows have no posterior by default, but a prior that says more than the default asks for one.
+            is_stated = prior.beliefs or (isinstance(prior, LatentClass) and prior.mechanisms)
+            if posterior and not bounds_alone and question and fitted is None and is_stated:
+                try:
+                    fitted = fit_graph(source, data, prior, assume, covariates, described, sampling)
+                except InputError as error:
+                    analysis.cautions.append(f"there is no posterior, since {error}")
+            if posterior and not bounds_alone and fitted is not None:
+                of_fit = draws_of_fit(fitted, text)
+                analysis.problems += of_fit.problems
         except OutOfTime:
             stopped = option("max_time")
         except KeyboardInterrupt:
@@ -148,6 +178,7 @@ def effect(
         message = f"the posterior did not converge: {'; '.join(analysis.problems)}"
         remedy = f"The bounds and the interval do not rest on it. To mend it, raise {option('draws')}"
         warnings.warn(f"{message}. {remedy} or allow more time.", ConvergenceWarning, stacklevel=2)
+    graphs = analysis.by_graph()
     return Effect(
         query=text,
         assume=assumptions,
@@ -157,8 +188,8 @@ def effect(
         complete=not stopped,
         refuted=analysis.refuted,
         random_seed=sampling.seed,
-        _graphs=analysis.by_graph(),
-        _draws=analysis.draws,
+        _graphs=(graphs[0]._replace(median=of_fit.medians[0]),) if of_fit else graphs,
+        _draws=of_fit.draws if of_fit else analysis.draws,
         _data=table,
         _adjustment=analysis.adjustment,
     )

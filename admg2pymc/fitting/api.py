@@ -82,15 +82,30 @@ def fit(
             graph, table, prior, assumptions = models._graph, models._data, prior_of(models), models._assume
             plans, stepped = list(models.plans.values()), own_models_to_step(models, sampling)
             added_to = models_with_additions(models, stepped)
+            result = fit_plans(Claim(graph, assumptions), table, prior, plans, stepped, added_to, sampling)
         else:
-            (graph,), table, prior = modelled([as_graph(graph)], data, prior, covariates, described, "fit")
-            assumptions, added_to = as_assumptions(assume, prior), {}
-            plans = plan_graph(graph, table, prior, assumptions)
-            if sampling.needs_pymc(prior):
-                refuse_joint_beliefs(plans, "PyMC's steppers")
-            stepped = models_to_step(plans, prior, sampling, beta=1.0)
-        result = fit_plans(Claim(graph, assumptions), table, prior, plans, stepped, added_to, sampling)
+            result = fit_graph(graph, data, prior, assume, covariates, described, sampling)
     # The checks matter here. The error of the mean log-likelihood does only to those who ask for one.
     if target_mcse is not None or not result.converged:
         warn_if_unsettled(result, sampling)
     return result
+
+
+def fit_graph(
+    graph: Any,
+    data: pd.DataFrame | CountTable | None,
+    prior: Prior | None,
+    assume: Assume,
+    covariates: Covariates,
+    described: Mapping[str, Any],
+    sampling: Sampling,
+) -> Fit:
+    """`fit`, for a caller that keeps the clock and gives the warnings."""
+    (graph,), table, prior = modelled([as_graph(graph)], data, prior, covariates, described, "fit")
+    claim = Claim(graph, as_assumptions(assume, prior))
+    plans = plan_graph(graph, table, prior, claim.assume)
+    if sampling.needs_pymc(prior):
+        refuse_joint_beliefs(plans, "PyMC's steppers")
+    return fit_plans(
+        claim, table, prior, plans, models_to_step(plans, prior, sampling, beta=1.0), {}, sampling
+    )

@@ -8,11 +8,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from admg2pymc.compiler.assumptions import Restrictions, refuse_impossible_cells
+from admg2pymc.compiler.assumptions import refuse_impossible_cells
 from admg2pymc.compiler.limits import check_size
 from admg2pymc.compiler.mechanisms import ChanceTable, Mechanism
 from admg2pymc.compiler.plan import Plan
-from admg2pymc.compiler.planner import plan_component
 from admg2pymc.compiler.questions import Question, StatedBelief, blocks_read
 from admg2pymc.compiler.structure import Structure
 from admg2pymc.data.table import CountTable
@@ -33,12 +32,6 @@ States = Mapping[Names, int]
 _BOUND = em.Schedule(em.VARIATIONAL, starts=6, tolerance=0.01, cycles=100)
 _REGRESSION_STARTS = 3
 _PATIENCE = 2  # counts of states tried past the best, in case EM missed an optimum
-
-
-def plan_components(
-    components: Sequence[Component], table: CountTable, prior: Prior, restrictions: Restrictions | None = None
-) -> list[Plan]:
-    return _settled([(plan_component(each, table, prior, restrictions), prior) for each in components])
 
 
 class Claim(NamedTuple):

@@ -1,5 +1,7 @@
 """A fit among PyMC's and ArviZ's own tools."""
 
+import json
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -8,6 +10,7 @@ import pytest
 from scipy import stats
 
 import admg2pymc as ap
+from admg2pymc.cli import main
 from admg2pymc.runtime.arviz_compat import dataset, inference_data
 from examples.published import INSTRUMENT, count_table
 from tests.fitting.test_beliefs import error_of
@@ -171,3 +174,62 @@ def test_exogenous_may_keep_the_default_and_is_judged_by_its_own_concentration()
     parts = ap.score("X -> Y", TRIAL, prior=prior, draws=4, tune=0, chains=1, **RUN).components
     assert (parts["X"].sampler, parts["Y"].sampler) == ("compiled", "pymc")
     assert not any("underflow" in problem for problem in parts["Y"].problems)
+
+
+def test_effect_has_the_posterior_of_a_belief_or_of_a_fit_and_the_same_interval():
+    prior = ap.LatentClass(beliefs={AVERAGE: "Normal(0.3, 0.05)"})
+    plain, believed = (ap.effect("X -> Y", TRIAL, AVERAGE, prior=each, **RUN) for each in (None, prior))
+    draws = believed.idata.posterior["effect"]
+    assert abs(draws.mean() - two_arms.tables(stats.norm(0.3, 0.05).logpdf).mean) < 4 * error_of(draws)
+    fit = ap.fit("X -> Y", TRIAL, prior=prior, **RUN)
+    of_fit = ap.effect(fit, TRIAL, AVERAGE, **RUN)
+    np.testing.assert_array_equal(of_fit.idata.posterior["effect"], fit.query(AVERAGE))
+    assert plain.interval == believed.interval == of_fit.interval
+    with pytest.raises(ap.InputError, match="are not those of the fit"):
+        ap.effect(fit, TRIAL.assign(count=TRIAL["count"] + 1), AVERAGE, **RUN)
+    with pytest.raises(ap.InputError, match="pass 'prior' to fit"):
+        ap.effect(fit, TRIAL, AVERAGE, prior=prior, **RUN)
+
+
+def test_effect_with_covariates_takes_a_regressions_draws():
+    rows, asked = confounded()[0], {"query": AVERAGE, "learner": "linear", "random_seed": 1}
+    of_fit = ap.effect(ap.fit("X -> Y", rows, covariates="age", random_seed=1), rows, **asked)
+    direct = ap.effect("X -> Y", rows, covariates="age", prior=ap.LatentClass(mechanisms="additive"), **asked)
+    assert of_fit.covariates == ("age",) and of_fit.interval == direct.interval
+    for each in (of_fit, direct):
+        assert each.idata.posterior["effect"].mean() == pytest.approx(each.estimate, abs=each.standard_error)
+
+
+def test_the_command_takes_beliefs_mechanisms_and_covariates(tmp_path, capsys):
+    (rows := confounded(100)[0].round(2)).to_csv(tmp_path / "rows.csv", index=False)
+    flags = [
+        "--covariates",
+        "age",
+        "site",
+        "--mechanisms",
+        "Y=additive",
+        "--belief",
+        AVERAGE,
+        "Normal(0.2, 0.2)",
+    ]
+    assert (
+        main(
+            [
+                "fit",
+                str(tmp_path / "rows.csv"),
+                "--graph",
+                "X -> Y",
+                *flags,
+                "--query",
+                AVERAGE,
+                "--seed",
+                "1",
+                "--json",
+            ]
+        )
+        == 0
+    )
+    printed = json.loads(capsys.readouterr().out)
+    prior = ap.LatentClass(mechanisms={"Y": "additive"}, beliefs=printed["prior"]["beliefs"])
+    draws = ap.fit("X -> Y", rows, covariates=["age", "site"], prior=prior, random_seed=1).query(AVERAGE)
+    assert printed["queries"][0]["median"] == pytest.approx(float(draws.median()), abs=1e-3)

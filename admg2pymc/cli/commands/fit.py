@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+import numpy as np
+import pandas as pd
+
 # Its names load on first use, so faulty input is refused before a sampler is imported.
 import admg2pymc as ap
 from admg2pymc.cli import inputs
@@ -36,8 +39,17 @@ def run(arguments: Namespace) -> Output:
         parts += [
             f"{name}\n{table(profile.drop(columns='cause'), 3)}" for name, profile in causes.groupby("cause")
         ]
+    queries = pd.DataFrame(
+        [
+            (text, *np.nanquantile(result.query(text), [0.5, 0.025, 0.975], method="nearest"))
+            for text in arguments.query
+        ],
+        columns=["query", "median", "low", "high"],
+    )
+    parts += [table(queries, 4)] if arguments.query else []
     values = attributes(
         result, "graph", "loglik", "mcse", "converged", "n", "incomplete", "prior", "assume", "random_seed"
     )
+    values |= {"queries": queries} if arguments.query else {}
     values["components"] = components.assign(members=list(result.components))
     return Output("\n\n".join(parts), values | {"cells": cells.assign(cell=settings), "causes": causes})

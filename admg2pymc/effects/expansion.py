@@ -1,3 +1,0 @@
-"""Import from `admg2pymc.compiler.expansion`."""
-
-from admg2pymc.compiler.expansion import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Import from `admg2pymc.compiler.expressions`."""
-
-from admg2pymc.compiler.expressions import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Import from `admg2pymc.compiler.queries`."""
-
-from admg2pymc.compiler.queries import *  # noqa: F403
