@@ -163,9 +163,9 @@ def starts_of(data, prior):
 
 @pytest.mark.parametrize(("given", "searches"), [(ap.LatentClass(), 2), (NARROW, 1)])
 def test_the_chains_start_from_the_best_graph_under_each_distinct_prior(given, searches, monkeypatch):
-    def noted(table, prior, *others):
+    def noted(table, prior, *others, **keywords):
         priors.append(prior)
-        return new_search(table, prior, *others)
+        return new_search(table, prior, *others, **keywords)
 
     priors = []
     monkeypatch.setattr(starts, "new_search", noted)
@@ -174,10 +174,10 @@ def test_the_chains_start_from_the_best_graph_under_each_distinct_prior(given, s
 
 
 def test_a_search_that_is_too_large_leaves_the_start_that_the_other_found(monkeypatch):
-    def narrow_only(table, prior, *others):
+    def narrow_only(table, prior, *others, **keywords):
         if prior != NARROW:
             raise SizeError("too large")
-        return new_search(table, prior, *others)
+        return new_search(table, prior, *others, **keywords)
 
     monkeypatch.setattr(starts, "new_search", narrow_only)
     assert len(starts_of(CHAIN, ap.LatentClass())) == 1

@@ -24,7 +24,7 @@ def find_starts(target: GraphTarget, seed: int) -> list[MaskGraph]:
     for prior in (narrow,) if narrow == given else (narrow, given):
         with suppress(SizeError):  # its tables are dense, where the chains' are not
             check_size(target.start, table, "required")
-            search = new_search(table, prior, target.rules, None, seed, None)
+            search = new_search(table, prior, target.rules, None, seed, None, for_starts=True)
             search.run()
             starts.append(search.outcome().graph)
     # The search may have more states, and so more causes, than a component is allowed here.
