@@ -108,6 +108,12 @@ def _check_prior(prior: LatentClass, nodes: Names) -> None:
             "Canonical charges for confounding as such, and so would separate equivalent graphs"
         )
     check_members(prior, nodes)
+    kinds = prior.mechanisms.values() if isinstance(prior.mechanisms, Mapping) else [prior.mechanisms]
+    if set(kinds) - {None, "table"}:
+        raise PriorError(
+            f"a posterior over graphs takes every mechanism for a table; leave out {option('mechanisms')}, "
+            "or use discover"
+        )
     states = prior.states.values() if isinstance(prior.states, Mapping) else [prior.states or 0]
     if (most := max([*states, prior.max_states or 0])) > MAX_JOINT_STATES:
         raise SizeError(f"a cause may have at most {MAX_JOINT_STATES} states here, not {most}")

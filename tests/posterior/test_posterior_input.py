@@ -89,6 +89,8 @@ def test_a_bad_query_is_refused(query, message):
         ({"knowledge": {"A -> B": 0.5}}, "must be a Knowledge"),
         ({"knowledge": ap.Knowledge(beliefs={"A -> C": 0.5})}, "not in the data: 'C'"),
         ({"clusters": "A"}, "takes the rows to be independent"),
+        ({"prior": ap.LatentClass(mechanisms="additive")}, "every mechanism for a table"),
+        ({"prior": ap.LatentClass(mechanisms={"B": "additive"})}, "every mechanism for a table"),
         ({"executor": 2}, "executor must be"),
     ],
 )
