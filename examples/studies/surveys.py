@@ -91,7 +91,13 @@ def with_gaps(rng):
     return arrows, rows, design | {"missing": "model"}
 
 
+def independent(rng):
+    arrows = random_dag(rng)
+    return arrows, thresholded(rng, arrows, np.arange(1800), dict.fromkeys("ABCDE", 0)), {}
+
+
 DAGS = {
+    "independent rows": independent,
     "30 clusters": clustered(30, 60, [0.3] * 5),
     "30 clusters, three levels": clustered(30, 60, [0.3] * 5, (-0.6, 0.6)),
     "30 clusters, one variable set by cluster": clustered(30, 60, [1, 0.2, 0.2, 0.2, 0.2]),
