@@ -69,6 +69,16 @@ def test_clusters_count_in_a_table_with_gaps():
     assert sum(ap.check("A; B; C", rows, missing="model", **VILLAGE).refuted for rows in tables) <= 1
 
 
+def test_clusters_that_explain_the_gaps_get_a_warning_where_another_column_is_refused():
+    rows = villages(0)
+    is_high = rows.groupby("village")["C"].transform("mean") > 0.5
+    rows["C"] = rows["C"].mask(is_high & (rows.index % 2 == 0))
+    with pytest.raises(ap.InputError, match="'village', which the analysis leaves out"):
+        ap.check("A; B; C", rows, missing="model")
+    with pytest.warns(ap.InputWarning, match="clusters of 'village' differ both in how often 'C' is missing"):
+        ap.check("A; B; C", rows, missing="model", **VILLAGE)
+
+
 def test_a_gap_that_clusters_explain_is_a_tie():
     rivals, options = {"apart": "A; B", "joined": "A -> B"}, {"prior": ap.LatentClass(), **RUN}
     rows = villages(1)
@@ -77,6 +87,14 @@ def test_a_gap_that_clusters_explain_is_a_tie():
     assert (apart["verdict"], apart["refuted"]) == ("tied", False) and "clusters" in apart["reason"]
     joined = villages(1, {("A", "B"): 2.0})
     assert ap.compare(rivals, joined, **VILLAGE, **options)["verdict"]["apart"] == "worse"
+
+
+def test_a_continuous_trait_of_clusters_pays_for_them():
+    rng, rows = np.random.default_rng(2), villages(1)
+    rows["altitude"] = rng.normal(size=40)[rows["village"]] + rng.normal(0, 0.1, len(rows))
+    rivals, options = {"apart": "altitude; A", "joined": "altitude -> A"}, {"criterion": "bic", **RUN}
+    assert ap.compare(rivals, rows, **options)["verdict"]["apart"] == "worse"
+    assert ap.compare(rivals, rows, **VILLAGE, **options)["verdict"]["apart"] == "tied"
 
 
 def test_a_link_that_varies_within_clusters_pays_nothing_for_them():

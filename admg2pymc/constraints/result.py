@@ -49,10 +49,10 @@ class Check(Result):
     def constraints(self) -> pd.DataFrame:
         """The constraints that were tested, the most violated first.
 
-        `kind` is "independence", "verma" or "inequality". The `value` of an inequality is its left side. That of the
-        others is the share of the rows that would have to move for them to hold, or with covariates a partial
-        correlation, and their `bound` is 0. Each
-        `p_value` allows for the number of rows, and for the picking of an inequality.
+        `kind` is "independence", "verma", "inequality" or "assumption". The `value` of an inequality is its left
+        side. That of an independence or a Verma constraint is the share of the rows that would have to move for it to
+        hold, or with covariates a partial correlation, and its `bound` is 0. Each `p_value` allows for the number of
+        rows, and for the picking of an inequality.
         """
         frame = pd.DataFrame(self._constraints, columns=list(Constraint._fields))
         return frame.astype(dict.fromkeys(("value", "bound", "p_value"), float))

@@ -6,6 +6,7 @@ with that value. Each is tested, and the larger p-value counts, so a column that
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping
 from itertools import product
 
@@ -15,7 +16,7 @@ from scipy.special import chdtrc
 
 from admg2pymc.data.columns import loose_codes, loose_numbers
 from admg2pymc.data.table import number_rows
-from admg2pymc.errors import AT_SHELL, DataError, listed, option
+from admg2pymc.errors import AT_SHELL, DataError, InputWarning, listed, option
 from admg2pymc.graph.formats.dagitty import quote
 
 _LEVEL = 0.01  # the chance of refusing a sound table, over all its columns
@@ -31,8 +32,12 @@ def refuse_explained_gaps(
     codes: Mapping[str, np.ndarray],
     counts: np.ndarray | None,
     regimes: Mapping[str, np.ndarray],
+    clusters: str | None,
 ) -> None:
-    """`codes` has each variable's code in each row of `unused`, and -1 where it is missing."""
+    """`codes` has each variable's code in each row of `unused`, and -1 where it is missing.
+
+    The column of `clusters` gets only a warning, since it can be neither dropped nor made a variable.
+    """
     rows = slice(None)
     if len(unused) > _MAX_ROWS:  # at random, since a stride could fall in step with the waves of a panel
         rows = np.random.default_rng(0).choice(len(unused), _MAX_ROWS, replace=False)  # type: ignore[assignment]
@@ -54,8 +59,15 @@ def refuse_explained_gaps(
         strata = number_rows([*given, *(flags[rows] for flags in regimes.values())], len(mass))
         values = _commonest(codes[variable], mass, _MAX_VALUES)
         level = _LEVEL / max(1, len(columns) * len(incomplete))
-        if blamed := list(_explaining(columns, values, strata, mass, level)):
-            raise DataError(_message(blamed, variable, list(codes)))
+        blamed = list(_explaining(columns, values, strata, mass, level))
+        if others := [name for name in blamed if name != clusters]:
+            raise DataError(_message(others, variable, list(codes)))
+        if blamed:
+            message = (
+                f"the clusters of {clusters!r} differ both in how often {variable!r} is missing and in its value, so "
+                f"{option('missing', 'model')} may be biased; add the traits of clusters that explain this"
+            )
+            warnings.warn(message, InputWarning, stacklevel=6)
 
 
 def _explaining(

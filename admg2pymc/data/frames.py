@@ -131,7 +131,8 @@ def tabulate(
         _known(others, frame.columns, in_graph=False)
     if variables is None and others:
         variables = [name for name in frame.columns if name not in (*roles.values(), *others)]
-    return _checked_rows(frame, variables, roles, missing, counts is False).table(clusters, strata, keep)
+    rows = _checked_rows(frame, variables, roles, missing, counts is False, clusters)
+    return rows.table(clusters, strata, keep)
 
 
 def described_table(
@@ -199,6 +200,7 @@ def _checked_rows(
     roles: dict[str, str],
     missing: str,
     rows_are_meant: bool,
+    clusters: str | None,
 ) -> _CodedRows:
     wanted = _variables(list(frame.columns), variables, roles)
 
@@ -230,7 +232,7 @@ def _checked_rows(
             warn_of_doubtful_levels(name, column.labels)
     if missing == "model":
         codes = {name: column.codes for name, column in rows.columns.items()}
-        refuse_explained_gaps(without(*wanted, *roles.values()), codes, rows.counts, rows.regimes)
+        refuse_explained_gaps(without(*wanted, *roles.values()), codes, rows.counts, rows.regimes, clusters)
     rows = _usable_rows(rows, missing)
     _check_size(rows)
     return rows._replace(columns={name: column.in_order() for name, column in rows.columns.items()})

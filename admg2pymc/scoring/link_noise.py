@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from admg2pymc.data.design_effects import interaction_effect
-from admg2pymc.data.table import MISSING, CountTable
-from admg2pymc.graph.masks import MaskGraph, bits, names_in
+from admg2pymc.data.order import Continuous
+from admg2pymc.data.table import MISSING, CountTable, number_rows
+from admg2pymc.graph.masks import MaskGraph, bits
 
 
 class Noise(NamedTuple):
@@ -25,14 +26,18 @@ class LinkNoise:
         self._known: dict[tuple[int, int], Noise] = {}
 
     def in_graph(self, graph: MaskGraph, pair: int) -> Noise:
-        """The most, given the other parents of the link's head or any one neighbour that its ends share.
+        """The most, given nothing, the other parents of the link's head, or any one neighbour that its ends share.
 
         A stratum of heavy rows counts as much as any other once it is given, and it may be drawn as their child.
         """
         one, other = bits(pair)
         heads = [v for v in (one, other) if graph.parents[v] & pair] or [one, other]
         shared = _neighbours(graph, one) & _neighbours(graph, other) & ~pair
-        conditions = {graph.parents_of(sum(1 << v for v in heads)) & ~pair, *(1 << v for v in bits(shared))}
+        conditions = {
+            0,
+            graph.parents_of(sum(1 << v for v in heads)) & ~pair,
+            *(1 << v for v in bits(shared)),
+        }
         return Noise(*map(max, zip(*(self.given(pair, each) for each in conditions), strict=True)))
 
     def given(self, pair: int, others: int = 0) -> Noise:
@@ -45,8 +50,8 @@ class LinkNoise:
         if not (seen := np.all([table.codes[:, v] != MISSING for v in bits(pair | others)], axis=0)).any():
             return Noise()
         table = table if seen.all() else table.select(seen)
-        stratum = table.groups(names_in(others, table.variables))
-        effect, df = interaction_effect(table, [table.codes[:, v] for v in bits(pair)], stratum)
+        stratum = number_rows([_coarse(table, v) for v in bits(others)], len(table.counts))
+        effect, df = interaction_effect(table, [_coarse(table, v) for v in bits(pair)], stratum)
         inflation = effect.inflation(df, self._level)
         return Noise(inflation, float((inflation - 1) * chdtri(df, self._level) / 2) if df else 0.0)
 
@@ -67,6 +72,12 @@ def differing_pairs(one: MaskGraph, other: MaskGraph) -> set[int]:
         for near in bits(mine ^ theirs | (one.spouses(v) ^ other.spouses(v) if differ_in_causes else 0))
         if near != v
     }
+
+
+def _coarse(table: CountTable, variable: int) -> np.ndarray:
+    """A continuous variable is halved, since it acts through a slope. Its own values would show no clusters."""
+    levels, codes = table.levels[table.variables[variable]], table.codes[:, variable]
+    return 1 * (codes >= len(levels) // 2) if isinstance(levels, Continuous) else codes
 
 
 def _neighbours(graph: MaskGraph, variable: int) -> int:

@@ -146,8 +146,9 @@ def variables(rows, design):
     return [name for name in rows if name not in design.values()]
 
 
-def without_clusters(design):
-    return {role: name for role, name in design.items() if role not in ("clusters", "strata")}
+def checked_without_clusters(graph, rows, design):
+    kept = {role: name for role, name in design.items() if role not in ("clusters", "strata")}
+    return ap.check(graph, rows.drop(columns=design["clusters"]), **kept, **RUN)
 
 
 def names_first(check, pair):
@@ -159,7 +160,7 @@ def checked(name, rng):
     graph = truth if name in CONFOUNDED else ap.ADMG(truth, nodes=variables(rows, design))
     row = {"refuted": ap.check(graph, rows, **design, **RUN).refuted}
     if "clusters" in design:
-        row["clusters ignored"] = ap.check(graph, rows, **without_clusters(design), **RUN).refuted
+        row["clusters ignored"] = checked_without_clusters(graph, rows, design).refuted
     if name in DAGS:
         strong, *others = truth
         row["named first"] = names_first(

@@ -172,3 +172,17 @@ def test_a_childless_continuous_variable_is_binned():
         check.p_value
         == ap.check("A -> B; age", rows.assign(age=pd.qcut(rows["age"], 4, labels=False))).p_value
     )
+
+
+def test_score_and_compare_bin_it_too_and_refuse_one_between_others():
+    rows, options = confounded(), {"prior": ap.LatentClass(), "random_seed": 1}
+    by_hand = rows.assign(age=pd.qcut(rows["age"], 4, labels=False))
+    with pytest.warns(ap.InputWarning, match="'age' is continuous"):
+        assert ap.score("A -> age", rows, **options).wbic == pytest.approx(
+            ap.score("A -> age", by_hand, **options).wbic
+        )
+    with pytest.warns(ap.InputWarning, match="'age' is continuous"):
+        ranking = ap.compare({"joined": "A -> age", "apart": "A; age"}, rows, **options)
+    assert ranking["refuted"].to_dict() == {"joined": False, "apart": True}
+    with pytest.raises(ap.InputError, match=r"'age' is continuous and has children.*age \[latent\]"):
+        ap.score("A -> age -> B", rows)
