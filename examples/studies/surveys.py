@@ -113,6 +113,15 @@ DAGS = {
 }
 
 
+def by_stratum_alone(rng):
+    s = np.repeat([0, 1], [4500, 50])
+    rows = pd.DataFrame({name: 1 * (rng.random(len(s)) < 0.3 + 0.3 * s) for name in "ABCD"})
+    return {("S", name): 0.3 for name in "ABCD"}, rows.assign(S=s, w=1 + 9 * s), {"weights": "w"}
+
+
+SEARCHED = DAGS | {"50 rows of weight 10, no other arrow": by_stratum_alone}
+
+
 def binding_instrument(by_cluster):
     """Every unit has P(X=0, Y=0 | Z=0) + P(X=0, Y=1 | Z=1) = 1, and the mix of types differs between clusters."""
 
@@ -181,7 +190,7 @@ def compared(name, rng):
 
 
 def discovered(name, rng):
-    arrows, rows, design = DAGS[name](rng)
+    arrows, rows, design = SEARCHED[name](rng)
     edges = ap.discover(rows, **design, **RUN).edges()
     found = set(map(frozenset, zip(edges["source"], edges["target"], strict=True)))
     true = list(map(frozenset, arrows))
@@ -192,7 +201,11 @@ def discovered(name, rng):
     }
 
 
-STUDIES = {"check": (checked, DAGS | CONFOUNDED), "compare": (compared, DAGS), "discover": (discovered, DAGS)}
+STUDIES = {
+    "check": (checked, DAGS | CONFOUNDED),
+    "compare": (compared, DAGS),
+    "discover": (discovered, SEARCHED),
+}
 
 
 def measure(function, name, first, last):
