@@ -25,7 +25,7 @@ from admg2pymc.learning.crossfit import CrossFit, Target
 MAX_CELLS = 4096
 MAX_ENTRIES = 50_000_000  # rows times cells
 MAX_REGRESSIONS = 200
-THIN = 0.01  # a smaller chance is almost none
+THIN = 0.01  # a smaller chance is almost none, up to 10,000 rows; more rows can bear a smaller one
 _FLOOR = 1e-10  # of a chance, so that ratios of products stay defined
 _UNLIKELY = 5.3  # units expected where none is seen, which happens once in 200 times
 
@@ -142,7 +142,8 @@ class LearntTable:
         # An arm that a unit's value hardly depends on may well be rare for it.
         need = np.maximum(spread / spread.max(), _FLOOR**2)
         usual = self._shares @ chance / (self._shares @ need)
-        least = np.where(is_in.any(axis=0), np.minimum(THIN, usual / 10), THIN)
+        thin = min(THIN, math.sqrt(self._shares @ self._shares))
+        least = np.where(is_in.any(axis=0), np.minimum(thin, usual / 10), thin)
         divisor = np.maximum(chance, least * need)
         is_beyond = (chance < np.where(is_in, chance, np.inf).min(axis=0)) & (chance < 10 * least * need)
         is_void = (is_beyond.sum(axis=0) * least >= 3) | ((chance * is_beyond).sum(axis=0) > _UNLIKELY)

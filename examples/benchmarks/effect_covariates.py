@@ -63,9 +63,9 @@ def measured(method, rows, covariates):
     """In a process of its own, after a small run that loads the libraries."""
     method(made_up(300), "e401", "net_tfa", COVARIATES)
     start = time.process_time()
-    low, high = method(rows, "e401", "net_tfa", covariates)
+    method(rows, "e401", "net_tfa", covariates)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return {"CPU s": time.process_time() - start, "peak MB": peak, "low": low, "high": high}
+    return {"CPU s": time.process_time() - start, "peak MB": peak}
 
 
 if __name__ == "__main__":
