@@ -351,3 +351,12 @@ def test_the_forest_and_the_overlap_show_the_results():
     assert {(results["$all$"].estimate,), results["$all$"].interval, results["hidden"].bounds} <= set(drawn)
     ax = ap.plots.overlap(results["$all$"], ax=Figure().subplots())
     assert [patch.get_data().values.sum() for patch in ax.patches] == [1500, 1500]
+
+
+@pytest.mark.slow
+def test_the_folds_run_on_dask():
+    distributed = pytest.importorskip("distributed")
+    arguments, keywords = ("X -> Y", confounded().head(200)), {**AVERAGE, "covariates": "age"}
+    with distributed.Client(processes=False, dashboard_address=None) as client:
+        there = effect(*arguments, **keywords, executor=client.get_executor())
+    assert there.interval == effect(*arguments, **keywords).interval

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ def mentions_of(query: Query, assumed: Sequence[Event]) -> Mentions:
     terms = list(queries.terms_of(query))
     for term in [*terms, Probability(tuple(assumed), ())]:
         found.conditions.update(response.variable for response in queries.responses_of(term))
-        for response in (inner for each in queries.responses_of(term) for inner in _nested(each)):
+        for response in queries.every_response(term):
             found.is_set.update(name for name, _ in response.settings)
             found.fixed.update([response.variable] * bool(response.settings))
         for left, how, right in (*getattr(term, "events", ()), *term.given):
@@ -62,13 +62,6 @@ def mentions_of(query: Query, assumed: Sequence[Event]) -> Mentions:
         found.averaged.update([term.response.variable] if isinstance(term, Expectation) else ())
     found.fixed.update(found.is_set, (event.left.variable for event in assumed))
     return found
-
-
-def _nested(response: Response) -> Iterator[Response]:
-    yield response
-    for _, value in response.settings:
-        if isinstance(value, Response):
-            yield from _nested(value)
 
 
 class Casting:
