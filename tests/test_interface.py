@@ -16,6 +16,9 @@ CALLS = {
     "fit": lambda **more: ap.fit("Z -> X -> Y", VITAMIN_A, prior=ap.LatentClass(), **RUN, **more),
     "check": lambda **more: ap.check(INSTRUMENT, VITAMIN_A, **RUN, **more),
     "effect": lambda **more: ap.effect(INSTRUMENT, VITAMIN_A, treatment="X", outcome="Y", **RUN, **more),
+    "sensitivity": lambda **more: ap.sensitivity(
+        "X -> Y", VITAMIN_A, treatment="X", outcome="Y", **RUN, **more
+    ),
     "discover": lambda **more: ap.discover(VITAMIN_A, prior=ap.LatentClass(), **RUN, **more),
 }
 

@@ -18,7 +18,7 @@ from admg2pymc.errors import PriorError
 from admg2pymc.graph.admg import ADMG, sorted_causes, sorted_names
 from admg2pymc.graph.formats.drawing import hide
 from admg2pymc.graph.masks import MaskGraph, masks_of
-from admg2pymc.inference.polynomial.assumed import fit_assuming, least_loosening, question_of
+from admg2pymc.inference.polynomial.assumed import fit_assuming, least_loosening, problem_of
 from admg2pymc.inference.polynomial.fits import Misfit, misfit
 from admg2pymc.runtime.clock import tick
 
@@ -32,7 +32,7 @@ class PopulationExamination(Examination):
     """Latent variables are tested as hidden ones of any size. Under selection only independences are tested."""
 
     def __init__(self, graph: ADMG, sample: CountTable, assumptions: Sequence[str], seed: int) -> None:
-        self._question, self._assumptions = question_of(graph, sample, assumptions), assumptions
+        self._problem, self._assumptions = problem_of(graph, sample, assumptions), assumptions
         self._lost = 0.0
         measured = hide(ADMG(graph.directed, sorted_causes(graph), graph.nodes), graph.latent_levels)
         stated = assumptions_that_apply(on_units(assumptions, sample.levels), measured, sample.levels)
@@ -42,22 +42,22 @@ class PopulationExamination(Examination):
 
     @property
     def misfit(self) -> float:
-        return (0.0 if self._question.graph.selected else super().misfit) + self._lost
+        return (0.0 if self._problem.graph.selected else super().misfit) + self._lost
 
     @property
     def converged(self) -> bool:
-        return self.in_time if self._question.graph.selected else super().converged
+        return self.in_time if self._problem.graph.selected else super().converged
 
     def _run(self) -> None:
-        if self._question.graph.selected:
+        if self._problem.graph.selected:
             self._test_survivors()
         else:
             super()._run()
-        if self._question.conditions and not self._is_impossible:
+        if self._problem.conditions and not self._is_impossible:
             self._test_assumptions()
 
     def _test_survivors(self) -> None:
-        graph, sample = self._question.graph, self._sample
+        graph, sample = self._problem.graph, self._sample
         self.findings.leave_out("all but the independences that survive selection")
         if sample.has_gaps:
             self.findings.leave_out("those too, since the sample has gaps as well")
@@ -74,14 +74,14 @@ class PopulationExamination(Examination):
                 equalities.test_given(graph.measured.index(one), graph.measured.index(other), mask)
 
     def _test_assumptions(self) -> None:
-        question, levels = self._question, self._question.table.levels
-        loosening, free = least_loosening(question)
+        problem, levels = self._problem, self._problem.table.levels
+        loosening, free = least_loosening(problem)
         try:
-            found = misfit(fit_assuming(question, self._assumptions), free)
+            found = misfit(fit_assuming(problem, self._assumptions), free)
         except PriorError:
             found = Misfit(float("inf"), 0.0)
         texts = [text for text in self._assumptions if parse_comparisons(text, levels)]
-        names = sorted_names(r.variable for c in question.conditions for r in every_response(c.excess))
+        names = sorted_names(r.variable for c in problem.conditions for r in every_response(c.excess))
         statement = f"the amount by which {' and '.join(texts)} must be loosened"
         constraint = Constraint("assumption", statement, names, loosening, 0.0, found.p_value)
         self.findings.tested.append(Tested(constraint, found.nats))

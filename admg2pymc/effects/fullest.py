@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import combinations, product
 
 import networkx as nx
 import numpy as np
 
 from admg2pymc.compiler import queries
-from admg2pymc.compiler.language import Query, Response
+from admg2pymc.compiler.language import Query
 from admg2pymc.data.table import MISSING, CountTable
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.knowledge.statements import Knowledge
@@ -43,12 +43,7 @@ class _Allowed:
         )
         self._arrows, self._pairs = nx.empty_graph(names, nx.DiGraph), pairs
         self._arrows.add_edges_from(arrows)
-        responses = [
-            inner
-            for term in queries.terms_of(query)
-            for outer in queries.responses_of(term)
-            for inner in _nested(outer)
-        ]
+        responses = list(queries.every_response(query))
         self._asked = {(name, response.variable) for response in responses for name, _ in response.settings}
         self._set = {name for name, _ in self._asked}.union(*table.regimes)
         self.needed = self._set | {response.variable for response in responses}
@@ -93,13 +88,6 @@ class _Allowed:
             for ancestor in nx.ancestors(self._arrows.subgraph(hidden | {name}), name):
                 reached[ancestor].add(name)
         return {name: frozenset(reached.get(name, {name})) for name in self._arrows}
-
-
-def _nested(response: Response) -> Iterator[Response]:
-    yield response
-    for _, value in response.settings:
-        if isinstance(value, Response):
-            yield from _nested(value)
 
 
 def _named(knowledge: Knowledge) -> set[str]:

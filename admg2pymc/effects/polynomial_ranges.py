@@ -19,7 +19,7 @@ from admg2pymc.inference.linear_program import Listed
 from admg2pymc.inference.polynomial.extremes import Extreme, Fibre
 from admg2pymc.inference.polynomial.fits import ProgramFit
 from admg2pymc.inference.polynomial.program import AMOUNT, PolynomialProgram
-from admg2pymc.inference.polynomial.steps import MET, Rows, Step, Stepper, unit_cost
+from admg2pymc.inference.polynomial.steps import MET, LinearStep, Stepper, StepRows, unit_cost
 from admg2pymc.runtime.clock import tick
 
 _STATES = (4, 3, 5)  # of each hidden cause, in each attempt to reach a bound
@@ -28,7 +28,7 @@ _SETTLED = 0.005  # of the margin
 _MOST_STEPS = 25
 
 
-class End:
+class ProgramEnd:
     """The lower bound of the query times a sign. It is valid wherever its work is stopped."""
 
     def __init__(self, fibre: Fibre, sign: int, span: Span) -> None:
@@ -48,7 +48,7 @@ class End:
         """By a model of the graph that fits best, or NaN."""
         return self._sign * self._modelled if self._fit.is_settled else math.nan
 
-    def solve(self) -> End:
+    def solve(self) -> ProgramEnd:
         tick("bounding the effect")
         for extreme in self._extremes():
             self._extreme, self._value = extreme, float(evaluate(self._expression, extreme.point))
@@ -62,7 +62,7 @@ class End:
                 if not self._modelled < self._extreme.bound + 5e-5:
                     self._modelled = float(np.fmin(self._modelled, self._least_with(states)))
 
-    def limit(self, level: float, opposite: Callable[[], End]) -> float:
+    def limit(self, level: float, opposite: Callable[[], ProgramEnd]) -> float:
         """The interval's end.
 
         Where the observations are polynomials, an extreme may lie where the table has no hold on the query, as at a
@@ -89,7 +89,7 @@ class End:
 
     def _least_with(self, states: int) -> float:
         tick("looking for models that reach the bounds")
-        stepper = Stepper(program := PolynomialProgram(self._program.question, states))
+        stepper = Stepper(program := PolynomialProgram(self._program.problem, states))
         expression, start = self._signed(program), program.start(self._fit.point[AMOUNT], states)
         point = stepper.descended(expression, start, self._fit.fitted, stepper.is_event, self._extreme.bound)
         return math.nan if point is None else float(evaluate(expression, point))
@@ -103,7 +103,7 @@ def is_locally_identified(fit: ProgramFit) -> bool:
     stepper, program = fit.stepper, fit.program
     point = stepper.restored(program.start(fit.point[AMOUNT], 1), None, stepper.is_event)
     held = [program.observed_slopes(point), program.conditions.jacobian(point)[program.is_equality]]
-    every = Step(
+    every = LinearStep(
         point, 0.0, [part.pool.holds for part in stepper.parts], np.vstack([m.toarray() for m in held])
     )
     return stepper.missed(point) < MET and not stepper.face(every, unit_cost(program.expression, point)[None])
@@ -114,7 +114,7 @@ class _Profile:
 
     def __init__(self, fit: ProgramFit, expression: Expression, level: float) -> None:
         self._fit, self._program, self._expression, self._level = fit, fit.program, expression, level
-        self._counts = self._program.counts * min(1, _MOST_ROWS / self._program.question.table.n)
+        self._counts = self._program.counts * min(1, _MOST_ROWS / self._program.problem.table.n)
 
     def least(self, extreme: np.ndarray) -> float:
         stepper, first = self._fit.stepper, float(evaluate(self._expression, extreme))
@@ -134,7 +134,7 @@ class _Profile:
         for attempt in range(4):
             nats = wanted
 
-            def aim(at: np.ndarray, nats: float = nats) -> tuple[np.ndarray, Rows]:
+            def aim(at: np.ndarray, nats: float = nats) -> tuple[np.ndarray, StepRows]:
                 return unit_cost(self._expression, at), self._rows(at, nats)
 
             tick("finding the interval")
@@ -144,23 +144,23 @@ class _Profile:
                 return -math.inf
             freedom = 1 + max(0, self._fit.dimension - self._fit.face(step))
             ratios = self._program.observed(point) / self._fit.fitted - 1
-            wanted = self._nats(freedom) * self._program.design_effect(ratios)
+            wanted = self._nats(freedom) * self._program.design_effect(ratios, nats)
             if wanted < 1.01 * nats and (attempt or wanted > 0.9 * nats):
                 break
         return value
 
     def _nats(self, freedom: int) -> float:
-        if (survey := self._program.question.table.survey) is None:
+        if (survey := self._program.problem.table.survey) is None:
             return chdtri(freedom, 1 - self._level) / 2
         return freedom * fdtri(freedom, survey.degrees_of_freedom, self._level) / 2
 
-    def _rows(self, point: np.ndarray, nats: float) -> Rows:
+    def _rows(self, point: np.ndarray, nats: float) -> StepRows:
         """A row for each observation, in standard errors, and one for the loss."""
         scale = np.sqrt(self._counts) / self._fit.fitted
         slopes = csr_array(self._program.observed_slopes(point).multiply(scale[:, None]))
         slopes.resize((len(scale) + 1, len(point)))
         lacking = scale * (self._fit.fitted - self._program.observed(point))
-        return Rows(slopes, np.append(lacking, -np.inf), np.append(lacking, nats), self._columns)
+        return StepRows(slopes, np.append(lacking, -np.inf), np.append(lacking, nats), self._columns)
 
     @cached_property
     def _columns(self) -> Listed:

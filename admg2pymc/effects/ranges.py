@@ -17,12 +17,12 @@ from admg2pymc.data.table import CountTable
 from admg2pymc.effects.best_fits import best_fits
 from admg2pymc.effects.bounds import Bounder, rescaled
 from admg2pymc.effects.identification import is_identified
-from admg2pymc.effects.polynomial_ranges import End, is_locally_identified
+from admg2pymc.effects.polynomial_ranges import ProgramEnd, is_locally_identified
 from admg2pymc.effects.profile import profile_margin, quantile_of
 from admg2pymc.effects.replicates import replicate_margins
 from admg2pymc.errors import SizeError
 from admg2pymc.graph.admg import ADMG
-from admg2pymc.inference.polynomial.assumed import fit_assuming, question_of
+from admg2pymc.inference.polynomial.assumed import fit_assuming, problem_of
 from admg2pymc.inference.polynomial.extremes import Fibre
 from admg2pymc.inference.polynomial.fits import CannotHold, ProgramFit, best_point
 from admg2pymc.inference.polynomial.program import PolynomialProgram
@@ -61,11 +61,11 @@ class Solver:
     def __init__(
         self, query: Query, graph: ADMG, table: CountTable, assumptions: Sequence[str], with_interval: bool
     ) -> None:
-        self._question, self._assumptions = question_of(graph, table, assumptions, query), assumptions
-        self._widest, self._ends = widest_span(query, table.levels), list[End]()
+        self._problem, self._assumptions = problem_of(graph, table, assumptions, query), assumptions
+        self._widest, self._ends = widest_span(query, table.levels), list[ProgramEnd]()
         self.expansion: Expansion | None = None
         if not is_tied(graph, assumptions, table.levels):
-            self.expansion = expand(query, graph, table, self._question.restrictions)
+            self.expansion = expand(query, graph, table, self._problem.restrictions)
             for block in self.expansion.blocks:
                 refuse_impossible_cells(block.plan)
         self.ranges = Ranges(self._widest, None, self._widest if with_interval else None, False)
@@ -73,7 +73,7 @@ class Solver:
 
     def bound(self) -> None:
         if self.expansion is None:
-            self._sharpen(fit := fit_assuming(self._question, self._assumptions))
+            self._sharpen(fit := fit_assuming(self._problem, self._assumptions))
             inner = self.ranges.inner
             if self.ranges.sharp and inner and inner[1] - inner[0] < SHARP_WITHIN / 10:
                 self._bounds = point = (sum(inner) / 2,) * 2
@@ -95,12 +95,12 @@ class Solver:
         )
         if not self.ranges.sharp:
             with suppress(SizeError, CannotHold):
-                self._sharpen(best_point(Stepper(PolynomialProgram(self._question))))
+                self._sharpen(best_point(Stepper(PolynomialProgram(self._problem))))
             if all(map(_agree, linear, self._bounds)) and any(each.is_relaxed for each in region.programs):
                 self._ends = []  # the linear programs were right, and so is their interval
 
     def widen(self, level: float) -> None:
-        (low, high), survey = self._bounds, self._question.table.survey
+        (low, high), survey = self._bounds, self._problem.table.survey
         if self._ends or self.expansion is None:
             lower, upper = self._ends
             below, above = low - lower.limit(level, lambda: upper), upper.limit(level, lambda: lower) - high
@@ -119,7 +119,7 @@ class Solver:
 
     def _sharpen(self, fit: ProgramFit) -> None:
         fibre = Fibre(fit)
-        ends = [End(fibre, sign, self._bounds) for sign in (1, -1)]
+        ends = [ProgramEnd(fibre, sign, self._bounds) for sign in (1, -1)]
         try:
             for end in ends:
                 end.solve()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from admg2pymc.effects.sensitivity.result import Finding, Sensitivity
+from admg2pymc.effects.sensitivity.result import ClaimFinding, Sensitivity
 from admg2pymc.storage import inputs
 from admg2pymc.storage.values import Kind, Record, encode_number
 
@@ -43,11 +43,11 @@ def decode_sensitivity(record: Record) -> Sensitivity:
         graph=inputs.decode_graph(record["graph"]),
         _data=inputs.decode_data(record["data"]),
         _curve=tuple(map(_numbers, record["curve"])),
-        _findings=tuple(Finding(**each) for each in findings),
+        _findings=tuple(ClaimFinding(**each) for each in findings),
     )
 
 
-def _encode_spans(holder: Sensitivity | Finding) -> Record:
+def _encode_spans(holder: Sensitivity | ClaimFinding) -> Record:
     return {name: list(map(encode_number, getattr(holder, name))) for name in _SPANS}
 
 

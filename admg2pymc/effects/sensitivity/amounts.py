@@ -21,10 +21,10 @@ from admg2pymc.compiler.language import (
     parse_comparisons,
 )
 from admg2pymc.compiler.queries import every_response
-from admg2pymc.effects.sensitivity.claims import ARROW, ASSUMPTION, CAUSE, Claim
+from admg2pymc.effects.sensitivity.claims import ARROW, ASSUMPTION, CAUSE, GraphClaim
 from admg2pymc.errors import InputError, SizeError, listed
 from admg2pymc.graph.admg import ADMG, Names, sorted_causes
-from admg2pymc.inference.polynomial.observations import ancestors
+from admg2pymc.graph.ancestry import ancestors
 from admg2pymc.inference.polynomial.program import Condition
 
 MAX_CONDITIONS = 1500
@@ -47,7 +47,7 @@ def as_solved(kind: str, amount: float) -> float:
     return 1 - 1 / amount if kind == CAUSE else amount
 
 
-def conditions_of(claim: Claim, query: Query, levels: Levels) -> list[Condition]:
+def conditions_of(claim: GraphClaim, query: Query, levels: Levels) -> list[Condition]:
     """A parent of a whole district is independent of its types, so a limit can bind each of its strata apart."""
     if claim.kind == CAUSE:
         return list(_odds_ratios(claim, levels, _set_in(query)))
@@ -63,7 +63,7 @@ def conditions_of(claim: Claim, query: Query, levels: Levels) -> list[Condition]
 
 
 def keeping_to(
-    claim: Claim, levels: Levels, given: Settings = (), natural: Collection[str] = ()
+    claim: GraphClaim, levels: Levels, given: Settings = (), natural: Collection[str] = ()
 ) -> tuple[Event, ...]:
     """What is true of a unit that keeps to the claim, at every setting of the parents but the given and the natural."""
     variable = _variable(claim, levels)
@@ -89,7 +89,7 @@ def keeping_to(
     return tuple(dict.fromkeys(kept))
 
 
-def check_odds_ratio(claim: Claim, levels: Levels) -> None:
+def check_odds_ratio(claim: GraphClaim, levels: Levels) -> None:
     """An odds ratio of 1 must be the graph as it was drawn."""
     treatment, outcome = claim.ends
     if (treatment, outcome) not in claim.graph.directed or len(levels[treatment]) != 2:
@@ -98,13 +98,13 @@ def check_odds_ratio(claim: Claim, levels: Levels) -> None:
         raise NoAmount(f"other hidden causes already tie {outcome!r} to {treatment!r}")
 
 
-def confounded_with(claim: Claim, name: str) -> Names:
+def confounded_with(claim: GraphClaim, name: str) -> Names:
     """Its district in the graph as drawn, before the claim's hidden cause was added."""
     others = [cause for cause in sorted_causes(claim.graph) if set(cause) != set(claim.ends)]
     return next(members for members in ADMG([], others, [name]).components if name in members)
 
 
-def _variable(claim: Claim, levels: Levels) -> str:
+def _variable(claim: GraphClaim, levels: Levels) -> str:
     """Whose responses the claim is about."""
     if claim.kind != ASSUMPTION:
         return claim.ends[1]
@@ -116,7 +116,7 @@ def _variable(claim: Claim, levels: Levels) -> str:
     return variable
 
 
-def _odds_ratios(claim: Claim, levels: Levels, is_set: set[str]) -> Iterator[Condition]:
+def _odds_ratios(claim: GraphClaim, levels: Levels, is_set: set[str]) -> Iterator[Condition]:
     """P(x, type | parents) P(not x | parents) is at most the ratio times P(not x, type | parents) P(x | parents).
 
     The type is that of the outcome, and of all that share a hidden cause with it in the graph as drawn.
@@ -153,7 +153,7 @@ def _odds_ratios(claim: Claim, levels: Levels, is_set: set[str]) -> Iterator[Con
             yield from (Condition(Arithmetic("-", one, other), one) for one, other in (odds, odds[::-1]))
 
 
-def _named_by(claim: Claim, levels: Levels) -> set[str]:
+def _named_by(claim: GraphClaim, levels: Levels) -> set[str]:
     if claim.kind != ASSUMPTION:
         return set(claim.ends)
     return _set_in(Probability(parse_assumption(claim.text, levels), ()))

@@ -16,7 +16,7 @@ from admg2pymc.compiler.language import Arithmetic, Query
 from admg2pymc.data.frames import SurveyOptions, check_keywords
 from admg2pymc.data.table import CountTable
 from admg2pymc.effects.by_rows.question import RowOptions, Support, Wording
-from admg2pymc.effects.sensitivity.claims import CAUSE, Claim, claim_named, claims_of
+from admg2pymc.effects.sensitivity.claims import CAUSE, GraphClaim, claim_named, claims_of
 from admg2pymc.effects.sensitivity.inquiry import Inquiry
 from admg2pymc.effects.sensitivity.result import Sensitivity
 from admg2pymc.effects.sensitivity.routes import route_for
@@ -142,7 +142,7 @@ def _usual_null(query: Query) -> float:
     return float(isinstance(query, Arithmetic) and query.sign == "/" and not isinstance(query.right, float))
 
 
-def _checked_amounts(amounts: Iterable[float], claim: Claim) -> list[float]:
+def _checked_amounts(amounts: Iterable[float], claim: GraphClaim) -> list[float]:
     low, high = (1, math.inf) if claim.kind == CAUSE else (0, 1)
     given = list(amounts) if isinstance(amounts, Iterable) and not isinstance(amounts, str) else [amounts]
     if wrong := [each for each in given if not (isinstance(each, Real) and low <= float(each) <= high)]:

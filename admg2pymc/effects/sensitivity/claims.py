@@ -10,15 +10,15 @@ from admg2pymc.compiler.assumptions import assumptions_that_apply
 from admg2pymc.compiler.language import Levels, parse_assumption, parse_comparisons
 from admg2pymc.errors import InputError, listed, option
 from admg2pymc.graph.admg import ADMG, sorted_causes
+from admg2pymc.graph.ancestry import ancestors
 from admg2pymc.graph.edges import CONFOUNDED, DIRECTED, one_edge
 from admg2pymc.graph.formats.dagitty import quote
-from admg2pymc.inference.polynomial.observations import ancestors
 
 ASSUMPTION, ARROW, CAUSE = KINDS = ("assumption", "missing arrow", "missing hidden cause")
 _MOST_LISTED = 20
 
 
-class Claim(NamedTuple):
+class GraphClaim(NamedTuple):
     kind: str
     text: str  # as `relax=` takes it
     ends: tuple[str, ...]  # of the edge. A hidden cause's are in the order of an arrow between them, if any
@@ -26,7 +26,7 @@ class Claim(NamedTuple):
     assume: tuple[str, ...]  # the assumptions that are left
 
 
-def claims_of(graph: ADMG, assumptions: Sequence[str], levels: Levels) -> Iterator[Claim]:
+def claims_of(graph: ADMG, assumptions: Sequence[str], levels: Levels) -> Iterator[GraphClaim]:
     for text in assumptions:
         yield assumption_claim(text, graph, assumptions)
     varying = [name for name in graph.nodes if len(levels.get(name, ())) != 1]
@@ -35,15 +35,15 @@ def claims_of(graph: ADMG, assumptions: Sequence[str], levels: Levels) -> Iterat
         if is_new and head not in ancestors(graph, [tail]):
             wider = _rebuilt(graph, [(tail, head)], [])
             kept = assumptions_that_apply(assumptions, wider, levels)
-            yield Claim(ARROW, f"{quote(tail)} {DIRECTED} {quote(head)}", (tail, head), wider, kept)
+            yield GraphClaim(ARROW, f"{quote(tail)} {DIRECTED} {quote(head)}", (tail, head), wider, kept)
     for pair in itertools.combinations(varying, 2):
         if not any(cause.issuperset(pair) for cause in graph.confounded):
             ends = pair[::-1] if pair[::-1] in graph.directed else pair
             text = f" {CONFOUNDED} ".join(map(quote, ends))
-            yield Claim(CAUSE, text, ends, _rebuilt(graph, [], [pair]), tuple(assumptions))
+            yield GraphClaim(CAUSE, text, ends, _rebuilt(graph, [], [pair]), tuple(assumptions))
 
 
-def claim_named(relax: object, graph: ADMG, assumptions: Sequence[str], levels: Levels) -> Claim:
+def claim_named(relax: object, graph: ADMG, assumptions: Sequence[str], levels: Levels) -> GraphClaim:
     """An assumption need not be among the others.
 
     Raises:
@@ -79,8 +79,8 @@ def claim_named(relax: object, graph: ADMG, assumptions: Sequence[str], levels: 
     )
 
 
-def assumption_claim(text: str, graph: ADMG, assumptions: Sequence[str]) -> Claim:
-    return Claim(ASSUMPTION, text, (), graph, tuple(other for other in assumptions if other != text))
+def assumption_claim(text: str, graph: ADMG, assumptions: Sequence[str]) -> GraphClaim:
+    return GraphClaim(ASSUMPTION, text, (), graph, tuple(other for other in assumptions if other != text))
 
 
 def _rebuilt(graph: ADMG, arrows: list[tuple[str, str]], causes: list[tuple[str, str]]) -> ADMG:

@@ -13,10 +13,10 @@ from admg2pymc.compiler.expressions import Span
 from admg2pymc.compiler.language import Query
 from admg2pymc.compiler.queries import widest_span
 from admg2pymc.data.table import CountTable
-from admg2pymc.effects.polynomial_ranges import End
+from admg2pymc.effects.polynomial_ranges import ProgramEnd
 from admg2pymc.effects.sensitivity.amounts import conditions_of
-from admg2pymc.effects.sensitivity.claims import Claim
-from admg2pymc.inference.polynomial.assumed import fit_assuming, least_amount, question_of
+from admg2pymc.effects.sensitivity.claims import GraphClaim
+from admg2pymc.inference.polynomial.assumed import fit_assuming, least_amount, problem_of
 from admg2pymc.inference.polynomial.extremes import Fibre
 from admg2pymc.inference.polynomial.fits import CannotHold, ProgramFit, best_point, misfit
 from admg2pymc.inference.polynomial.program import AMOUNT
@@ -78,11 +78,11 @@ def _first_holding(
 class TableCurve(Curve):
     """From a count table, by one polynomial program in which the amount is an event like any other."""
 
-    def __init__(self, claim: Claim, table: CountTable, query: Query, level: float) -> None:
-        question = question_of(claim.graph, table, claim.assume, query)
-        conditions: Sequence = [*question.conditions, *conditions_of(claim, query, table.levels)]
+    def __init__(self, claim: GraphClaim, table: CountTable, query: Query, level: float) -> None:
+        problem = problem_of(claim.graph, table, claim.assume, query)
+        conditions: Sequence = [*problem.conditions, *conditions_of(claim, query, table.levels)]
         self._level, self._widest = level, widest_span(query, table.levels)
-        self._free = free = fit_assuming(question._replace(conditions=conditions), claim.assume, 1.0)
+        self._free = free = fit_assuming(problem._replace(conditions=conditions), claim.assume, 1.0)
         self._fibre, stepper, none = Fibre(free, any_amount=True), free.stepper, free.point.copy()
         none[AMOUNT] = 0
         self._start = stepper.restored(none, free.fitted, Fibre(free, is_free=self._fibre.is_free).is_free)
@@ -110,10 +110,10 @@ class TableCurve(Curve):
         except CannotHold:
             return None
 
-    def _end_at(self, amount: float, sign: int) -> End:
+    def _end_at(self, amount: float, sign: int) -> ProgramEnd:
         fit = self._fit(amount)
         assert fit is not None
-        return End(Fibre(fit, is_free=self._fibre.is_free), sign, self._widest).solve()
+        return ProgramEnd(Fibre(fit, is_free=self._fibre.is_free), sign, self._widest).solve()
 
     def _limit_at(self, amount: float, sign: int) -> float:
         return self._clipped(self._end(amount, sign).limit(self._level, lambda: self._end(amount, -sign)))

@@ -11,9 +11,9 @@ import numpy as np
 from admg2pymc.compiler.expressions import Span
 from admg2pymc.constraints.api import LEVEL
 from admg2pymc.effects.sensitivity.amounts import NoAmount, as_shown, as_solved
-from admg2pymc.effects.sensitivity.claims import CAUSE, KINDS, Claim
+from admg2pymc.effects.sensitivity.claims import CAUSE, KINDS, GraphClaim
 from admg2pymc.effects.sensitivity.curves import Curve
-from admg2pymc.effects.sensitivity.result import Finding
+from admg2pymc.effects.sensitivity.result import ClaimFinding
 from admg2pymc.effects.sensitivity.routes import Route
 from admg2pymc.errors import InputError, SizeError, option
 from admg2pymc.runtime.clock import tick
@@ -30,13 +30,13 @@ class Inquiry:
         self.refuted: bool | None = None
         self.cautions: list[str] = []
         self.notes: list[str] = []
-        self._findings: dict[str, Finding] = {}
+        self._findings: dict[str, ClaimFinding] = {}
         self._amounts: list[float] = []
         self._rows: dict[float, tuple[float, ...]] = {}
 
     @property
-    def findings(self) -> tuple[Finding, ...]:
-        def frailty(finding: Finding) -> tuple[float, ...]:
+    def findings(self) -> tuple[ClaimFinding, ...]:
+        def frailty(finding: ClaimFinding) -> tuple[float, ...]:
             amounts = np.nan_to_num([finding.robust_to, finding.breakdown], nan=math.inf, posinf=1e300)
             return KINDS.index(finding.kind), *amounts, finding.bounds[0] - finding.bounds[1]
 
@@ -56,9 +56,9 @@ class Inquiry:
         outwards = np.where(np.isnan(outwards), np.nan, np.fmax.accumulate(outwards))
         return tuple(map(tuple, np.column_stack([amounts, outwards * [-1, 1, -1, 1] + 0.0]).tolist()))
 
-    def run_one(self, claim: Claim, amounts: Sequence[float] | None) -> None:
+    def run_one(self, claim: GraphClaim, amounts: Sequence[float] | None) -> None:
         widest = self._route.widest
-        self._findings[claim.text] = Finding(claim.kind, claim.text, claim.ends, widest, widest)
+        self._findings[claim.text] = ClaimFinding(claim.kind, claim.text, claim.ends, widest, widest)
         self._amounts = list(amounts or (_ODDS_RATIOS if claim.kind == CAUSE else _SHARES))
         try:
             curve = self._route.curve(claim)
@@ -79,7 +79,7 @@ class Inquiry:
             self._rows[amount] = *curve.bounds(solved), *curve.interval(solved)
         self._check(claim)
 
-    def run_all(self, claims: Sequence[Claim]) -> None:
+    def run_all(self, claims: Sequence[GraphClaim]) -> None:
         self.bounds, self.interval = self._route.ranges()
         self._check(None)
         for done, claim in enumerate(claims):
@@ -90,11 +90,11 @@ class Inquiry:
             except SizeError as error:
                 self.notes.append(f"The bounds without {claim.text} are every possible value, since {error}.")
                 without = self._route.widest, self._route.widest
-            self._findings[claim.text] = Finding(claim.kind, claim.text, claim.ends, *without)
+            self._findings[claim.text] = ClaimFinding(claim.kind, claim.text, claim.ends, *without)
             with suppress(NoAmount, SizeError):
                 self._measure(claim, self._route.curve(claim))
 
-    def _measure(self, claim: Claim, curve: Curve) -> list[float]:
+    def _measure(self, claim: GraphClaim, curve: Curve) -> list[float]:
         """The least amount, the breakdown, and what the result is robust to."""
 
         def shown(amount: float) -> float:
@@ -105,7 +105,7 @@ class Inquiry:
         self._update(claim, robust_to=shown(robust_to := curve.robust_to(self._null, breakdown)))
         return list(map(shown, (curve.least, breakdown, robust_to)))
 
-    def _check(self, claim: Claim | None) -> None:
+    def _check(self, claim: GraphClaim | None) -> None:
         if (p_value := self._route.p_value(None)) is not None:
             self.refuted = p_value <= LEVEL
         if claim is not None and self._findings[claim.text].is_refuted:
@@ -126,5 +126,5 @@ class Inquiry:
         size = max([1.0, *(abs(end) for end in self.bounds if math.isfinite(end))])
         return np.allclose(bounds, self.bounds, 0, _SAME * size)
 
-    def _update(self, claim: Claim, **fields: object) -> None:
+    def _update(self, claim: GraphClaim, **fields: object) -> None:
         self._findings[claim.text] = self._findings[claim.text]._replace(**fields)  # type: ignore[arg-type]

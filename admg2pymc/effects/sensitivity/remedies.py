@@ -12,7 +12,7 @@ from admg2pymc.effects.sensitivity.claims import assumption_claim
 from admg2pymc.effects.sensitivity.curves import TableCurve
 from admg2pymc.errors import InputError
 from admg2pymc.graph.admg import ADMG
-from admg2pymc.inference.polynomial.assumed import least_loosening, question_of
+from admg2pymc.inference.polynomial.assumed import least_loosening, problem_of
 
 _NONE = 1e-6
 
@@ -27,7 +27,7 @@ def remedies(graph: ADMG, table: CountTable, assumptions: Sequence[str]) -> Iter
     if not (texts := [text for text in assumptions if text not in of_units]):
         return
     with suppress(InputError):
-        if (amount := least_loosening(question_of(graph, table, assumptions))[0]) > _NONE:
+        if (amount := least_loosening(problem_of(graph, table, assumptions))[0]) > _NONE:
             (left, right, is_equality), *more = (
                 c for text in texts for c in parse_comparisons(text, table.levels)
             )

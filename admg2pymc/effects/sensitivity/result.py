@@ -22,7 +22,7 @@ CURVE_COLUMNS = ("amount", "low", "high", "interval_low", "interval_high")
 _MOST_PRINTED = 15
 
 
-class Finding(NamedTuple):
+class ClaimFinding(NamedTuple):
     """Of one claim. Amounts are NaN where it has none, or the work was stopped first."""
 
     kind: str
@@ -87,7 +87,7 @@ class Sensitivity(Result):
     complete: bool
     converged: bool
     random_seed: int
-    _findings: tuple[Finding, ...]
+    _findings: tuple[ClaimFinding, ...]
     _curve: tuple[tuple[float, ...], ...]
     _notes: tuple[str, ...]
     _data: CountTable
@@ -150,7 +150,7 @@ class Sensitivity(Result):
     def _share(self) -> str:
         return f"{100 * self.level:g}%"
 
-    def _line(self, finding: Finding) -> str:
+    def _line(self, finding: ClaimFinding) -> str:
         said = []
         if finding.least > float(finding.kind == CAUSE):
             said.append(
@@ -168,7 +168,7 @@ class Sensitivity(Result):
             )
         return ", ".join([*said, f"without it {_range(finding.bounds)}"])
 
-    def _of_one(self, finding: Finding) -> list[str]:
+    def _of_one(self, finding: ClaimFinding) -> list[str]:
         none, null = float(finding.kind == CAUSE), f"{self.null:g}"
         value = "is" if _is_point(self.bounds) else "lies in"
         said = [

@@ -20,7 +20,7 @@ from admg2pymc.effects.by_rows.question import Question, RowOptions, Wording, qu
 from admg2pymc.effects.by_rows.study import Study
 from admg2pymc.effects.ranges import SHARP_WITHIN, Ranges, Solver
 from admg2pymc.effects.sensitivity.amounts import NoAmount, confounded_with
-from admg2pymc.effects.sensitivity.claims import ASSUMPTION, CAUSE, Claim
+from admg2pymc.effects.sensitivity.claims import ASSUMPTION, CAUSE, GraphClaim
 from admg2pymc.effects.sensitivity.curves import Curve, TableCurve
 from admg2pymc.effects.sensitivity.row_curves import odds_ratio_curve, share_curve
 from admg2pymc.graph.admg import ADMG
@@ -43,14 +43,14 @@ class Route(ABC):
         """The bounds and the interval with every claim kept."""
 
     @abstractmethod
-    def without(self, claim: Claim, is_same: Callable[[Span], bool]) -> tuple[Span, Span] | None:
+    def without(self, claim: GraphClaim, is_same: Callable[[Span], bool]) -> tuple[Span, Span] | None:
         """The same without a claim, or None if the answer does not rest on it."""
 
     @abstractmethod
-    def curve(self, claim: Claim) -> Curve: ...
+    def curve(self, claim: GraphClaim) -> Curve: ...
 
     @abstractmethod
-    def p_value(self, claim: Claim | None) -> float | None:
+    def p_value(self, claim: GraphClaim | None) -> float | None:
         """That of `check`, without the claim if one is given."""
 
 
@@ -88,7 +88,7 @@ class TableRoute(Route):
             self._is_solved = True
         return _spans(self._solver.ranges)
 
-    def without(self, claim: Claim, is_same: Callable[[Span], bool]) -> tuple[Span, Span] | None:
+    def without(self, claim: GraphClaim, is_same: Callable[[Span], bool]) -> tuple[Span, Span] | None:
         if (
             claim.kind != ASSUMPTION
             and self._solver.expansion is not None
@@ -104,7 +104,7 @@ class TableRoute(Route):
         solver.widen(self._level)
         return _spans(solver.ranges)
 
-    def curve(self, claim: Claim) -> Curve:
+    def curve(self, claim: GraphClaim) -> Curve:
         curve = TableCurve(claim, self.table, self.query, self._level)
         if claim.kind == CAUSE and len(confounded_with(claim, treatment := claim.ends[0])) > 1:
             kept, at_one = self.ranges()[0], (curve.bound(0.0, 1), curve.bound(0.0, -1))
@@ -114,7 +114,7 @@ class TableRoute(Route):
                 )
         return curve
 
-    def p_value(self, claim: Claim | None) -> float | None:
+    def p_value(self, claim: GraphClaim | None) -> float | None:
         graph, assumptions = (self.graph, self._assumptions) if claim is None else (claim.graph, claim.assume)
         return p_value_of(graph, self.table, assumptions, self._seed)
 
@@ -140,19 +140,19 @@ class RowRoute(Route):
         self.cautions, self.notes = tuple(analysis.cautions), analysis.adjustment.notes
         return _spans(analysis.ranges)
 
-    def without(self, claim: Claim, is_same: Callable[[Span], bool]) -> tuple[Span, Span] | None:
+    def without(self, claim: GraphClaim, is_same: Callable[[Span], bool]) -> tuple[Span, Span] | None:
         study = Study(self._asked(claim.graph, claim.assume), self._seed)
         if (study.graph, study.question.assume) == (self._study.graph, self._question.assume):
             return None
         spans = _spans(self._analysed(study).ranges)
         return None if is_same(spans[0]) else spans
 
-    def curve(self, claim: Claim) -> Curve:
+    def curve(self, claim: GraphClaim) -> Curve:
         if claim.kind == CAUSE:
             return odds_ratio_curve(claim, self._asked, self._level, self._seed)
         return share_curve(claim, self._asked, self._level, self._seed)
 
-    def p_value(self, claim: Claim | None) -> float | None:
+    def p_value(self, claim: GraphClaim | None) -> float | None:
         first, options = self._question, self._question.options
         graph, assumptions = (first.graph, first.assume) if claim is None else (claim.graph, claim.assume)
         covariates = options.covariates if claim is None else self._given

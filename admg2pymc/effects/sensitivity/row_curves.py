@@ -27,12 +27,12 @@ from admg2pymc.effects.sensitivity.amounts import (
     confounded_with,
     keeping_to,
 )
-from admg2pymc.effects.sensitivity.claims import ARROW, CAUSE, Claim
+from admg2pymc.effects.sensitivity.claims import ARROW, CAUSE, GraphClaim
 from admg2pymc.effects.sensitivity.curves import Curve
 from admg2pymc.errors import listed
 from admg2pymc.graph.admg import ADMG
+from admg2pymc.graph.ancestry import ancestors
 from admg2pymc.graph.formats.drawing import hide
-from admg2pymc.inference.polynomial.observations import ancestors
 from admg2pymc.learning.conditionals import LearntTable, Linearised
 from admg2pymc.learning.roles import given_covariates, possible_covariates
 
@@ -74,7 +74,7 @@ class RowCurve(Curve):
         return analysis.ranges
 
 
-def share_curve(claim: Claim, asked: Asking, level: float, seed: int) -> RowCurve:
+def share_curve(claim: GraphClaim, asked: Asking, level: float, seed: int) -> RowCurve:
     """Splitting a continuous outcome between the points of a grid makes no unit respond that did not."""
     first = asked(claim.graph, claim.assume)
     levels = first.levels
@@ -95,7 +95,7 @@ def share_curve(claim: Claim, asked: Asking, level: float, seed: int) -> RowCurv
     return curve
 
 
-def odds_ratio_curve(claim: Claim, asked: Asking, level: float, seed: int) -> RowCurve:
+def odds_ratio_curve(claim: GraphClaim, asked: Asking, level: float, seed: int) -> RowCurve:
     """The treatment's causes become covariates, and all else is projected out."""
     graph, (treatment, outcome) = claim.graph, claim.ends
     question = asked(graph, claim.assume)

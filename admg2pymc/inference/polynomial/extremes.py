@@ -11,9 +11,9 @@ import numpy as np
 
 from admg2pymc.compiler.expressions import Expression, Polynomial, Span, evaluate
 from admg2pymc.inference.polynomial.fits import ProgramFit
-from admg2pymc.inference.polynomial.program import AMOUNT, polynomials_of
+from admg2pymc.inference.polynomial.program import AMOUNT, leaves_of
 from admg2pymc.inference.polynomial.scip import branch_and_bound
-from admg2pymc.inference.polynomial.steps import Step
+from admg2pymc.inference.polynomial.steps import LinearStep
 from admg2pymc.inference.polynomial.terms import System, terms_of
 
 GAP = 2e-5  # within which SCIP proves a bound
@@ -47,7 +47,7 @@ class Fibre:
 
     def is_linear(self, expression: Expression) -> bool:
         """Whether `least` is exact for each polynomial of the expression."""
-        polynomials = System([terms_of(each) for each in polynomials_of(expression)])
+        polynomials = System([terms_of(each) for each in leaves_of(expression)])
         return all(map(np.all, self._linear_rows)) and not polynomials.curvature(self.is_free)[0].any()
 
     def least(self, polynomial: Polynomial) -> Extreme:
@@ -64,9 +64,7 @@ class Fibre:
     ) -> Iterator[Extreme]:
         """Ever better answers: a local minimum first, and then what SCIP proves and finds."""
         fit, best = self.fit, Extreme(span[0], self.start if start is None else start)
-        gap = GAP * max(
-            1.0, *(np.abs(each.coefficients).max(initial=0) for each in polynomials_of(expression))
-        )
+        gap = GAP * max(1.0, *(np.abs(each.coefficients).max(initial=0) for each in leaves_of(expression)))
 
         def value(point: np.ndarray) -> float:
             return float(
@@ -93,7 +91,7 @@ class Fibre:
             if value(best.point) <= best.bound + 2 * gap:
                 return
 
-    def _step(self, cost: np.ndarray, with_assumed: bool = True) -> Step:
+    def _step(self, cost: np.ndarray, with_assumed: bool = True) -> LinearStep:
         """Under the rows that are linear."""
         (observations, conditions), pinned = (
             self._linear_rows,

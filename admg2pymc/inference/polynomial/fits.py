@@ -14,7 +14,7 @@ from admg2pymc.compiler.expressions import Polynomial
 from admg2pymc.inference.linear_program import Listed
 from admg2pymc.inference.polynomial.program import AMOUNT, PolynomialProgram
 from admg2pymc.inference.polynomial.scip import branch_and_bound
-from admg2pymc.inference.polynomial.steps import MET, Rows, Step, Stepper
+from admg2pymc.inference.polynomial.steps import MET, LinearStep, Stepper, StepRows
 
 _ATTEMPTS = 4
 _SAME_FIT_NATS = 1e-3
@@ -49,7 +49,7 @@ class ProgramFit:
         moved.point[AMOUNT], moved.dimension = amount, self.dimension
         return moved
 
-    def face(self, step: Step) -> int:
+    def face(self, step: LinearStep) -> int:
         return self.stepper.face(step, self.program.observed_slopes(step.point).toarray())
 
 
@@ -105,8 +105,8 @@ def misfit(held: ProgramFit, free: ProgramFit) -> Misfit:
     """Of a fit against one with fewer conditions. Each that binds is a degree of freedom (Cox and Shi 2023)."""
     if (nats := free.loglik - held.loglik) < 1e-6:
         return Misfit(0.0, 1.0)
-    freedom, survey = max(1, free.dimension - held.dimension), held.program.question.table.survey
-    deviance = 2 * nats / held.program.design_effect(free.fitted / held.fitted - 1)
+    freedom, survey = max(1, free.dimension - held.dimension), held.program.problem.table.survey
+    deviance = 2 * nats / held.program.design_effect(free.fitted / held.fitted - 1, nats)
     if survey is None:
         return Misfit(nats, float(chdtrc(freedom, deviance)))
     return Misfit(nats, float(fdtrc(freedom, survey.degrees_of_freedom, deviance / freedom)))
@@ -130,13 +130,13 @@ def _climbed(stepper: Stepper, point: np.ndarray) -> np.ndarray | None:
     ).point
     point = stepper.restored(point, None, free)
     point[AMOUNT] = amount
-    expected = program.observed(point) * program.question.table.n / program.counts
+    expected = program.observed(point) * program.problem.table.n / program.counts
     return point if stepper.missed(point) < MET and expected.min(initial=1) > 1e-6 else None
 
 
-def _loss(program: PolynomialProgram, point: np.ndarray) -> Rows:
+def _loss(program: PolynomialProgram, point: np.ndarray) -> StepRows:
     """Minus the mean log-likelihood, by its chords at ever larger changes of each probability."""
-    share, sign = program.counts / program.question.table.n, np.array([[1.0], [-1.0]])
+    share, sign = program.counts / program.problem.table.n, np.array([[1.0], [-1.0]])
     lengths = np.diff(_RATIOS)
     costs = share[:, None, None] * -np.diff(np.log1p(sign * _RATIOS)) / lengths
     row = np.repeat(np.arange(len(share)), 2 * len(lengths))
@@ -144,4 +144,4 @@ def _loss(program: PolynomialProgram, point: np.ndarray) -> Rows:
         (np.broadcast_to(-sign, costs.shape).ravel(), (row, np.arange(len(row)))), (len(share), len(row))
     )
     slopes = csr_array(program.observed_slopes(point).multiply(1 / program.observed(point)[:, None]))
-    return Rows(slopes, 0 * share, 0 * share, Listed(matrix, costs.ravel(), np.resize(lengths, len(row))))
+    return StepRows(slopes, 0 * share, 0 * share, Listed(matrix, costs.ravel(), np.resize(lengths, len(row))))

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 
 from admg2pymc.compiler.assumptions import Restrictions, refuse_impossible_cells
@@ -14,6 +12,7 @@ from admg2pymc.compiler.gaps import blocks
 from admg2pymc.compiler.plan import Plan
 from admg2pymc.data.table import CountTable, cell_numbers
 from admg2pymc.graph.admg import ADMG, Component, sorted_causes, sorted_names
+from admg2pymc.graph.ancestry import ancestors
 from admg2pymc.inference.mixtures import fit_one_cause
 
 
@@ -31,12 +30,6 @@ class Margin(NamedTuple):
         data = self.plan.data
         context = data.contexts(self.plan.members)
         return data.counts / np.bincount(context, data.counts)[context]
-
-
-def ancestors(graph: ADMG, names: Collection[str]) -> set[str]:
-    """With the variables themselves."""
-    dag = nx.DiGraph(list(graph.directed))
-    return set(names).union(*(nx.ancestors(dag, name) for name in names if name in dag))
 
 
 def margins(graph: ADMG, table: CountTable, read: set[str], restrictions: Restrictions) -> list[Margin]:

@@ -24,8 +24,9 @@ from admg2pymc.compiler.plan import NO_FACTOR, Plan
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import SizeError
 from admg2pymc.graph.admg import ADMG, split
+from admg2pymc.graph.ancestry import ancestors
 from admg2pymc.inference.polynomial.causes import District
-from admg2pymc.inference.polynomial.observations import Margin, ancestors, margins
+from admg2pymc.inference.polynomial.observations import Margin, margins
 from admg2pymc.inference.polynomial.terms import (
     ONE,
     System,
@@ -57,7 +58,7 @@ class Condition(NamedTuple):
         return cls(Arithmetic("-", comparison.left, comparison.right), 0.0, comparison.is_equality)
 
 
-class Question(NamedTuple):
+class Problem(NamedTuple):
     graph: ADMG
     table: CountTable  # with the unmeasured variables
     restrictions: Restrictions
@@ -65,13 +66,13 @@ class Question(NamedTuple):
     query: Query = 0.0
 
 
-class Part(NamedTuple):
+class TypeMixture(NamedTuple):
     positions: np.ndarray
     pool: Pool
     is_whole: bool  # whether the pool has every type
 
     @classmethod
-    def of(cls, positions: np.ndarray, types: Types) -> Part:
+    def of(cls, positions: np.ndarray, types: Types) -> TypeMixture:
         if types.listed is None:
             return cls(positions, Pool(types, np.unique(types.witnesses(), axis=0)), False)
         distinct = types.listed[0][np.unique(types.listed[1], axis=1, return_index=True)[1]]
@@ -86,12 +87,12 @@ class PolynomialProgram:
 
     Attributes:
         conditions: Each is at most 0, or is 0 where `is_equality`.
-        is_assumed: Which conditions came with the question. The others are the graph's.
+        is_assumed: Which conditions came with the problem. The others are the graph's.
         is_exact: Whether each point that meets the conditions is a model of the graph.
     """
 
-    def __init__(self, question: Question, states: int | None = None) -> None:
-        graph, table, restrictions, conditions, query = self.question = question
+    def __init__(self, problem: Problem, states: int | None = None) -> None:
+        graph, table, restrictions, conditions, query = self.problem = problem
         query = simplified(query, graph, table.levels)
         asked = [query, *(side for condition in conditions for side in condition[:2])]
         self.margins = margins(graph, table, _variables_read(asked, graph), restrictions)
@@ -108,7 +109,7 @@ class PolynomialProgram:
         selection = Probability(tuple(Event(Response(name), "=", 1) for name in graph.selected), ())
         self.selection = System([self._ratio(selection)[0] if self.is_selected.any() else ONE])
         rows = [(self._terms(condition), condition.is_equality) for condition in conditions]
-        assumed, self.parts, self.is_exact = len(rows), list[Part](), True
+        assumed, self.parts, self.is_exact = len(rows), list[TypeMixture](), True
         rows += [(terms, False) for terms in self._scales([terms for terms, _ in rows])]
         for plan, known in zip(self._plans, self._expander.positions, strict=True):
             rows += [(terms, True) for terms in self._of_causes(plan, known, states)]
@@ -158,17 +159,20 @@ class PolynomialProgram:
             point[positions] = np.average(holds, 1, weights)
         return point
 
-    def design_effect(self, scores: np.ndarray) -> float:
-        """By which weights and clusters inflate the variance of the sum of these scores of the observations."""
-        table, firsts = self.question.table, np.cumsum([0, *(len(m.plan.data.counts) for m in self.margins)])
+    def design_effect(self, scores: np.ndarray, nats: float) -> float:
+        """By which weights and clusters inflate a loss of likelihood that changes the observations by these ratios.
+
+        Any rest of the loss went on empty cells. Clusters show nothing of those, so the weights alone count.
+        """
+        table, sizes = self.problem.table, [len(margin.plan.data.counts) for margin in self.margins]
         if table.survey is None and not table.is_weighted:
             return 1.0
-        of_cells = np.sum(
-            [scores[first + m.observation] for m, first in zip(self.margins, firsts, strict=False)], 0
-        )
+        each = zip(self.margins, np.split(scores, np.cumsum(sizes)), strict=False)
+        of_cells = np.sum([part[margin.observation] for margin, part in each], axis=0)
         of_cells = of_cells - table.counts @ of_cells / table.n
-        plain = table.counts @ of_cells**2
-        return float(table.covariance(of_cells[:, None])[0, 0] / plain) if plain > 1e-12 else 1.0
+        rest = max(2 * nats - (plain := table.counts @ of_cells**2), 1e-9)
+        variance = table.covariance(of_cells[:, None]).item() + rest * table.variance.sum() / table.n
+        return float(variance / (plain + rest))
 
     def _cells(self, margin: Margin) -> list[Terms]:
         (cells, observation), columns = margin.plan.completions, []
@@ -203,7 +207,7 @@ class PolynomialProgram:
         if query.sign == "*":
             return [product(a, c), product(b, d)]
         if query.sign == "/":
-            sign = ONE if queries.widest_span(query.right, self.question.table.levels)[0] >= 0 else c
+            sign = ONE if queries.widest_span(query.right, self.problem.table.levels)[0] >= 0 else c
             return [
                 product(a if b == d else product(a, d), sign),
                 product(c if b == d else product(b, c), sign),
@@ -217,7 +221,7 @@ class PolynomialProgram:
         """Selecting no one would meet every condition, so where the chances' scale is free they add up to 1 or more."""
         for plan, known in zip(self._plans, self._expander.positions, strict=True):
             chances = {place for factor, place in known.items() if [value for _, value in factor] == [1]}
-            if len(plan.members) > 1 or plan.members[0] not in self.question.graph.selected:
+            if len(plan.members) > 1 or plan.members[0] not in self.problem.graph.selected:
                 continue
             point = np.random.default_rng(0).uniform(0.3, 0.7, self._expander.size)
             halved = np.where(np.isin(np.arange(len(point)), list(chances)), point / 2, point)
@@ -243,7 +247,7 @@ class PolynomialProgram:
             types = Types(
                 np.array([0]), np.array([states - 1]), np.empty((0, 2), int), *as_events(list(each))
             )
-            self.parts.append(Part.of(np.array(weights[-1]), types))
+            self.parts.append(TypeMixture.of(np.array(weights[-1]), types))
 
         def position(member_and_states: object, piece: Factor) -> int:
             return self._expander.position(piece, given[member_and_states])
@@ -259,12 +263,12 @@ class PolynomialProgram:
         positions = np.array([*known.values()], np.int64)
         for events, _, types in Types(*plan.responses[1:], *as_events(list(known))).strata() if known else ():
             tick("writing the program")
-            self.parts.append(Part.of(positions[events], types))
+            self.parts.append(TypeMixture.of(positions[events], types))
 
 
-def polynomials_of(expression: Expression) -> Iterator[Polynomial]:
+def leaves_of(expression: Expression) -> Iterator[Polynomial]:
     if isinstance(expression, Operation):
-        return itertools.chain(polynomials_of(expression.left), polynomials_of(expression.right))
+        return itertools.chain(leaves_of(expression.left), leaves_of(expression.right))
     return iter([expression])
 
 

@@ -15,7 +15,7 @@ from scipy.sparse import coo_array, csr_array, eye_array
 
 from admg2pymc.compiler.expressions import Expression, Polynomial, evaluate, gradient
 from admg2pymc.inference.linear_program import Listed, Mixed, minimise
-from admg2pymc.inference.polynomial.program import AMOUNT, PolynomialProgram, polynomials_of
+from admg2pymc.inference.polynomial.program import AMOUNT, PolynomialProgram, leaves_of
 from admg2pymc.inference.polynomial.terms import System, terms_of
 
 MET = 1e-7  # a condition that is missed by less
@@ -26,7 +26,7 @@ _MOST_STEPS, _FULL_STEPS, _NEWTON_STEPS = 60, 30, 8
 _FIRST_REACH, _RAREST = 0.25, 1e-3
 
 
-class Rows(NamedTuple):
+class StepRows(NamedTuple):
     """What a step must meet besides the conditions: `low <= slopes @ move + columns @ weights <= high`."""
 
     slopes: csr_array  # (rows, events)
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     columns: Listed | None = None
 
 
-class Step(NamedTuple):
+class LinearStep(NamedTuple):
     point: np.ndarray
     gain: float  # the most that types which were not in hand could have lowered the cost
     at_no_cost: list[np.ndarray]  # for each part, the events of the types whose reduced cost is 0
@@ -77,21 +77,21 @@ class Stepper:
         program, curved = self.program, np.zeros(len(is_free), bool)
         systems = [program.cells, program.conditions]
         if expression is not None:
-            systems.append(System([terms_of(each) for each in polynomials_of(expression)]))
-            for each in () if isinstance(expression, Polynomial) else polynomials_of(expression):
+            systems.append(System([terms_of(each) for each in leaves_of(expression)]))
+            for each in () if isinstance(expression, Polynomial) else leaves_of(expression):
                 curved[each.factors] = True
         if program.is_selected.any():
             curved |= program.needed
             curved[[place for key in program.selection.rows[0] for place in key]] = True
         return np.any([curved & is_free, *(system.curvature(is_free)[1] for system in systems)], axis=0)
 
-    def pinned(self, point: np.ndarray, fitted: np.ndarray | None) -> Rows | None:
+    def pinned(self, point: np.ndarray, fitted: np.ndarray | None) -> StepRows | None:
         """The rows that give the observations these probabilities."""
         if fitted is None:
             return None
         scale = 1 / np.maximum(fitted, _RAREST)
         lacking = scale * (fitted - self.program.observed(point))
-        return Rows(
+        return StepRows(
             csr_array(self.program.observed_slopes(point, fitted).multiply(scale[:, None])), lacking, lacking
         )
 
@@ -110,15 +110,15 @@ class Stepper:
         point: np.ndarray,
         cost: np.ndarray,
         reach: np.ndarray,
-        rows: Rows | None,
+        rows: StepRows | None,
         kept: np.ndarray | None = None,
-    ) -> Step:
+    ) -> LinearStep:
         """The cheapest move of each event by at most its reach, under the conditions that are `kept`, or all."""
         program, size, first = self.program, self.program.size, self._first_row
         values, slopes = program.conditions.at(point), program.conditions.jacobian(point)
         high = -values if kept is None else np.where(kept, -values, np.inf)
         low = np.where(program.is_equality & np.isfinite(high), high, -np.inf)
-        rows = rows or Rows(csr_array((0, size)), np.zeros(0), np.zeros(0))
+        rows = rows or StepRows(csr_array((0, size)), np.zeros(0), np.zeros(0))
         count, events = len(values) + len(rows.low), np.arange(AMOUNT + 1, size)
         moves = [(np.full(len(events), -1.0), events, events)]
         for block, start in ((slopes.tocoo(), first), (rows.slopes.tocoo(), first + len(values))):
@@ -160,7 +160,7 @@ class Stepper:
             part.pool.types.holds(types) for part, types in zip(self._others, optimum.types, strict=True)
         ]
         binds = program.is_equality | (np.abs(optimum.duals[first : first + len(values)]) > _FREE)
-        return Step(
+        return LinearStep(
             np.clip(point + rise - fall, 0, 1),
             optimum.gain,
             [each[:, price < _FREE] for each, price in zip(holds, reduced, strict=True)],
@@ -172,11 +172,11 @@ class Stepper:
         point: np.ndarray,
         is_free: np.ndarray,
         curved: np.ndarray,
-        aim: Callable[[np.ndarray], tuple[np.ndarray, Rows | None]],
+        aim: Callable[[np.ndarray], tuple[np.ndarray, StepRows | None]],
         is_settled: Callable[[np.ndarray, np.ndarray], bool],
         is_defined: Callable[[np.ndarray], bool] = lambda point: True,
         most: int = _MOST_STEPS,
-    ) -> Step:
+    ) -> LinearStep:
         """Steps by the cost and the rows that `aim` gives. A multiplied event's reach halves when it turns back.
 
         Where HiGHS cannot solve a step, the walk ends with an infinite `gain`.
@@ -189,7 +189,7 @@ class Stepper:
             except ArithmeticError:  # as where almost no one is selected
                 if not curved.any():
                     raise
-                return Step(
+                return LinearStep(
                     point,
                     math.inf,
                     [np.zeros((len(p.positions), 1)) for p in self.parts],
@@ -233,7 +233,7 @@ class Stepper:
     ) -> np.ndarray | None:
         """A local minimum among the points that have these probabilities, or None if none of those was found."""
 
-        def aim(at: np.ndarray) -> tuple[np.ndarray, Rows | None]:
+        def aim(at: np.ndarray) -> tuple[np.ndarray, StepRows | None]:
             return unit_cost(expression, at), self.pinned(at, fitted)
 
         def is_settled(before: np.ndarray, after: np.ndarray) -> bool:
@@ -250,7 +250,7 @@ class Stepper:
         point = self.restored(point, fitted, is_free, _NEWTON_STEPS)
         return point if self.missed(point, fitted) < MET else None
 
-    def face(self, step: Step, slopes: np.ndarray) -> int:
+    def face(self, step: LinearStep, slopes: np.ndarray) -> int:
         """In how many directions these sums of events can move at no cost to the step's optimum."""
         columns, binding = [], step.binding / (np.abs(step.binding).max(axis=1, initial=1e-12)[:, None])
         every = np.vstack([binding, slopes / np.abs(slopes).max(axis=1, initial=1e-12)[:, None]])
