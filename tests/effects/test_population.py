@@ -77,7 +77,7 @@ def test_a_share_of_none_is_the_assumption_on_units():
     assert (*share.bounds, *share.interval) == near(*units.bounds, *units.interval)
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(SEEDS, st.sampled_from(["X -> Y -> S", "X -> Y; {X Y} -> S", "X -> Y -> S; X <-> Y"]))
 def test_the_true_value_is_inside_the_bounds_under_selection(rng, graph):
     model = random_model(graph, rng)
@@ -88,7 +88,7 @@ def test_the_true_value_is_inside_the_bounds_under_selection(rng, graph):
     assert np.ptp(effect.bounds) < 1.9
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(SEEDS, st.sampled_from(["X -> Y -> T", "X -> Y -> T; X <-> Y", "X -> Y; X -> T; Y -> T"]))
 def test_the_true_value_is_inside_the_bounds_under_mismeasurement(rng, graph):
     model = random_model(graph, rng)

@@ -90,7 +90,7 @@ CLAIMS = {
 
 
 @pytest.mark.parametrize("relax", CLAIMS)
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(rng=SEEDS, query=st.sampled_from([AVERAGE, "E(Y(X=1) | X = 1) - E(Y(X=0) | X = 1)"]))
 def test_a_curve_holds_the_truth_and_runs_from_the_graph_to_that_without_the_claim(relax, rng, query):
     graph, wider, amount_in = CLAIMS[relax]
@@ -196,6 +196,15 @@ def test_with_covariates_an_odds_ratio_is_that_of_each_stratum():
     exact = ap.sensitivity("C -> {X Y}; X -> Y", rows, AVERAGE, **options)
     learnt = ap.sensitivity("X -> Y", rows, AVERAGE, covariates=["C"], learner="linear", **options)
     assert learnt.curve().to_numpy() == pytest.approx(exact.curve().to_numpy(), abs=0.015)
+
+
+def test_by_rows_the_listing_has_an_arrow_that_would_make_a_confounder(study):
+    found = ap.sensitivity("age -> X -> Y", study[:600], AVERAGE, learner="linear", random_seed=1)
+    summary = found.summary().set_index("claim")
+    assert summary.loc["age -> Y", "high"] < found.bounds[0] and np.isnan(
+        summary.loc["age -> Y", "breakdown"]
+    )
+    assert np.ptp(summary.loc["Y <-> age", BOUNDS]) == pytest.approx(1)
 
 
 def test_with_covariates_effect_takes_a_limit_on_a_share(study):

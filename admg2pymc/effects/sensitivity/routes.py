@@ -23,7 +23,9 @@ from admg2pymc.effects.sensitivity.amounts import NoAmount, confounded_with
 from admg2pymc.effects.sensitivity.claims import ASSUMPTION, CAUSE, GraphClaim
 from admg2pymc.effects.sensitivity.curves import Curve, TableCurve
 from admg2pymc.effects.sensitivity.row_curves import odds_ratio_curve, share_curve
+from admg2pymc.errors import DataError
 from admg2pymc.graph.admg import ADMG
+from admg2pymc.graph.formats.drawing import hide
 from admg2pymc.learning.roles import given_covariates
 
 
@@ -119,6 +121,14 @@ class TableRoute(Route):
         return p_value_of(graph, self.table, assumptions, self._seed)
 
 
+class _ByRows(RowOptions):
+    """Keeps to the rows even where a smaller graph could be answered from a count table."""
+
+    @property
+    def used(self) -> list[str]:
+        return super().used or ["covariates"]
+
+
 class RowRoute(Route):
     """The claims are those among the variables that are no covariates, since the graph holds given these."""
 
@@ -141,16 +151,31 @@ class RowRoute(Route):
         return _spans(analysis.ranges)
 
     def without(self, claim: GraphClaim, is_same: Callable[[Span], bool]) -> tuple[Span, Span] | None:
-        study = Study(self._asked(claim.graph, claim.assume), self._seed)
-        if (study.graph, study.question.assume) == (self._study.graph, self._question.assume):
+        try:
+            question = self._asked(claim.graph, claim.assume)
+        except DataError:  # a continuous cause can no longer be a covariate, and to hide it is always valid
+            unnamed = self._question.numeric.intersection(claim.graph.nodes) - self._question.mentions.names
+            question = self._asked(hide(claim.graph, unnamed), claim.assume)
+        study = Study(question, self._seed)
+        if (
+            len(
+                {
+                    (each.graph, frozenset(each.covariates), each.question.assume)
+                    for each in (study, self._study)
+                }
+            )
+            == 1
+        ):
             return None
         spans = _spans(self._analysed(study).ranges)
         return None if is_same(spans[0]) else spans
 
     def curve(self, claim: GraphClaim) -> Curve:
-        if claim.kind == CAUSE:
-            return odds_ratio_curve(claim, self._asked, self._level, self._seed)
-        return share_curve(claim, self._asked, self._level, self._seed)
+        curve = odds_ratio_curve if claim.kind == CAUSE else share_curve
+        try:
+            return curve(claim, self._asked, self._level, self._seed)
+        except DataError as error:
+            raise NoAmount(str(error)) from None
 
     def p_value(self, claim: GraphClaim | None) -> float | None:
         first, options = self._question, self._question.options
@@ -168,7 +193,7 @@ class RowRoute(Route):
     def _asked(self, graph: ADMG, assumptions: tuple[str, ...], more: tuple[str, ...] = ()) -> Question:
         """Of another graph, with the same covariates and any more."""
         first = self._question
-        options = first.options._replace(covariates=[*self._given, *more])
+        options = _ByRows(*first.options._replace(covariates=[*self._given, *more]))
         question = question_by_rows(
             graph, first.frame, Wording(first.text), assumptions, options, first.described
         )
