@@ -25,6 +25,7 @@ nav:
       - examples.md
       - traces.md
       - priors.md
+      - regressions.md
       - custom-priors.md
   - One graph:
       - checking.md
@@ -48,6 +49,7 @@ nav:
       - benchmarks/verdicts.md
       - benchmarks/checks.md
       - benchmarks/fits.md
+      - benchmarks/priors.md
       - benchmarks/effects.md
       - benchmarks/sensitivity.md
       - benchmarks/discovery.md

@@ -21,6 +21,7 @@ from admg2pymc.learning.roles import check_covariates, given_covariates
 from admg2pymc.priors import LatentClass, Prior, as_prior
 
 MAX_DISTINCT_VALUES = 32_000  # of a continuous column, since codes have 16 bits
+_FEWEST_IN_STRATUM = 20  # on average
 _BINNING = ("score", "compare")  # a childless continuous variable
 
 
@@ -68,7 +69,22 @@ def modelled(
             f"impute them, or leave those rows out with {option('missing', 'drop')}"
         )
     table = _with_columns(tabulate(frame, variables, **described, keep=given), graphs[0].nodes)
+    if isinstance(prior, LatentClass) and prior.mechanisms is None:
+        _refuse_sparse_tables(table, [name for name in names if name in table.levels])
     return Modelled(graphs, table, prior)
+
+
+def _refuse_sparse_tables(table: CountTable, covariates: Sequence[str]) -> None:
+    """An average over rows that are mostly prior is drawn toward no effect, with a narrow interval."""
+    strata, is_tabled = (
+        table.groups(covariates).max() + 1,
+        all(not isinstance(table.levels[n], Continuous) for n in covariates),
+    )
+    if covariates and is_tabled and table.n < _FEWEST_IN_STRATUM * strata:
+        raise PriorError(
+            f"{listed(covariates)} make {strata:,} strata of {table.n:,.0f} rows, too thin for tables; regress "
+            f"with {option('mechanisms', 'additive')} under LatentClass, or insist on {option('mechanisms', 'table')}"
+        )
 
 
 def _continuous_causes(graphs: Sequence[ADMG], data: Any, counts: Any) -> list[str]:

@@ -150,6 +150,7 @@ def test_the_time_limit_flags_a_regression_at_any_stage(monkeypatch):
             "'Y' has the continuous parent 'age'",
         ),
         ("X -> Y", {"prior": ap.LatentClass(mechanisms={"y": "additive"})}, "did you mean 'Y'"),
+        ("X -> Y", {"covariates": ["site", "decade"]}, "strata of 60 rows, too thin for tables"),
         ("X -> Y", {"covariates": "Y"}, "'Y' cannot be a covariate"),
         (
             "X -> Y",
@@ -164,6 +165,8 @@ def test_the_time_limit_flags_a_regression_at_any_stage(monkeypatch):
     ],
 )
 def test_bad_input_is_refused_by_name(graph, options, message):
-    rows = confounded(60)[0].assign(gappy=lambda r: r["age"].where(r["X"] == 1))
+    rows = confounded(60)[0].assign(
+        gappy=lambda r: r["age"].where(r["X"] == 1), decade=lambda r: r["age"] // 10
+    )
     with pytest.raises(ap.InputError, match=message):
         ap.fit(graph, rows, **options)
