@@ -5,10 +5,24 @@ Run as `python -m examples.benchmarks.discovery`. It needs the `benchmarks` extr
 
 import admg2pymc as ap
 from examples import harness
-from examples.benchmarks.discovery_networks import CASES, PEERS, accuracy, network, published, sample, summary
+from examples.benchmarks.discovery_networks import (
+    CASES,
+    PEERS,
+    accuracy,
+    network,
+    published,
+    sample,
+    summary,
+    true_graph,
+)
 
 NETWORKS = ("sachs", "child", "alarm", "insurance")
-LARGE = [("hepar2", "Cirrhosis", 20_000), ("win95pts", "PrtMem AppData", 5000)]
+LARGE = [
+    ("hailfinder", "Scenario ScnRelPlFcst", 5000),
+    ("win95pts", "PrtMem AppData", 5000),
+    ("win95pts", "PrtMem AppData Problem1", 5000),  # which is a copy of PrtData
+    ("hepar2", "Cirrhosis", 20_000),
+]
 WELL_CONNECTED = 3  # children
 PARTS = ("peers", "none", "large", "each")
 
@@ -16,6 +30,12 @@ PARTS = ("peers", "none", "large", "each")
 def measure(method, name, hidden, n, seed):
     row = {"network": name, "hidden": hidden, "n": n, "seed": seed}
     yield row | accuracy(method, published(name, hidden.split(), n, seed), seed)
+
+
+def beside_the_truth(name, hidden, n, seed):
+    truth = published(name, [hidden], n, seed)
+    found, helped = (accuracy("discover", truth, seed, start=start) for start in (None, true_graph(truth)))
+    yield {"network": name, "hidden": hidden, "nats behind": found["objective"] - helped["objective"]} | found
 
 
 def beside_peers(methods, cases, sizes, seeds, record):
@@ -45,11 +65,16 @@ def main():
     flags.add_argument(
         "--methods", nargs="+", choices=["discover", *PEERS], default=["discover", "FCI", "MIIC"]
     )
+    flags.add_argument("--only", nargs="+", metavar="NETWORK", help="leave the other networks out")
+    flags.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000], help="beside the peers")
     options = flags.parse_args()
     ap.discover(
         sample("sachs", ["PKA"], 1000, 1), random_seed=1, progressbar=False
     )  # loads the compiled code
-    cases, names, large, sizes, n, seeds = CASES, NETWORKS, LARGE, (1000, 10_000), 5000, options.seeds
+    cases, names, large, sizes, n, seeds = CASES, NETWORKS, LARGE, options.sizes, 5000, options.seeds
+    if options.only:
+        cases, large = ([case for case in each if case[0] in options.only] for each in (cases, large))
+        names = [name for name in names if name in options.only]
     if options.quick:
         cases, names, large, sizes, n, seeds = (
             CASES[:1],
@@ -68,7 +93,14 @@ def main():
     if "each" in options.parts:
         degrees = [(name, *each) for name in names for each in sorted(network(name).out_degree)]
         each = [(name, node, n) for name, node, children in degrees if children >= WELL_CONNECTED]
-        alone("each well-connected variable hidden", each, seeds, options.record)
+        rows = harness.run_cases(
+            beside_the_truth, [(*case, seed) for seed in seeds for case in each], options.record
+        )
+        behind = rows.groupby(["network", "hidden"])["nats behind"].max()
+        harness.show(
+            "each well-connected variable hidden", summary(rows, ["network", "hidden"]).join(behind), 3
+        )
+        harness.show("in all", summary(rows, "method"), 3)
 
 
 if __name__ == "__main__":

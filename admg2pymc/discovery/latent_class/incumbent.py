@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from concurrent.futures import Executor
 from functools import partial
 
@@ -27,7 +27,6 @@ _WORTH_REWIRING_NATS = 2.0
 _MAX_POLISHES = 4
 _FAR_NATS = 10.0
 _MISS_NATS = 60.0
-_LOOKS_AHEAD = 3
 
 
 class Incumbent:
@@ -39,7 +38,6 @@ class Incumbent:
         self.arrows = ArrowSearch(bound, structures, stream(seed, "orders"))
         self.changes: dict[Site, float] = {}  # what each proposal that was tried would add to the objective
         self._in_vain: set[Hashable] = set()
-        self._developed: set[Site] = set()
         self.unshaken = 0  # the nodes near a change, since the order was last shaken
 
     def move_to(self, model: HiddenDag, bound: Bound) -> None:
@@ -89,34 +87,18 @@ class Incumbent:
             nodes, patience = changed | self.model.neighbours(changed), 0
         return bool(self.model.differing(first))
 
-    def look_ahead(self, proposed: Iterable[Proposal], develop: Callable[[], bool]) -> bool:
-        """Adopt a new cause that nearly paid and develop it, and go back unless it has paid by then."""
-        sites = {site_of(self.model, proposal): None for proposal in proposed}
-        misses = sorted(
-            (site for site in sites if 0 < self.changes.get(site, 0) < _MISS_NATS),
-            key=self.changes.__getitem__,
-        )
-        for site in (site for site in misses[:_LOOKS_AHEAD] if site not in self._developed):
-            self._developed.add(site)
-            if self.detour(self.outcome(site.proposal), site.touched & self.model.observed, develop):
-                return True
-        return False
-
-    def detour(self, model: HiddenDag, touched: int, develop: Callable[[], bool]) -> bool:
-        """Go on from a model with new causes while `develop` helps, and go back unless they have paid by then."""
-        before, unshaken = self.model, self.unshaken
+    def detour(self, model: HiddenDag, touched: int) -> bool:
+        """Choose all the arrows anew for a model with new causes, and go back unless they have paid by then."""
+        before = self.model
         if not self.structures.permits(model, model.differing(before)):
             return False
         try:
             self.model = model
             self.refit(touched)
-            while self.model.hidden & ~before.hidden and develop():
-                pass
+            self.reorder(-1, 0)
         finally:
             developed, self.model = self.model, before
-        if not (paid := self._accepts(developed, _WORTH_REWIRING_NATS)):
-            self.unshaken = unshaken
-        return paid
+        return self.adopt(developed)
 
     def near_misses(self, activity: str, proposed: Iterable[Proposal]) -> list[Proposal]:
         """Those that pay, or nearly."""

@@ -263,11 +263,15 @@ def changed_roles(model: HiddenDag, rules: Rules) -> Iterator[Proposal]:
             free = _around(model, node) | model.neighbours(1 << member) & model.observed
             families = {member: model.parents[member] & ~members ^ 1 << node, node: parents | 1 << member}
             yield Proposal.of(model, families, free)
-        for parent in bits(parents & model.observed):
+        # Between linked causes, an arrow from a member makes up for the few states of its own.
+        inputs = (
+            parents & model.observed & ~(model.children_of(model.hidden) if parents & model.hidden else 0)
+        )
+        for parent in bits(inputs):
             inherited = parents & ~(1 << parent) | model.parents[parent]
             yield fresh(model, rules, members | 1 << parent, 1 << node, inherited)
-        if (parents & model.observed).bit_count() > 1:
-            yield fresh(model, rules, members | parents & model.observed, 1 << node)
+        if inputs.bit_count() > 1:
+            yield fresh(model, rules, members | inputs, 1 << node)
         alone = model.parents_of(members) & model.hidden == 1 << node and model.causes[node].states > 2
         alone &= members.bit_count() <= _MAX_FIRST_MEMBERS
         for centre in bits(

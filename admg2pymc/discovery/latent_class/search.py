@@ -188,7 +188,7 @@ class LatentClassSearch:
         first, *others = bits(model.hidden & ~incumbent.model.hidden)
         linked = model.with_families(dict.fromkeys(others, 1 << first))
         model = linked if incumbent.structures.permits(linked, linked.hidden) else model
-        return incumbent.detour(model, taken, lambda: incumbent.reorder(-1, 0))
+        return incumbent.detour(model, taken)
 
     def add_causes_of_groups(self) -> bool:
         return self._incumbent.improve("trying a cause for each group", self._group_causes())
@@ -197,13 +197,6 @@ class LatentClassSearch:
         """The arrows around a cause were directed while it was missing."""
         nodes, self._incumbent.unshaken = self._incumbent.unshaken, 0
         return bool(nodes) and self._incumbent.reorder(nodes, 1)
-
-    def develop_near_misses(self) -> bool:
-        """A cause may pay only once it has all its members and states. A mere copy of a proxy always nearly pays."""
-        proposed = proposals.new_causes(self._incumbent.chooser())
-        return self._incumbent.look_ahead(
-            (each for each in proposed if each.proxy is None), self.refine_causes
-        )
 
     def change_roles(self) -> bool:
         return self._incumbent.improve(
@@ -281,7 +274,6 @@ ATTEMPTS = (
     LatentClassSearch.shake_order,
     LatentClassSearch.restart_causes,
     LatentClassSearch.change_roles,
-    LatentClassSearch.develop_near_misses,
     LatentClassSearch.replace_forbidden_arrows,
     LatentClassSearch.change_edges,
 )
