@@ -14,6 +14,7 @@ from admg2pymc.cli.knowledge import knowledge_of
 from admg2pymc.cli.output import Output
 from admg2pymc.cli.results import attributes, edge_table, saved
 from admg2pymc.errors import InputWarning, SizeError
+from admg2pymc.graph.admg import cause_name
 from admg2pymc.runtime.clock import watching
 
 _ATTRIBUTES = "graph objective prior alternatives converged complete n incomplete random_seed"
@@ -35,6 +36,9 @@ def run(arguments: Namespace) -> Output:
         edge_table(result.edges("member"), 1),
         "\n  ".join(["equivalent or tied:", *map(str, result.alternatives or ["none found"])]),
     ]
+    if isinstance(kinds := getattr(result.prior, "mechanisms", None), dict):
+        names = (key if isinstance(key, str) else cause_name(key) for key in kinds)
+        sections.insert(2, f"additive: {', '.join(names)}")
     return Output("\n\n".join(sections), values)
 
 
