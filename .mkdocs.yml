@@ -31,6 +31,8 @@ nav:
       - checking.md
       - fitting.md
       - effects.md
+      - covariates.md
+      - instruments.md
       - sensitivity.md
   - Searching:
       - discovery.md
@@ -51,6 +53,7 @@ nav:
       - benchmarks/fits.md
       - benchmarks/priors.md
       - benchmarks/effects.md
+      - benchmarks/covariates.md
       - benchmarks/sensitivity.md
       - benchmarks/discovery.md
       - benchmarks/posterior.md
