@@ -50,6 +50,7 @@ nav:
       - benchmarks/scoring.md
       - benchmarks/verdicts.md
       - benchmarks/checks.md
+      - benchmarks/designs.md
       - benchmarks/fits.md
       - benchmarks/priors.md
       - benchmarks/effects.md

@@ -9,6 +9,8 @@ HEADINGS = {
     "benchmarks.budget": "to a counted second",
     "benchmarks.checks": "left out",
     "studies.check_calibration": "misfit by 20 nats",
+    "studies.check_covariates": "false graphs",
+    "studies.surveys": "a false edge",
     "studies.check_gaps": "false graphs",
     "studies.effect_after_search": "intervals after a search",
     "benchmarks.check_memory": "peak MB",
