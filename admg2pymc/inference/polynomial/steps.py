@@ -238,8 +238,8 @@ class Stepper:
 
         def is_settled(before: np.ndarray, after: np.ndarray) -> bool:
             was, value = (float(evaluate(expression, at)) for at in (before, after))
-            is_near = min(abs(was - value), abs(value - bound)) < 1e-6 * (1 + abs(value))
-            return value == -math.inf or (is_near and self.missed(after, fitted) < 1e-3)
+            is_near = min(abs(was - value), abs(value - bound) / 10) < 1e-6 * (1 + abs(value))
+            return value == -math.inf or (is_near and self.missed(after, fitted) < 1e-5)
 
         def is_defined(at: np.ndarray) -> bool:
             return bool(evaluate(expression, at) < math.inf)
