@@ -259,12 +259,15 @@ def _fitted(
     arms, values = arm.max() + 1, target.values[taught]
     features = model.in_arms(taught, arm[taught], arms)
     read = screened(features, values) if model.is_screened else slice(None)
+    scale = model.penalty**-0.5 if target.classes else 1.0
     estimator.fit(
-        features[:, read], values, **({} if weights is None else {weight_keyword(estimator): weights[taught]})
+        scale * features[:, read],
+        values,
+        **({} if weights is None else {weight_keyword(estimator): weights[taught]}),
     )
     predictions = np.zeros((len(wanted), held.sum(), target.classes or 1))
     for number, predicted in zip(wanted, predictions, strict=True):
-        features = model.in_arms(held, np.full(held.sum(), number), arms)[:, read]
+        features = scale * model.in_arms(held, np.full(held.sum(), number), arms)[:, read]
         if target.classes:
             predicted[:, estimator.classes_] = estimator.predict_proba(features)
         else:

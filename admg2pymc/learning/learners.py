@@ -25,6 +25,7 @@ class Model(NamedTuple):
     is_pooled: bool = False  # whether one fit serves all arms, with the arm among its features
     slopes: int = 0  # the first features, which may act differently in each arm
     is_screened: bool = False  # whether it reads only the features that a lasso keeps
+    penalty: float = 1.0  # the classifier's, set by scaling its features, since scikit-learn 1.10 renames it
 
     def in_arms(self, rows: np.ndarray, arm: np.ndarray, arms: int) -> np.ndarray:
         """The features of some rows, and then an indicator for each of several arms."""
@@ -74,12 +75,13 @@ def models_of(learner: Learner, values: np.ndarray) -> list[Model]:
         return [Model(learner[0], learner[1], values)]
     models = []
     if learner != "boosting":
+        logistic = LogisticRegression(max_iter=1000)
         ridge, lines = RidgeCV(np.logspace(-1, 4, 11)), _scaled(values)
-        models.append(Model(LogisticRegression(C=1.0, max_iter=1000), ridge, lines))
+        models.append(Model(logistic, ridge, lines))
         curves = np.hstack([lines / 3, *map(_splines, values.T)])
-        models.append(Model(LogisticRegression(C=0.3, max_iter=1000), ridge, curves))
-        refits = LogisticRegression(C=0.1, max_iter=1000), Ridge(5.0)
-        models.append(Model(*refits, _terms(values), _FEWEST_FOR_TREES, True, values.shape[1], True))
+        models.append(Model(logistic, ridge, curves, penalty=1 / 0.3))
+        refits = logistic, Ridge(5.0)
+        models.append(Model(*refits, _terms(values), _FEWEST_FOR_TREES, True, values.shape[1], True, 10.0))
     if learner != "linear":
         shallow = {"max_depth": 3, "learning_rate": 0.15, "l2_regularization": 5.0, "early_stopping": False}
         shallow["max_iter"] = int(np.clip(1.3 * np.sqrt(len(values)), 30, 80 + len(values) // 500))
