@@ -53,6 +53,7 @@ FITS = {
 
 @unconverged
 @pytest.mark.filterwarnings("ignore:The effect of Potentials")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FITS)
 def test_an_intervention_on_the_generative_model_gives_each_draws_query(name):
     fit, rows = FITS[name](), 1000
@@ -191,6 +192,7 @@ def test_effect_has_the_posterior_of_a_belief_or_of_a_fit_and_the_same_interval(
         ap.effect(fit, TRIAL, AVERAGE, prior=prior, **RUN)
 
 
+@pytest.mark.slow
 def test_effect_with_covariates_takes_a_regressions_draws():
     rows, asked = confounded()[0], {"query": AVERAGE, "learner": "linear", "random_seed": 1}
     of_fit = ap.effect(ap.fit("X -> Y", rows, covariates="age", random_seed=1), rows, **asked)
