@@ -6,7 +6,10 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 from typing import NamedTuple
+
+import numpy as np
 
 from admg2pymc.compiler.assumptions import refuse_impossible_cells
 from admg2pymc.compiler.limits import check_size
@@ -31,6 +34,7 @@ States = Mapping[Names, int]
 
 _BOUND = em.Schedule(em.VARIATIONAL, starts=6, tolerance=0.01, cycles=100)
 _REGRESSION_STARTS = 3
+_MOST_CLIMBED_ENTRIES = 100_000  # past that, the tables of hidden causes keep the first concentration
 _PATIENCE = 2  # counts of states tried past the best, in case EM missed an optimum
 
 
@@ -138,23 +142,38 @@ def _settled(planned: Sequence[tuple[Plan, Prior]], choose_states: bool = True) 
     plans = []
     for plan, prior in planned:
         if isinstance(prior, LatentClass):
-            plan = choose_concentrations(plan, prior)
-            plan = _choose_states(plan, prior) if choose_states else plan
+            plan = choose_concentrations(_choose_states(plan, prior) if choose_states else plan, prior)
         plans.append(plan)
     return plans
 
 
 def choose_concentrations(plan: Plan, prior: LatentClass) -> Plan:
-    """Give each table the one that its counts, given the observed parents, have the most evidence for."""
+    """Give each table the one that its counts have the most evidence for.
+
+    Those of a table that reads a hidden cause are the expected counts at the best fit. Summed over the states,
+    they may look even when each state's are far from it.
+    """
     if len(choices := prior.table_concentrations) == 1:
         return plan
+    expected: dict[Mechanism, np.ndarray] = {}
+    if plan.all_states and plan.table_entries <= _MOST_CLIMBED_ENTRIES:
+        with suppress(OutOfTime):
+            density = Density(plan)
+            best = max(
+                modes(density, 1.0, _REGRESSION_STARTS, stream(0, "states", density.size)), key=itemgetter(0)
+            )
+            expected = dict(zip(plan.mechanisms, density.expected_counts(best.point), strict=False))
 
     def chosen(table: Mechanism) -> Mechanism:
         if not isinstance(table, ChanceTable) or table.name not in plan.members:
             return table
-        observed = tuple(parent for parent in table.parents if parent in plan.data.levels)
-        family = Conjugate.of_table(plan, replace(table, parents=observed))
-        return table.as_chances(likeliest_concentration(family.counts, family.row_of, table.levels, choices))
+        if not table.latents and set(table.parents) <= set(plan.data.levels):
+            counts, row_of, *_ = Conjugate.of_table(plan, table)
+        elif table in expected:
+            counts, row_of = expected[table].ravel(), np.arange(expected[table].size) // table.levels
+        else:
+            return table
+        return table.as_chances(likeliest_concentration(counts, row_of, table.levels, choices))
 
     return replace(plan, mechanisms=tuple(map(chosen, plan.mechanisms)))
 

@@ -114,6 +114,16 @@ def test_a_cause_keeps_its_parent(mechanisms):
     assert unanswered.iloc[:, 1].to_numpy() == pytest.approx([0.15, 0.75], abs=0.05)
 
 
+def test_items_that_are_even_overall_are_not_taken_for_even_in_each_class():
+    rng = np.random.default_rng(5)
+    rows = pd.DataFrame({name: coin(rng, np.resize([0.1, 0.9], 600)) for name in "ABCD"})
+    run = {"graph": "U [latent]; U -> {A B C D}", "data": rows, "temperatures": 1, "random_seed": 1}
+    plain, several = (
+        ap.score(prior=ap.LatentClass(2, table_concentration=each), **run) for each in (0.5, (0.5, 1e6))
+    )
+    assert several.wbic == plain.wbic
+
+
 def test_graphs_with_one_projection_are_different_models():
     graphs = {"through": CLASSES, "beside": "U [latent]; {G U} -> {A B C D}"}
     assert ap.ADMG.parse(graphs["through"]) == ap.ADMG.parse(graphs["beside"])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -81,15 +82,28 @@ class Density:
         with np.errstate(all="ignore"):  # a point that overflows has no height, and is rejected
             pieces = zip(self._parts, np.split(points, self._starts[1:-1]), strict=True)
             logs, log_priors, gradients = zip(*(part(piece) for part, piece in pieces), strict=True)
-            factors = self._gather @ np.concatenate([each.reshape(-1, points.shape[1]) for each in logs])
-            cells, shares = self._over_latents(factors) if self.plan.latents else (factors, np.ones(1))
-            cells, weights = self._over_completions(cells, beta * counts)
-            expected = np.broadcast_to(weights, (len(factors) // len(weights), len(weights), points.shape[1]))
-            expected = self._scatter @ (expected.reshape(factors.shape) * shares)
-            by_part = zip(gradients, np.split(expected, self._entries[1:-1]), logs, strict=True)
-            gradient = np.concatenate([of(tally.reshape(like.shape)) for of, tally, like in by_part])
+            cells, expected = self._expect(logs, beta * counts)
+            gradient = np.concatenate([of(tally) for of, tally in zip(gradients, expected, strict=True)])
             loglik = (counts * cells).sum(axis=0)
             return Height(beta * loglik + sum(log_priors), gradient, loglik)
+
+    def expected_counts(self, point: np.ndarray) -> list[np.ndarray]:
+        """Of each mechanism and then of each latent: (rows and states, levels), given the data."""
+        pieces = zip(self._parts, np.split(point[:, None], self._starts[1:-1]), strict=True)
+        return [
+            each[..., 0].T
+            for each in self._expect([part(piece)[0] for part, piece in pieces], self._counts)[1]
+        ]
+
+    def _expect(self, logs: Sequence[np.ndarray], counts: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """From each part's log chances: each observation's log probability, and the counts of those chances."""
+        points = logs[0].shape[-1]
+        factors = self._gather @ np.concatenate([each.reshape(-1, points) for each in logs])
+        cells, shares = self._over_latents(factors) if self.plan.latents else (factors, np.ones(1))
+        cells, weights = self._over_completions(cells, counts)
+        expected = np.broadcast_to(weights, (len(factors) // len(weights), len(weights), points))
+        tallies = np.split(self._scatter @ (expected.reshape(factors.shape) * shares), self._entries[1:-1])
+        return cells, [tally.reshape(like.shape) for tally, like in zip(tallies, logs, strict=True)]
 
     def parameters(self, points: np.ndarray) -> list[np.ndarray]:
         """Of each mechanism and then of each latent, starting with the points."""
