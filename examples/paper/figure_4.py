@@ -56,7 +56,7 @@ def beside_peers(name, n, seed):
     """Every method's graph by WBIC under `LatentClass`; under `Canonical` most of Sachs's are too large."""
     data, truth = sample(name, HIDDEN[name], n, seed), true_graph(name)
     methods = {
-        "discover": lambda rows: search(rows, seed, prior=ap.LatentClass()),
+        "discover": lambda rows: search(rows, seed, prior=ap.LatentClass(mechanisms="table")),
         "GES": peers.ges,
         "FCI": peers.fci,
         "true graph": lambda _: truth,

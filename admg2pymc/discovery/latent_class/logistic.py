@@ -43,8 +43,9 @@ class Regression(NamedTuple):
 
     @staticmethod
     def empty() -> Regression:
-        sizes = MAX_POINTS, _ROOM, MAX_POINTS, _ROOM, *[MAX_COEFFICIENTS] * 3, (MAX_COEFFICIENTS,) * 2
-        return Regression(np.empty(MAX_COEFFICIENTS + 2, np.int64), *map(np.empty, sizes))
+        arrays = (np.empty(size) for size in (MAX_POINTS, _ROOM, MAX_POINTS, _ROOM, *[MAX_COEFFICIENTS] * 3))
+        arrays_and_hessian = *arrays, np.empty((MAX_COEFFICIENTS, MAX_COEFFICIENTS))
+        return Regression(np.empty(MAX_COEFFICIENTS + 2, np.int64), *arrays_and_hessian)
 
 
 @step

@@ -234,12 +234,12 @@ class LatentClassSearch:
                 changes[rival.graph] = min(Nats(change), changes.get(rival.graph, Nats(change)))
                 tied += [rival.graph] * (change < TIE_NATS)
         places, firm = {node: place for place, node in enumerate(model.parents)}, set()
-        for parent, child, rival, margin in self._reversals:
+        for parent, child, reversal, margin in self._reversals:
             inflation = rules.inflation(1 << parent | 1 << child)
             if margin >= TIE_NATS * inflation:
                 firm.add((places[parent], places[child]))
-            elif rival:
-                tied.append(rival.graph)
+            elif reversal:
+                tied.append(reversal.graph)
         regimes = incumbent.bound.cells.regimes()
         equivalent = equivalent_with_few_states(model.dag, rules, regimes, in_haste=not self._reversals)
         return SearchOutcome(
