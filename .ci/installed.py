@@ -82,18 +82,29 @@ assert len(found.causes) == 1 and len(found.edges())
 assert ap.effect(found, rows, treatment="A", outcome="B", random_seed=1).interval[0] < 0
 posterior = ap.graph_posterior(ap.simulate("A -> B", 200, random_seed=1), random_seed=1)
 assert 0 <= posterior.probability("A -> B") <= 1
+sensitivity = ap.sensitivity(GRAPH, data, treatment="X", outcome="Y", relax="Z -> Y", **OPTIONS)
+assert len(sensitivity.curve()) and len(sensitivity.summary())
+selected = ap.effect("A -> B -> S; S [selected]", rows, treatment="A", outcome="B", draws=0)  # by SCIP
+assert selected.bounds[0] < selected.bounds[1]
+adjusted = ap.effect("A -> B", rows, treatment="A", outcome="B", covariates=["C", "D"], random_seed=1)
+assert adjusted.estimate > 0 and len(adjusted.overlap()) == 1000
+believed = ap.Canonical(beliefs={"E(B(A=1)) - E(B(A=0))": pm.Normal.dist(0.4, 0.1)})
+assert len(ap.fit("A -> B", rows, prior=believed, random_seed=1).model(rows=10).free_RVs)
+assert ap.fit("{A B} -> C", rows, prior=ap.LatentClass(mechanisms="additive"), random_seed=1).converged
 
 for draw, result in (
     (ap.plots.graph, GRAPH),
     (ap.plots.comparison, ranking),
     (ap.plots.constraints, check),
     (ap.plots.effect, effect),
+    (ap.plots.overlap, adjusted),
+    (ap.plots.sensitivity, sensitivity),
     (ap.plots.causes, fit),
     (ap.plots.stability, found.stability(2)),
     (ap.plots.edge_probabilities, posterior),
 ):
     draw(result).figure.savefig("picture.png")
-for result in (check, effect, fit, found, posterior):
+for result in (check, effect, adjusted, sensitivity, fit, found, posterior):
     ap.save(result, "result.json")
     assert repr(ap.load("result.json")) == repr(result)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Unpack
 
 import pandas as pd
@@ -105,7 +106,7 @@ def check(
         random_seed=seed,
         covariates=found.covariates,
         _constraints=found.findings.constraints(),
-        _data=found.table,
+        _data=replace(found.table, rows=None),
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Unpack
 
 import pandas as pd
@@ -200,6 +201,6 @@ def effect(
         random_seed=sampling.seed,
         _graphs=(graphs[0]._replace(median=of_fit.medians[0]),) if of_fit else graphs,
         _draws=of_fit.draws if of_fit else analysis.draws,
-        _data=table,
+        _data=replace(table, rows=None),
         _adjustment=analysis.adjustment,
     )

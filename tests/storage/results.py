@@ -9,6 +9,7 @@ import warnings
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import admg2pymc as ap
@@ -34,6 +35,26 @@ MONOTONE = f"{quoted(DOSE)}({ARM}=True) >= {quoted(DOSE)}({ARM}=False)"
 DESIGN = {"intervened": "set", "weights": "w"}
 DESIGNED = pd.concat([DATA.assign(set="", w=1.0), DATA.assign(set=DOSE, w=2.5)], ignore_index=True)
 INCOMPLETE = pd.concat([DESIGNED, DESIGNED[:2].assign(**{OUTCOME: None})], ignore_index=True)
+_NUMBER = np.arange(120)
+STUDY = pd.DataFrame(
+    {
+        "X": _NUMBER % 2,
+        "Y": 1 * (_NUMBER % 7 < 2 + 3 * (_NUMBER % 2)),
+        "Z": _NUMBER % 3 % 2,
+        "age": 20 + _NUMBER * 37 % 101 / 2,
+        "gain": _NUMBER % 2 + np.sin(_NUMBER),
+        "village": _NUMBER // 10,
+        "w": 1 + _NUMBER % 5 / 2,
+    }
+)
+ADJUSTED = {"covariates": ["age"], "learner": "linear", "random_seed": 1}
+
+
+def a_fit_with_a_belief():
+    import pymc as pm
+
+    prior = ap.Canonical(beliefs={"E(Y(X=1)) - E(Y(X=0))": pm.Normal.dist(0.3, 0.1)})
+    return ap.fit("X -> Y", STUDY, prior=prior, draws=10, tune=10, chains=2, random_seed=1)
 
 
 def sparse_weights(name, size):
@@ -76,7 +97,7 @@ FORMAT_1_MAKERS = {
     ),
     "posterior-no-data": lambda: ap.graph_posterior(None, nodes=LEVELS, knowledge=KNOWLEDGE, random_seed=1),
 }
-MAKERS = FORMAT_1_MAKERS | {
+FORMAT_2_MAKERS = FORMAT_1_MAKERS | {
     "check": a_check,
     "fit": a_fit,
     "effect": an_effect,
@@ -86,6 +107,24 @@ MAKERS = FORMAT_1_MAKERS | {
     ),
     "posterior-designs": lambda: ap.graph_posterior(
         DESIGNED, knowledge=KNOWLEDGE, prior=ap.LatentClass(max_states=2), **DESIGN, **SEEDED
+    ),
+}
+MAKERS = FORMAT_2_MAKERS | {
+    "check-survey": lambda: ap.check("X; Y", STUDY, weights="w", clusters="village", random_seed=1),
+    "effect-covariates": lambda: ap.effect("X -> gain", STUDY, treatment="X", outcome="gain", **ADJUSTED),
+    "sensitivity": lambda: ap.sensitivity(
+        "X -> Y", STUDY, treatment="X", outcome="Y", relax="X <-> Y", random_seed=1
+    ),
+    "fit-beliefs": a_fit_with_a_belief,
+    "fit-covariates": lambda: ap.fit("X -> Y", STUDY, covariates=["age"], draws=10, chains=2, random_seed=1),
+    "score-hidden": lambda: ap.score(
+        "X -> U -> {Y Z}; U [latent]",
+        STUDY,
+        prior=ap.LatentClass(2),
+        draws=10,
+        tune=10,
+        chains=2,
+        random_seed=1,
     ),
 }
 
@@ -105,6 +144,18 @@ def numbers(result):
             return [result.n, result.wbic, result.mcse, *result.fitted()["fitted"].sort_values(), *traces]
         case "Check":
             return [result.n, result.misfit, result.p_value, *result.constraints()["value"]]
+        case "Sensitivity":
+            return [result.n, result.breakdown, *result.curve()["low"]]
+        case "Effect" if result.idata is None:
+            return [
+                result.n,
+                result.estimate,
+                result.standard_error,
+                *result.interval,
+                *result.overlap().mean(),
+            ]
+        case "Fit" if OUTCOME not in result.graph.nodes:
+            return [result.n, result.loglik, float(result.query("E(Y(X=1))").mean())]
         case "Fit":
             profiles = result.idata.posterior[f"p({ap.safe_name(OUTCOME)})"].mean(["chain", "draw"])
             return [

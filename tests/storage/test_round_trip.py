@@ -13,6 +13,7 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import issparse
 
 import admg2pymc as ap
 from admg2pymc.compiler.structure import Structure
@@ -23,6 +24,7 @@ from tests.storage.results import (
     DATA,
     DOSE,
     FORMAT_1_MAKERS,
+    FORMAT_2_MAKERS,
     GRAPH,
     MAKERS,
     OUTCOME,
@@ -71,6 +73,8 @@ def assert_same(loaded, original):
             assert_same(*pair)
     elif isinstance(original, pd.DataFrame):
         pd.testing.assert_frame_equal(loaded, original, check_exact=True)
+    elif issparse(original):
+        assert_same(loaded.toarray(), original.toarray())
     elif isinstance(original, np.ndarray | float):
         np.testing.assert_array_equal(loaded, original, strict=True)
     else:
@@ -102,7 +106,11 @@ def test_files_of_every_format_and_arviz_line_still_load(path, reloaded):
 
 def test_every_kind_is_kept_from_both_lines():
     kept = {path.parts[-3:] for path in KEPT}
-    for folder, names in {"format-1": FORMAT_1_MAKERS, "format-2": MAKERS}.items():
+    for folder, names in {
+        "format-1": FORMAT_1_MAKERS,
+        "format-2": FORMAT_2_MAKERS,
+        "format-3": MAKERS,
+    }.items():
         assert kept >= {(folder, f"arviz-{line}", f"{name}.json") for line in "01" for name in names}
 
 
