@@ -110,7 +110,7 @@ def measure(case, n, strata, seed):
     with warnings.catch_warnings(action="ignore", category=ap.InputWarning):
         truth, (low, high) = (relaxed if case in KINDS else observed)(case, n, strata, seed)
     covered = {
-        f"% covered, {end}": 100 * (low <= value + 1e-9 and value - 1e-9 <= high)
+        f"% covered, {end}": 100.0 * (low <= value + 1e-9 and value - 1e-9 <= high)
         for end, value in zip(("low", "high"), truth, strict=True)
     }
     excess = (high - low - truth[1] + truth[0]) * n**0.5
