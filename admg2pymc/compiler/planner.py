@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
 from admg2pymc.compiler.gaps import districts
-from admg2pymc.compiler.limits import check_size
+from admg2pymc.compiler.limits import MAX_STATES, check_size
 from admg2pymc.compiler.mechanisms import Additive, Mechanism, ResponseFunction, Restriction
 from admg2pymc.compiler.plan import Latent, Plan
 from admg2pymc.data.order import Continuous, Unordered
 from admg2pymc.data.table import CountTable
-from admg2pymc.errors import PriorError, listed
+from admg2pymc.errors import PriorError, SizeError, listed, option
 from admg2pymc.graph.admg import Component, Names, causal_order
 from admg2pymc.priors import (
     CAUSE_CONCENTRATION,
@@ -142,14 +142,19 @@ def _mechanism(
     if isinstance(prior, Canonical):
         return function
     inputs = [data.levels[parent] for parent in parents]
-    inputs += [state_labels(latents[k].states, latents[k].members, prior) for k in scope]
-    if inputs and (prior.mechanism_of(name) == "additive" or Continuous in map(type, inputs)):
+    if (inputs or scope) and (prior.mechanism_of(name) == "additive" or Continuous in map(type, inputs)):
+        inputs += [state_labels(latents[k].states, latents[k].members, prior) for k in scope]
         labels = data.levels[name]
         return Additive(name, parents, rows, scope, sizes, len(labels), None, labels, tuple(inputs))
     return function.as_chances(prior.table_concentrations[0])
 
 
-def state_labels(states: int, children: Iterable[str], prior: LatentClass) -> tuple[int, ...] | Unordered:
+def state_labels(states: int, children: Collection[str], prior: LatentClass) -> tuple[int, ...] | Unordered:
     """A cause of a variable that is said to be additive is a graded trait. Any other is a set of classes."""
+    if states > MAX_STATES:  # before the labels are listed, which is before the plan's size is checked
+        raise SizeError(
+            f"the hidden cause of {listed(sorted(children))} would have {states:,} states, past the limit of "
+            f"{MAX_STATES:,}; set fewer {option('states')}"
+        )
     is_graded = any(prior.mechanism_of(child) == "additive" for child in children)
     return tuple(range(states)) if is_graded else Unordered(range(states))

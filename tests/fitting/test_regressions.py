@@ -161,6 +161,8 @@ def test_the_time_limit_flags_a_regression_at_any_stage(monkeypatch):
         ),
         ("X -> Y", {"prior": ap.LatentClass(mechanisms={"y": "additive"})}, "did you mean 'Y'"),
         ("X -> Y", {"covariates": ["site", "decade"]}, "strata of 60 rows, too thin for tables"),
+        ("X <-> Y", {"prior": ap.LatentClass(10**9, mechanisms="additive")}, "past the limit of 4,096"),
+        ("X <-> Y", {"covariates": "age", "prior": ap.LatentClass(10**9)}, "past the limit of 4,096"),
         ("X -> Y", {"covariates": "Y"}, "'Y' cannot be a covariate"),
         (
             "X -> Y",
