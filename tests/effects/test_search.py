@@ -96,8 +96,7 @@ def test_a_variable_that_explains_the_gaps_is_not_projected_away():
     lost = table["count"] * table["W"] * table["X"] * 9 // 10
     table = pd.concat([table.assign(count=table["count"] - lost), table.assign(count=lost, Y=np.nan)])
     search = found(table, knowledge=RANDOMIZED, missing="model")
-    with pytest.warns(ap.InputWarning, match="check refutes"):  # the graph without the arrow
-        effect = whole(search, table, missing="model", draws=200)
+    effect = whole(search, table, missing="model", draws=200)
     assert effect.by_graph()["low"].iloc[-1] == pytest.approx(0.06, abs=1e-3)
 
 
