@@ -18,49 +18,34 @@ validation:
   omitted_files: warn
   anchors: warn
 nav:
-  - Tutorial: index.md
-  - From a raw table to a fit: workflow.md
-  - Scoring:
+  - Tutorial:
+      - index.md
+      - workflow.md
+      - covariates.md
+      - instruments.md
+  - How-to:
       - results.md
-      - examples.md
-      - traces.md
-      - priors.md
-      - regressions.md
-      - custom-priors.md
-  - One graph:
       - checking.md
       - fitting.md
       - effects.md
-      - covariates.md
-      - instruments.md
       - sensitivity.md
-  - Searching:
-      - discovery.md
-      - knowledge.md
-      - posterior.md
-  - Tools:
       - designs.md
-      - formats.md
-      - command-line.md
-      - saving.md
-      - dask.md
-  - Evidence:
+      - priors.md
+      - custom-priors.md
+      - discovery.md
+      - posterior.md
+  - Method:
       - method.md
-      - limits.md
+      - paper.md
       - benchmarks/scoring.md
-      - benchmarks/verdicts.md
       - benchmarks/checks.md
-      - benchmarks/designs.md
-      - benchmarks/fits.md
-      - benchmarks/priors.md
       - benchmarks/effects.md
-      - benchmarks/covariates.md
-      - benchmarks/sensitivity.md
       - benchmarks/discovery.md
       - benchmarks/posterior.md
-      - paper.md
   - Reference:
-      - glossary.md
+      - formats.md
+      - command-line.md
+      - limits.md
       - api.md
       - architecture.md
       - changelog.md

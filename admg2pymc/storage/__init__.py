@@ -1,1 +1,1 @@
-"""Saves results, and loads them in any later release. docs/saving.md defines the format."""
+"""Saves results, and loads them in any later release. docs/formats.md defines the format."""
