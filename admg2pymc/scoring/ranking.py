@@ -11,7 +11,7 @@ import pandas as pd
 
 from admg2pymc.constraints.api import LEVEL
 from admg2pymc.constraints.result import p_in_words
-from admg2pymc.errors import ConvergenceWarning, InputWarning, SizeError, listed, option
+from admg2pymc.errors import ConvergenceWarning, InputWarning, SizeError, listed, option, visible
 from admg2pymc.graph.admg import ADMG
 from admg2pymc.graph.equivalence import equivalent_under
 from admg2pymc.graph.masks import MaskGraph
@@ -57,7 +57,7 @@ class Ranking(pd.DataFrame):
 
     def __repr__(self) -> str:
         with pd.option_context(*_UNCUT):
-            return super().__repr__()
+            return visible(super().__repr__())
 
     def _repr_html_(self) -> Any:
         with pd.option_context(*_UNCUT):
