@@ -60,6 +60,7 @@ HEADINGS = {
 
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+@pytest.mark.filterwarnings("ignore::admg2pymc.ConvergenceWarning")  # --quick draws too little to converge
 @pytest.mark.parametrize("script", HEADINGS)
 @pytest.mark.slow
 def test_a_script_runs_to_its_last_table(script, monkeypatch, capsys):

@@ -56,7 +56,6 @@ def test_columns_that_the_graph_does_not_name_are_ignored():
         (ROWS.rename(columns={"Y": "y"}), {}, r"no column 'Y' \(did you mean 'y'\?\)"),
         (ROWS.assign(Y=[1, None, 0, None, 1, 1]), {}, r"missing values \(2 in 'Y'\)"),
         (COUNTED.assign(Y=[None, 0, 1]), {"counts": "count"}, r"missing values \(3 in 'Y'\)"),
-        (ROWS.assign(Y=np.linspace(0.1, 1, 6)), {}, "'Y' .* looks continuous"),
         (pd.DataFrame({"X": 0, "Y": range(500)}), {}, "'Y' .* like an ID"),
         (pd.DataFrame({"X": 0, "Y": [f"p{i}" for i in range(20)]}), {}, "'Y' .* like an ID"),
         (ROWS.assign(Y=[[0]] * 6), {}, "'Y' holds values that cannot be levels"),
@@ -78,6 +77,14 @@ def test_columns_that_the_graph_does_not_name_are_ignored():
 def test_bad_data_is_refused_with_its_cause(data, options, message):
     with pytest.raises(ValueError, match=message):
         ap.score("X -> Y", data, **options)
+
+
+def test_a_continuous_column_is_binned_without_children_and_refused_as_a_mediator():
+    data = ROWS.assign(M=np.linspace(0.1, 1, 6))
+    with pytest.warns(ap.InputWarning, match="'M' is continuous, so it was cut into the bins"):
+        ap.score("X -> M", data, prior=ap.LatentClass())
+    with pytest.raises(ValueError, match=r"'M' .* looks continuous"):
+        ap.score("X -> M -> Y", data)
 
 
 def test_missing_rows_are_dropped_once_for_all_rivals_and_the_frame_is_unchanged():
