@@ -83,7 +83,7 @@ def test_a_continuous_column_is_binned_without_children_and_refused_as_a_mediato
     data = ROWS.assign(M=np.linspace(0.1, 1, 6))
     with pytest.warns(ap.InputWarning, match="'M' is continuous, so it was cut into the bins"):
         ap.score("X -> M", data, prior=ap.LatentClass())
-    with pytest.raises(ValueError, match=r"'M' .* looks continuous"):
+    with pytest.raises(ValueError, match="'M' is continuous and has children"):
         ap.score("X -> M -> Y", data)
 
 
