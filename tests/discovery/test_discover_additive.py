@@ -159,6 +159,16 @@ def test_the_scales_of_a_questionnaire_are_found_whole():
     assert accuracy("discover", questionnaire(3, 1500, 2), 1)["whole"] == 2
 
 
+@pytest.mark.parametrize("states", [2, 3])
+def test_a_cause_of_even_shares_is_given_no_parent_that_it_lacks(states):
+    for seed in range(101, 106):
+        rng = np.random.default_rng(seed)
+        hidden, noise = rng.integers(states, size=3000), rng.integers(states, size=(5, 3000))
+        members = {name: np.where(rng.random(3000) < 0.7, hidden, noise[i]) for i, name in enumerate("ABCD")}
+        graph = ap.discover(pd.DataFrame({**members, "P": noise[4] > 0}), **LATENT).graph
+        assert graph == ap.ADMG.parse("U [latent]; U -> {A B C D}; P")
+
+
 def test_the_picture_has_a_causes_parents_and_marks_the_arrows_that_are_not_shared():
     from matplotlib.figure import Figure
     from matplotlib.patches import Polygon

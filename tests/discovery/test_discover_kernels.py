@@ -121,7 +121,8 @@ def test_a_cause_that_copies_a_variable_has_that_variables_costs_as_child_and_as
     bound, _ = bound_and_structures(DIAMOND)
     copy = Cause(np.eye(3)[bound.cells.column(3)], bound.cells.counts)
     model = HiddenDag(4, dict.fromkeys(range(5), 0), {4: copy})
-    assert bound.family_cost(model, 4, 0b0110) == pytest.approx(bound.family_cost(model, 3, 0b0110))
+    as_cause = bound.family_cost(model, 4, 0b0110) + np.log(5 / 4)  # it has four of the five concentrations
+    assert as_cause == pytest.approx(bound.family_cost(model, 3, 0b0110))
     assert bound.family_cost(model, 1, 0b10001) == pytest.approx(bound.family_cost(model, 1, 0b1001))
 
 

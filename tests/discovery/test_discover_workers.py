@@ -125,6 +125,7 @@ def test_ctrl_c_returns_the_best_graph_so_far(search, share):
 
 
 @SEARCHES
+@pytest.mark.filterwarnings("ignore:the score of the graph found")  # a stop cuts its chains short too
 def test_max_time_stops_the_search_and_more_time_helps(search, monkeypatch):
     def stopped_after(seconds):
         ticks = itertools.count()  # a look at the clock takes a second

@@ -20,7 +20,7 @@ COIN = count_table("X", [9, 3])
 @pytest.mark.slow
 def test_the_wbic_under_experiments_and_gaps_is_exact(name):
     case = designs.CASES[name]
-    score = ap.score(case.graph, case.data, sampler="pymc", **RUN, **case.options)
+    score = ap.score(case.graph, case.data, sampler="pymc", **RUN | {"draws": 600}, **case.options)
     assert score.components["X", "Y"].sampler == "pymc"
     assert abs(score.wbic - designs.exact(case)[0]) < 4 * score.mcse < 1.5
 

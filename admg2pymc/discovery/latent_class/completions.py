@@ -71,7 +71,8 @@ class Completions(NamedTuple):
             bound.forms.scales[v] if v < self.model.width else Scale.of_cause(self.sizes[v]) for v in nodes
         ]
         chance = bound.chance(self.model, child)
-        cost, logs = fitted_table(counts, scales[0], scales[1:], chance, bound.table_concentrations)
+        choices = bound.table_concentrations if child < self.model.width else bound.fitting_concentrations
+        cost, logs = fitted_table(counts, scales[0], scales[1:], chance, choices)
         return cost, logs.ravel()
 
 

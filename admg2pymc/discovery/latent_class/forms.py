@@ -55,9 +55,9 @@ class Forms:
         """That a variable is additive, or a cause, which is keyed by its members."""
         return _CHANCES[self._prior.mechanism_of(key)]
 
-    def columns(self, cells: Cells, concentrations: np.ndarray) -> Columns:
+    def columns(self, cells: Cells, concentrations: np.ndarray, of_causes: np.ndarray) -> Columns:
         shapes = self._shapes[list(cells.slots)]
-        return Columns(cells.columns, cells.sizes, self._predictors, shapes, concentrations)
+        return Columns(cells.columns, cells.sizes, self._predictors, shapes, concentrations, of_causes)
 
 
 def room_for(entries: np.ndarray) -> Room:

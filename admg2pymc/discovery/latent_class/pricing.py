@@ -33,6 +33,8 @@ class Columns(NamedTuple):
     predictors: np.ndarray  # each variable's (levels, width) in turn, flat
     shapes: np.ndarray  # (variables, 3): where its predictors start, their width, and 1 if it is cumulative
     concentrations: np.ndarray  # of a table, with equal chances
+    # A cause's table is never held even. One without parents is not, so any parent would make even shares cheaper.
+    cause_concentrations: np.ndarray
 
 
 class Family(NamedTuple):
@@ -89,7 +91,8 @@ def price(columns: Columns, family: Family, extra: int, size: int, room: Room) -
     may_be_additive = _is_on_offer(form, rows, family.chance) and _gather(
         columns, family, extra, size, form, room
     )
-    as_table = table_cost(tally, entries * joint, form.levels, columns.concentrations)
+    concentrations = columns.cause_concentrations if family.child < 0 else columns.concentrations
+    as_table = table_cost(tally, entries * joint, form.levels, concentrations)
     if not may_be_additive:
         return as_table, -np.inf
     return _either(as_table, room.regression, form, family.chance)

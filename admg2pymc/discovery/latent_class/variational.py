@@ -36,7 +36,7 @@ class Bound:
         self.max_states = prior.max_states or MAX_CHOSEN_STATES
         self.table_concentrations = choices = np.array(prior.table_concentrations)
         self.fitting_concentrations = choices[choices <= max(_EVEN_CONCENTRATION, choices.min())]
-        self.columns = forms.columns(cells, choices)
+        self.columns = forms.columns(cells, choices, self.fitting_concentrations)
         self._observed = (1 << len(forms.nodes)) - 1
         self._prices: dict[tuple[int, ...], list[float]] = {}
         self._predictors: dict[tuple[int, ...], np.ndarray] = {}
