@@ -97,6 +97,9 @@ def loose_codes(column: pd.Series) -> np.ndarray:
 
 def loose_numbers(column: pd.Series) -> np.ndarray:
     """What a column seems to hold, for a check and never for a result: numbers, with NaN for all else."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = loose_numbers(pd.Series(column.cat.categories, dtype=object))
+        return np.append(levels, np.nan)[column.cat.codes]
     if column.dtype.kind in "mM":
         return -column.rank().to_numpy(float, na_value=np.nan)  # below 0, so that no date passes for a count
     if column.dtype.kind not in "biuf":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import warnings
 from collections import Counter, defaultdict
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -51,8 +52,8 @@ def varying_columns(table: CountTable, warn: bool = True) -> np.ndarray:
     return np.array([name not in constant and name not in unique for name in table.variables])
 
 
-def _glimpse(codes: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(codes[:: max(len(codes) // _FIRST_LOOK, 1)])
+def _glimpse(codes: np.ndarray, cells: int = _FIRST_LOOK) -> np.ndarray:
+    return np.ascontiguousarray(codes[:: max(len(codes) // cells, 1)])
 
 
 def _pattern(column: np.ndarray) -> tuple[bytes, int]:
@@ -66,16 +67,16 @@ def without_causes_of_recodings(rules: Rules, table: CountTable, start: MaskGrap
 
     The dependence is explained in full without it, and a cause that copies a column only spells it in fewer parameters.
     """
-    compatible, codes = list(rules.compatible), table.codes
-    glimpse = _glimpse(codes)
+    compatible = list(rules.compatible)
+    # A rare level passes the first look, and the second spares it the whole table.
+    first, *later = _glimpse(table.codes), _glimpse(table.codes, _FIRST_LOOK * 32), table.codes
     for source in range(len(rules.nodes)):
-        suspects = np.flatnonzero(_determined(glimpse[:, source], glimpse))
-        suspects = np.array(
-            [v for v in suspects.tolist() if v != source and compatible[source] >> v & 1], int
-        )
-        for target in (
-            suspects[_determined(codes[:, source], codes[:, suspects])].tolist() if len(suspects) else ()
-        ):
+        suspects = np.flatnonzero(_determined(first[:, source], first)).tolist()
+        suspects = [v for v in suspects if v != source and compatible[source] >> v & 1]
+        for codes in later:
+            if suspects:
+                suspects = list(compress(suspects, _determined(codes[:, source], codes[:, suspects])))
+        for target in suspects:
             pair = 1 << source | 1 << target
             if not confounds(start, pair) and rules.pair_odds.get(pair, 0) <= 0:
                 compatible[source] &= ~pair

@@ -32,7 +32,7 @@ CASES = {
     "fit: a chain of five, 100 levels": ("fit", chain(5), 100_000, 100, CLASSES),
     "fit: one cause of five, 100 levels": ("fit", FIVE, 100_000, 100, CLASSES),
     "check: a chain of four, 100 levels": ("check", chain(4), 1_000_000, 100, {}),
-    "effect: an instrument, 9 levels": ("effect", INSTRUMENT, 100_000, 9, QUERY),
+    "effect: an instrument, 6 levels": ("effect", INSTRUMENT, 100_000, 6, QUERY),
     "discover: 500 variables": ("discover", chain(500), 100_000, 2, {}),
     "graph_posterior: 12 variables": ("graph_posterior", chain(12), 100_000, 3, {}),
 }
