@@ -78,8 +78,9 @@ def as_beliefs(given: Mapping[str, Any] | None) -> dict[str, Belief] | None:
 def as_belief(given: Any) -> Belief:
     """From a PyMC distribution, or from its text, which is parsed and never run.
 
-    >>> as_belief("Normal(0.3, sigma=0.05)")
-    Normal(mu=0.3, sigma=0.05)
+    Examples:
+        >>> as_belief("Normal(0.3, sigma=0.05)")
+        Normal(mu=0.3, sigma=0.05)
     """
     if isinstance(given, str | Belief):
         try:

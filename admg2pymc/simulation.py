@@ -57,8 +57,9 @@ def simulate(
 ) -> pd.DataFrame:
     """Draw a random model of the graph, then n rows from it. A seed gives one model at every n and regime.
 
-    >>> simulate("X -> Y", 4, intervened=[None, {"X": 1}], random_seed=1)["set"].tolist()
-    ['', '', 'X', 'X']
+    Examples:
+        >>> simulate("X -> Y", 4, intervened=[None, {"X": 1}], random_seed=1)["set"].tolist()
+        ['', '', 'X', 'X']
 
     Args:
         levels: The number of levels of every variable, or a dict of numbers or labels; 2 where it is silent.

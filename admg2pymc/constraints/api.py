@@ -47,14 +47,15 @@ def check(
 
     No prior and no rival enters, and hidden causes may have any number of states.
 
-    A graph claims what its missing edges imply, and the worst claim comes first:
+    Examples:
+        A graph claims what its missing edges imply, and the worst claim comes first:
 
-    >>> import pandas as pd
-    >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
-    >>> trial = cells.assign(n=[80, 20, 50, 50])
-    >>> result = check("X; Y", trial, counts="n")
-    >>> result.refuted, result.constraints()["statement"][0]
-    (True, 'X is independent of Y')
+        >>> import pandas as pd
+        >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
+        >>> trial = cells.assign(n=[80, 20, 50, 50])
+        >>> result = check("X; Y", trial, counts="n")
+        >>> result.refuted, result.constraints()["statement"][0]
+        (True, 'X is independent of Y')
 
     Args:
         graph: An `ADMG` or its text.

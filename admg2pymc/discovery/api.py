@@ -50,19 +50,20 @@ def discover(
     Here A and B raise C, which raises D. The data settle the last arrow alone, since a hidden cause of A and C
     would fit as well as A -> C does.
 
-    >>> import numpy as np
-    >>> a, b, *noise = np.random.default_rng(1).normal(size=(4, 2000))
-    >>> A, B = np.digitize([a, b], [-0.5, 0.5])
-    >>> C = np.digitize(A + B + noise[0], [1.5, 2.5])
-    >>> D = np.digitize(C + noise[1], [0.5, 1.5])
-    >>> found = discover(pd.DataFrame({"A": A, "B": B, "C": C, "D": D}), random_seed=1, progressbar=False)
-    >>> found.edges()[["source", "target", "shared"]]
-      source target  shared
-    0      A      C   False
-    1      B      C   False
-    2      C      D    True
-    >>> found.prior.mechanisms
-    {'C': 'additive', 'D': 'additive'}
+    Examples:
+        >>> import numpy as np
+        >>> a, b, *noise = np.random.default_rng(1).normal(size=(4, 2000))
+        >>> A, B = np.digitize([a, b], [-0.5, 0.5])
+        >>> C = np.digitize(A + B + noise[0], [1.5, 2.5])
+        >>> D = np.digitize(C + noise[1], [0.5, 1.5])
+        >>> found = discover(pd.DataFrame({"A": A, "B": B, "C": C, "D": D}), random_seed=1, progressbar=False)
+        >>> found.edges()[["source", "target", "shared"]]
+          source target  shared
+        0      A      C   False
+        1      B      C   False
+        2      C      D    True
+        >>> found.prior.mechanisms
+        {'C': 'additive', 'D': 'additive'}
 
     Args:
         data: One row per observation, or a count table. Every column without another role is a variable.

@@ -66,15 +66,16 @@ def effect(
 ) -> Effect:
     """Bound an interventional or counterfactual quantity, with an interval for sampling error and a posterior.
 
-    Without a hidden cause the effect is one number. With one, the same table only bounds it:
+    Examples:
+        Without a hidden cause the effect is one number. With one, the same table only bounds it:
 
-    >>> import pandas as pd
-    >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
-    >>> trial = cells.assign(n=[80, 20, 50, 50])
-    >>> effect("X -> Y", trial, treatment="X", outcome="Y", counts="n", draws=0).bounds
-    (0.3, 0.3)
-    >>> effect("X -> Y; X <-> Y", trial, treatment="X", outcome="Y", counts="n", draws=0).bounds
-    (-0.35, 0.65)
+        >>> import pandas as pd
+        >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
+        >>> trial = cells.assign(n=[80, 20, 50, 50])
+        >>> effect("X -> Y", trial, treatment="X", outcome="Y", counts="n", draws=0).bounds
+        (0.3, 0.3)
+        >>> effect("X -> Y; X <-> Y", trial, treatment="X", outcome="Y", counts="n", draws=0).bounds
+        (-0.35, 0.65)
 
     Args:
         graph: An `ADMG` or its text; a `Fit` of the same data, whose draws are then the posterior;

@@ -47,13 +47,14 @@ def fit(
 ) -> Fit:
     """Draw from the posterior of a graph's model, untempered. The arguments not listed are those of `score`.
 
-    With enough rows, the posterior of each cell settles on its share:
+    Examples:
+        With enough rows, the posterior of each cell settles on its share:
 
-    >>> import pandas as pd
-    >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
-    >>> trial = cells.assign(n=[80, 20, 50, 50])
-    >>> fit("X -> Y", trial, counts="n", random_seed=1).cells()["probability"].round(1)[0].tolist()
-    [0.4, 0.1]
+        >>> import pandas as pd
+        >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
+        >>> trial = cells.assign(n=[80, 20, 50, 50])
+        >>> fit("X -> Y", trial, counts="n", random_seed=1).cells()["probability"].round(1)[0].tolist()
+        [0.4, 0.1]
 
     Args:
         graph: An `ADMG` or its text; or the result of `compile(..., beta=1)`, edited or not, with no data or prior.

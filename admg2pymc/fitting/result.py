@@ -79,11 +79,12 @@ class Fit(GraphResult[ComponentFit]):
 
         Unless the graph identifies the query, these draws owe much to the prior; `effect` gives its bounds.
 
-        >>> import admg2pymc as ap
-        >>> trial = pd.DataFrame({"X": [0, 0, 1, 1], "Y": [0, 1, 0, 1], "n": [300, 100, 100, 300]})
-        >>> fit = ap.fit("X -> Y", trial, counts="n", prior=ap.LatentClass(), random_seed=1)
-        >>> round(float(fit.query("E(Y(X=1)) - E(Y(X=0))").mean()), 2)
-        0.5
+        Examples:
+            >>> import admg2pymc as ap
+            >>> trial = pd.DataFrame({"X": [0, 0, 1, 1], "Y": [0, 1, 0, 1], "n": [300, 100, 100, 300]})
+            >>> fit = ap.fit("X -> Y", trial, counts="n", prior=ap.LatentClass(), random_seed=1)
+            >>> round(float(fit.query("E(Y(X=1)) - E(Y(X=0))").mean()), 2)
+            0.5
 
         Args:
             query: As for `effect`. It is averaged over the data's covariates.

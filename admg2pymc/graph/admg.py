@@ -52,9 +52,10 @@ class ADMG:
     `0` is `"0"` and matches a column of either name. Graphs are equal if they agree on the observed variables:
     in `nodes`, `directed` and `confounded`, and in `selected` and `latent_levels`.
 
-    >>> iv = ADMG(directed=[("Z", "X"), ("X", "Y")], confounded=[("X", "Y")])
-    >>> iv.components
-    (('X', 'Y'), ('Z',))
+    Examples:
+        >>> iv = ADMG(directed=[("Z", "X"), ("X", "Y")], confounded=[("X", "Y")])
+        >>> iv.components
+        (('X', 'Y'), ('Z',))
 
     Raises:
         ValueError: if the directed edges form a cycle, or an edge is not a pair of names.
@@ -97,9 +98,10 @@ class ADMG:
     def selected(self) -> Names:
         """The selection nodes: only units in which each is 1 are in the data.
 
-        >>> graph = ADMG.parse("X -> Y -> {T S}; S [selected]; Y [latent, levels=2]")
-        >>> graph.selected, graph.latent_levels, graph.measured
-        (('S',), {'Y': 2}, ('T', 'X'))
+        Examples:
+            >>> graph = ADMG.parse("X -> Y -> {T S}; S [selected]; Y [latent, levels=2]")
+            >>> graph.selected, graph.latent_levels, graph.measured
+            (('S',), {'Y': 2}, ('T', 'X'))
         """
         return self._selected
 
@@ -127,9 +129,10 @@ class ADMG:
     def drawn(self) -> ADMG:
         """The graph as it was given, with the `hidden` variables as nodes like any other.
 
-        >>> graph = ADMG.parse("G -> U -> {A B}; U [latent]")
-        >>> graph.hidden, graph.drawn.parents("U"), graph.parents("A")
-        (('U',), ('G',), ('G',))
+        Examples:
+            >>> graph = ADMG.parse("G -> U -> {A B}; U [latent]")
+            >>> graph.hidden, graph.drawn.parents("U"), graph.parents("A")
+            (('U',), ('G',), ('G',))
         """
         return self._drawn
 
@@ -156,8 +159,9 @@ class ADMG:
     def parse(text: str) -> ADMG:
         """Read dagitty text, DOT, Tetrad text or a bnlearn model string. Latent nodes become hidden causes.
 
-        >>> ADMG.parse("Z -> X -> Y; U [latent]; U -> {X Y}")
-        ADMG.parse('Z -> X -> Y; X <-> Y')
+        Examples:
+            >>> ADMG.parse("Z -> X -> Y; U [latent]; U -> {X Y}")
+            ADMG.parse('Z -> X -> Y; X <-> Y')
 
         Raises:
             ValueError: on a syntax error, a cycle or an edge with no direction.
@@ -214,12 +218,13 @@ class ADMG:
     def to_adjacency(self) -> pd.DataFrame:
         """A matrix with 1 where the row causes the column. Each hidden cause is a further row.
 
-        >>> ADMG.parse("Z -> X -> Y; X <-> Y").to_adjacency()
-                 X  Y  Z
-        X        0  1  0
-        Y        0  0  0
-        Z        1  0  0
-        U(X, Y)  1  1  0
+        Examples:
+            >>> ADMG.parse("Z -> X -> Y; X <-> Y").to_adjacency()
+                     X  Y  Z
+            X        0  1  0
+            Y        0  0  0
+            Z        1  0  0
+            U(X, Y)  1  1  0
         """
         from admg2pymc.graph.adjacency import to_adjacency
 

@@ -32,8 +32,9 @@ class Knowledge:
     contains both. In `required` and `forbidden`, `*` stands for every variable: forbidding `Y -> *` declares an
     outcome, and forbidding `* <-> *` asks for a DAG.
 
-    >>> Knowledge(required="Z -> X", beliefs={"Y <-> X": 0.3}).beliefs
-    {('X', '<->', 'Y'): 0.3}
+    Examples:
+        >>> Knowledge(required="Z -> X", beliefs={"Y <-> X": 0.3}).beliefs
+        {('X', '<->', 'Y'): 0.3}
 
     Args:
         required: Edges that every graph has.

@@ -44,17 +44,18 @@ def graph_posterior(
     The prior is uniform over acyclic graphs, gives a variable about half a hidden cause however many
     variables there are, and has the beliefs as its marginals. Parameters are integrated out.
 
-    Observation cannot tell whether X causes Y or a hidden variable causes both, so both stay open. Once Z is known
-    to be randomized, its effect on Y, which passes through X, decides:
+    Examples:
+        Observation cannot tell whether X causes Y or a hidden variable causes both, so both stay open. Once Z is known
+        to be randomized, its effect on Y, which passes through X, decides:
 
-    >>> cells = {"Z": [0, 0, 0, 0, 1, 1, 1, 1], "X": [0, 0, 1, 1] * 2, "Y": [0, 1] * 4}
-    >>> table = pd.DataFrame(cells).assign(n=[320, 80, 20, 80, 80, 20, 80, 320])
-    >>> pair = graph_posterior(table, nodes=["X", "Y"], counts="n", random_seed=1)
-    >>> 0.2 < pair.probability("X -> Y") < 0.8
-    True
-    >>> trial = graph_posterior(table, counts="n", knowledge=Knowledge(randomized="Z"), random_seed=1)
-    >>> trial.probability("X -> Y") > 0.9, trial.converged
-    (True, True)
+        >>> cells = {"Z": [0, 0, 0, 0, 1, 1, 1, 1], "X": [0, 0, 1, 1] * 2, "Y": [0, 1] * 4}
+        >>> table = pd.DataFrame(cells).assign(n=[320, 80, 20, 80, 80, 20, 80, 320])
+        >>> pair = graph_posterior(table, nodes=["X", "Y"], counts="n", random_seed=1)
+        >>> 0.2 < pair.probability("X -> Y") < 0.8
+        True
+        >>> trial = graph_posterior(table, counts="n", knowledge=Knowledge(randomized="Z"), random_seed=1)
+        >>> trial.probability("X -> Y") > 0.9, trial.converged
+        (True, True)
 
     Args:
         data: One row per observation, or a table of counts. None gives the prior.

@@ -72,15 +72,16 @@ def compare(
 ) -> pd.DataFrame:
     """Rank named graphs, or finished scores, on one data set. The other arguments are those of `score`.
 
-    No observation tells an arrow from its reverse, but the data refute independence:
+    Examples:
+        No observation tells an arrow from its reverse, but the data refute independence:
 
-    >>> import pandas as pd
-    >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
-    >>> trial = cells.assign(n=[80, 20, 50, 50])
-    >>> graphs = {"forward": "X -> Y", "reverse": "Y -> X", "apart": "X; Y"}
-    >>> ranking = compare(graphs, trial, counts="n", random_seed=1)
-    >>> ranking["verdict"].tolist(), ranking.index[ranking["refuted"]].tolist()
-    (['best', 'tied', 'worse'], ['apart'])
+        >>> import pandas as pd
+        >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
+        >>> trial = cells.assign(n=[80, 20, 50, 50])
+        >>> graphs = {"forward": "X -> Y", "reverse": "Y -> X", "apart": "X; Y"}
+        >>> ranking = compare(graphs, trial, counts="n", random_seed=1)
+        >>> ranking["verdict"].tolist(), ranking.index[ranking["refuted"]].tolist()
+        (['best', 'tied', 'worse'], ['apart'])
 
     Args:
         criterion: "wbic", "evidence" (its negative, so that lower is better here too) or "bic".

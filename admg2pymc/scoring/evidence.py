@@ -65,13 +65,14 @@ def evidence(
     only the compiled one has the ladder that this needs. Under `Canonical` the evidence includes `log_support`,
     which differs even between equivalent graphs; compare those by WBIC, or under `LatentClass`.
 
-    A coin with an even prior shows heads, heads and tails with probability 1/12:
+    Examples:
+        A coin with an even prior shows heads, heads and tails with probability 1/12:
 
-    >>> import pandas as pd
-    >>> from admg2pymc import LatentClass
-    >>> result = evidence("coin", pd.DataFrame({"coin": [1, 1, 0]}), prior=LatentClass(table_concentration=1))
-    >>> round(math.exp(-result.log_evidence))
-    12
+        >>> import pandas as pd
+        >>> from admg2pymc import LatentClass
+        >>> result = evidence("coin", pd.DataFrame({"coin": [1, 1, 0]}), prior=LatentClass(table_concentration=1))
+        >>> round(math.exp(-result.log_evidence))
+        12
     """
     sampling = Sampling(
         "auto", draws, tune, chains, temperatures, target_mcse, random_seed, progressbar, executor

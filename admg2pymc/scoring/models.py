@@ -76,14 +76,15 @@ def compile(
     A model holds the weights `theta(X,Y)`, the tables `xi(X)` (under `LatentClass`, `p(X)`, or `intercept(X)` and
     `beta(X)`), the Deterministics `probability` and `loglik`, and Potentials of beta x loglik and of each belief.
 
-    Variables that share a hidden cause share a model:
+    Examples:
+        Variables that share a hidden cause share a model:
 
-    >>> import pandas as pd
-    >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
-    >>> trial = cells.assign(n=[80, 20, 50, 50])
-    >>> models = compile("X -> Y; X <-> Y", trial, counts="n")
-    >>> [variable.name for variable in models["X", "Y"].free_RVs]
-    ['theta(X,Y)', 'xi(X)', 'xi(Y)']
+        >>> import pandas as pd
+        >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
+        >>> trial = cells.assign(n=[80, 20, 50, 50])
+        >>> models = compile("X -> Y; X <-> Y", trial, counts="n")
+        >>> [variable.name for variable in models["X", "Y"].free_RVs]
+        ['theta(X,Y)', 'xi(X)', 'xi(Y)']
 
     Args:
         beta: The inverse temperature. By default it is 1 / log n, at which the mean of -loglik is the WBIC, for

@@ -45,14 +45,15 @@ def score(
 ) -> Score:
     """Score a graph by WBIC, in nats. Lower is better.
 
-    An arrow that the data need lowers the score by more than it costs:
+    Examples:
+        An arrow that the data need lowers the score by more than it costs:
 
-    >>> import pandas as pd
-    >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
-    >>> trial = cells.assign(n=[80, 20, 50, 50])
-    >>> joined, apart = (score(graph, trial, counts="n", random_seed=1) for graph in ("X -> Y", "X; Y"))
-    >>> joined.converged, apart.wbic - joined.wbic > 3
-    (True, True)
+        >>> import pandas as pd
+        >>> cells = pd.MultiIndex.from_product([[0, 1]] * 2, names=["X", "Y"]).to_frame(index=False)
+        >>> trial = cells.assign(n=[80, 20, 50, 50])
+        >>> joined, apart = (score(graph, trial, counts="n", random_seed=1) for graph in ("X -> Y", "X; Y"))
+        >>> joined.converged, apart.wbic - joined.wbic > 3
+        (True, True)
 
     Args:
         graph: An `ADMG` or its text; or the result of `compile`, edited or not, with no data or prior.

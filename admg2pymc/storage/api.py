@@ -19,13 +19,14 @@ def save(result: object, path: str | os.PathLike[str]) -> None:
     The file holds the data, as counts. It holds no code: of a prior's functions only the names are kept.
     An existing file is replaced whole, or not at all.
 
-    >>> import tempfile
-    >>> import admg2pymc as ap
-    >>> checked = ap.check("X -> Y", ap.simulate("X -> Y", 200, random_seed=1))
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     ap.save(checked, f"{folder}/check.json")
-    ...     ap.load(f"{folder}/check.json").graph
-    ADMG.parse('X -> Y')
+    Examples:
+        >>> import tempfile
+        >>> import admg2pymc as ap
+        >>> checked = ap.check("X -> Y", ap.simulate("X -> Y", 200, random_seed=1))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     ap.save(checked, f"{folder}/check.json")
+        ...     ap.load(f"{folder}/check.json").graph
+        ADMG.parse('X -> Y')
 
     Warns:
         InputWarning: if a level is of a type that can only be saved as text.

@@ -19,10 +19,11 @@ def equivalent(g: ADMG | str, h: ADMG | str) -> bool | None:
     True and False are proven, and hold whenever every variable has at least two levels. None means that a
     short search found no proof either way, which never happens on three variables or without hidden causes.
 
-    >>> equivalent("Z -> X -> Y; X <-> Y", "Z <-> X; X -> Y; X <-> Y")
-    True
-    >>> equivalent("Z -> X -> Y; X <-> Y", "Z -> X -> Y; Z -> Y")
-    False
+    Examples:
+        >>> equivalent("Z -> X -> Y; X <-> Y", "Z <-> X; X -> Y; X <-> Y")
+        True
+        >>> equivalent("Z -> X -> Y; X <-> Y", "Z -> X -> Y; Z -> Y")
+        False
 
     Raises:
         ValueError: if the graphs are over different variables.
