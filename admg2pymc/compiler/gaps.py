@@ -66,7 +66,7 @@ def complete(parents: Mapping[str, Names], table: CountTable) -> Completions:
         return Completions(table, np.arange(len(table.counts)))
     summed = {name: rows & _lacks(table, name) for name, rows in _has_factor(parents, table).items()}
     if (completions := filled_in(table, summed)) is None:
-        blamed = sorted((name for name in summed if summed[name].any()), key=lambda name: -summed[name].sum())
+        blamed = by_most_gaps(summed)
         raise SizeError(
             f"the gaps in {listed(blamed)} join {len(parents)} variables into a block whose rows have more than "
             f"{MAX_COMPLETIONS:,} completions; leave out the first of those columns, or use {option('missing', 'drop')}"
@@ -90,6 +90,11 @@ def filled_in(
         observation, codes = np.repeat(observation, copies), np.repeat(codes, copies, axis=0)
         codes[rows[observation], table.variables.index(name)] = level[rows[observation]]
     return Completions(replace(table.with_counts(table.counts).select(observation), codes=codes), observation)
+
+
+def by_most_gaps(gaps: Mapping[str, np.ndarray]) -> list[str]:
+    """The variables that have any."""
+    return sorted((name for name in gaps if gaps[name].any()), key=lambda name: -gaps[name].sum())
 
 
 def _lacks(table: CountTable, variable: str) -> np.ndarray:

@@ -49,9 +49,6 @@ class Conjugate(NamedTuple):
     def row_totals(self) -> np.ndarray:
         return np.bincount(self.row_of, self.counts)
 
-    def max_loglik(self) -> float:
-        return float(self.counts @ np.log(self.counts / self.row_totals[self.row_of]))
-
     def mean_loglik(self, beta: float) -> float:
         """Under prior x likelihood^beta, E log p = digamma(a + beta N) - digamma(the row's sum of that)."""
         rows = digamma(self.row_concentration + beta * self.row_totals)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.compiler.gaps import MAX_COMPLETIONS, filled_in
+from admg2pymc.compiler.gaps import MAX_COMPLETIONS, by_most_gaps, filled_in
 from admg2pymc.compiler.planner import default_concentration
 from admg2pymc.data.table import MISSING, CountTable
 from admg2pymc.errors import SizeError, listed, option
@@ -90,7 +90,7 @@ def saturated_conjugates(table: CountTable) -> list[Conjugate]:
 def _completions(table: CountTable) -> tuple[CountTable, np.ndarray]:
     gaps = {name: table.column(name) == MISSING for name in table.variables}
     if (completions := filled_in(table, gaps)) is None:
-        blamed = sorted((name for name in gaps if gaps[name].any()), key=lambda name: -gaps[name].sum())
+        blamed = by_most_gaps(gaps)
         raise SizeError(
             f"check fills in every gap, and those in {listed(blamed)} have more than {MAX_COMPLETIONS:,} "
             f"completions; leave out the first of those columns, or use {option('missing', 'drop')}"

@@ -84,12 +84,6 @@ class Rules(NamedTuple):
     def family_odds(self, child: int, parents: int) -> float:
         return sum(self.parent_odds[child].get(parent, 0.0) for parent in bits(parents))
 
-    def family_charge(self, child: int, family: int) -> float:
-        """A family's share of `charge`."""
-        return self.arrow_cost * family.bit_count() - (
-            self.family_odds(child, family) if self.parent_odds[child] else 0
-        )
-
     def charge(self, graph: MaskGraph) -> float:
         """What a search adds to a graph's score: the negative log prior odds of its edges."""
         arrows = sum(mask.bit_count() for mask in (*graph.parents, *graph.causes))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from admg2pymc.data.design import read_weights
 from admg2pymc.errors import DataError, listed, option
 from admg2pymc.learning.covariates import encode, gaps_of
 from admg2pymc.learning.crossfit import CrossFit, Target
 from admg2pymc.learning.learners import Learner
 
 _LEAST_CHANCE = 0.02
+_WEIGHT = "(weight)"
 
 
 def completion_weights(
@@ -37,3 +40,12 @@ def completion_weights(
             f"stand for them; fill in the gaps if they mean 'does not apply', or use {option('missing', 'drop')}"
         )
     return is_complete / chances[:, 1]
+
+
+def reweighted(
+    frame: pd.DataFrame, described: Mapping[str, Any], weights: np.ndarray
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The rows and their keywords, with any survey weights multiplied by `weights`."""
+    if (given := described.get("weights")) is not None:
+        weights = weights * read_weights(frame[str(given)], str(given))
+    return frame.assign(**{_WEIGHT: weights}), {**described, "weights": _WEIGHT}

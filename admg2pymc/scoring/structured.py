@@ -16,10 +16,11 @@ from admg2pymc.graph.formats.drawing import hide
 from admg2pymc.graph.masks import masks_of
 from admg2pymc.inference.best_fit import ROUGH, THOROUGH, best_fit
 from admg2pymc.inference.regression import modes
+from admg2pymc.inference.states import States
 from admg2pymc.priors import MAX_CHOSEN_STATES, LatentClass, Prior, setting_for
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.scoring.rank import jacobian_rank
-from admg2pymc.scoring.witness import BlockModel, FitRange, States, Witness
+from admg2pymc.scoring.witness import BlockModel, FitRange, Witness
 
 _STARTS = 7
 _SAME_FIT_NATS = 0.1

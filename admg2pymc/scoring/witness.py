@@ -21,12 +21,11 @@ from admg2pymc.graph.masks import MaskGraph, Part, bits, mask_of, masks_of
 from admg2pymc.inference.best_fit import QUICK, ROUGH, THOROUGH, BestFit, best_fit
 from admg2pymc.inference.fit_bounds import MarkovBounds, joint_counts
 from admg2pymc.inference.saturated import saturated_dimension, saturated_fit
+from admg2pymc.inference.states import States
 from admg2pymc.priors import MAX_CHOSEN_STATES, Canonical, LatentClass, Prior, setting_for
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.scoring.link_noise import LinkNoise, differing_pairs
 from admg2pymc.scoring.rank import free_parameters, jacobian_rank
-
-States = Mapping[Names, int]
 
 _QUICK_RANK = 120  # parameters, up to which the Jacobian's rank takes a moment
 _QUICK_CELLS = 64  # up to which the exact fit of one cause does

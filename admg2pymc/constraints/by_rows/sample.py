@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from admg2pymc.data.aggregates import refuse_unused_counts
-from admg2pymc.data.design import one_row_each, read_weights
+from admg2pymc.data.design import one_row_each
 from admg2pymc.data.frames import named_columns, no_column, tabulate
 from admg2pymc.data.table import CountTable, Rows
 from admg2pymc.errors import DataError
@@ -18,12 +18,10 @@ from admg2pymc.graph.admg import ADMG
 from admg2pymc.learning.chances import Chances, chance_columns, known_chances, named_chances
 from admg2pymc.learning.covariates import Covariates, covariate_names, encode, with_covariates
 from admg2pymc.learning.crossfit import CrossFit, clusters_of
-from admg2pymc.learning.gaps import completion_weights
+from admg2pymc.learning.gaps import completion_weights, reweighted
 from admg2pymc.learning.learners import Learner, check_learner
 from admg2pymc.learning.roles import given_covariates, possible_covariates
 from admg2pymc.runtime.tasks import check_executor
-
-_WEIGHT = "(weight)"
 
 
 class Adjusting(NamedTuple):
@@ -91,10 +89,8 @@ class RowSample:
         if described.get("missing") == "model":
             weights = completion_weights(frame[names], names, seed, adjusting.learner, adjusting.executor)
             if weights.min() == 0:
-                given = described.get("weights")
-                weights *= 1 if given is None else read_weights(coded[str(given)], str(given))
-                described["weights"] = _WEIGHT
-                self.table = tabulate(coded.assign(**{_WEIGHT: weights}), discrete, **described, keep=())
+                coded, described = reweighted(coded, described, weights)
+                self.table = tabulate(coded, discrete, **described, keep=())
         self.frame = frame.loc[self.rows.columns.index]
         before = possible_covariates(graph, map(str, adjusting.chances or ()))
         self.chances = known_chances(

@@ -7,13 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-import networkx as nx
-
 from admg2pymc.compiler import queries
 from admg2pymc.compiler.expansion import Worlds
 from admg2pymc.compiler.language import Event, Expectation, Levels, Probability, Query, Response
 from admg2pymc.errors import DataError, listed
 from admg2pymc.graph.admg import ADMG, causal_order, sorted_causes
+from admg2pymc.graph.ancestry import ancestors
 from admg2pymc.graph.formats.drawing import hide
 from admg2pymc.learning.binning import cannot_be_continuous
 from admg2pymc.learning.roles import check_covariates, given_covariates, possible_covariates
@@ -89,7 +88,7 @@ class Casting:
         self._given, self._sizes, self._mentions = tuple(given), sizes, mentions
         graph = given_covariates(graph, given)
         self._named = {*mentions.names, *assigned}.intersection(graph.nodes)
-        self.graph = hide(_plain(graph), set(graph.nodes) - _ancestors(graph, self._named))
+        self.graph = hide(_plain(graph), set(graph.nodes) - ancestors(graph, self._named))
         causes = {parent for parent, _ in self.graph.directed}
         continuous = {name for name in causes if sizes[name] == math.inf}
         kept = {*mentions.fixed, *assigned, *(mentions.outcomes - continuous)}
@@ -157,7 +156,7 @@ class Casting:
         """Whether it acts on a variable, and not directly on a later one that is confounded with that."""
         children = {child for parent, child in self.graph.directed if parent == name} - self._possible
         return any(
-            children.intersection(part, _ancestors(self.graph, [member]))
+            children.intersection(part, ancestors(self.graph, [member]))
             for part in self.graph.components
             for member in set(part) - children
         )
@@ -165,11 +164,6 @@ class Casting:
 
 def _plain(graph: ADMG) -> ADMG:
     return ADMG(graph.directed, sorted_causes(graph), graph.nodes)
-
-
-def _ancestors(graph: ADMG, names: Collection[str]) -> set[str]:
-    dag = nx.DiGraph(list(graph.directed))
-    return set(names).union(*(nx.ancestors(dag, name) for name in names if name in dag))
 
 
 def _refusal(name: str, is_set: bool) -> DataError:

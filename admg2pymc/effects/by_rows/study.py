@@ -15,7 +15,6 @@ from admg2pymc.compiler.assumptions import refuse_impossible_cells
 from admg2pymc.compiler.expansion import components_read
 from admg2pymc.compiler.language import parse_query
 from admg2pymc.data.aggregates import refuse_unused_counts
-from admg2pymc.data.design import read_weights
 from admg2pymc.data.frames import named_columns, tabulate
 from admg2pymc.data.table import CountTable, Rows
 from admg2pymc.effects.by_rows.limits import expansion_under, polynomials_under, with_excesses
@@ -29,10 +28,9 @@ from admg2pymc.learning.conditionals import LearntTable, check_size, pillows_of
 from admg2pymc.learning.continuous import grid_for, shares_of, sides_of
 from admg2pymc.learning.covariates import encode, gaps_of, numbers_in, with_covariates
 from admg2pymc.learning.crossfit import CrossFit, clusters_of
-from admg2pymc.learning.gaps import completion_weights
+from admg2pymc.learning.gaps import completion_weights, reweighted
 
 _GRIDS = (24, 12, 6)  # points, the most first
-_WEIGHT = "(weight)"
 
 
 class _Layout(NamedTuple):
@@ -209,11 +207,7 @@ class Study:
                 kept[names], self._never_lacking(kept, layout), self._seed, options.learner, options.executor
             )
             if weights.min() == 0:
-                given = described.get("weights")
-                coded[_WEIGHT] = weights * (
-                    1 if given is None else read_weights(coded[str(given)], str(given))
-                )
-                described["weights"] = _WEIGHT
+                coded, described = reweighted(coded, described, weights)
         if self.covariates:
             coded = coded.drop(columns=list(set(self.covariates).difference(self.graph.nodes, roles)))
             described["counts"] = False
