@@ -209,7 +209,7 @@ def _mean_deviance(crossed: _Crossed) -> np.ndarray:
     distinct, repeats = np.unique(crossed.row_stratum + 1j * rows, return_counts=True)
     strata, rows = distinct.real.astype(int), distinct.imag
     widths, of_rows = np.bincount(crossed.column_stratum), np.empty(len(rows))
-    first_column, step = np.cumsum(widths) - widths, max(CHUNK_ROWS // widths.max(), 1)
+    first_column, step = np.cumsum(widths) - widths, max(CHUNK_ROWS // int(widths.max()), 1)
     for start in range(0, len(rows), step):
         stratum = strata[chunk := slice(start, start + step)]
         row, place = np.nonzero(np.arange(widths.max()) < widths[stratum, None])

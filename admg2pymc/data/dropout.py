@@ -117,7 +117,7 @@ def _commonest(codes: np.ndarray, mass: np.ndarray, most: int) -> np.ndarray:
     """Renumbered by size, with the small groups merged into the last."""
     sizes = np.bincount(codes + 1, mass)[1:]
     rank = np.argsort(np.argsort(-sizes, kind="stable"))
-    return np.append(np.minimum(rank, min(most - 1, (sizes >= _MIN_GROUP).sum())), -1)[codes]
+    return np.append(np.minimum(rank, min(most - 1, int((sizes >= _MIN_GROUP).sum()))), -1)[codes]
 
 
 def _p_value(first: np.ndarray, second: np.ndarray, strata: np.ndarray, mass: np.ndarray) -> float:

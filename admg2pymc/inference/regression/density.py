@@ -131,7 +131,8 @@ class Density:
             )
             present = [axis for axis in kept if axis in first or axis in second]
             result = np.einsum(one[0], first, other[0], second, present)
-            result = np.expand_dims(result, [place for place, axis in enumerate(kept) if axis not in present])
+            absent = tuple(place for place, axis in enumerate(kept) if axis not in present)
+            result = np.expand_dims(result, absent)
             return np.broadcast_to(result, (*(sizes[k] for k in scopes[onto]), width))
 
         for left, right, joint, _ in self._products:
