@@ -80,7 +80,7 @@ def discover(
 
     Warns:
         InputWarning: of constant and duplicated columns, and of those with nearly as many values as rows.
-        ConvergenceWarning: if the search was stopped, or a score that it rests on failed its checks.
+        ConvergenceWarning: if the search was stopped or left changes untried, or a score failed its checks.
 
     Raises:
         ValueError: if the input is malformed or past a size limit, or names an unknown variable.
@@ -107,10 +107,8 @@ def discover(
         warnings.warn(
             f"{stopped_by} stopped the search; this is the best graph so far", ConvergenceWarning, 2
         )
-    if outcome.unsettled:
-        warnings.warn(
-            "the score of the graph found, or of a close rival, did not converge", ConvergenceWarning, 2
-        )
+    if outcome.fault:
+        warnings.warn(outcome.fault, ConvergenceWarning, 2)
     alternatives = shortlist(outcome.graph, outcome.rivals)
     tables = EdgeTables(outcome, alternatives, rules, in_haste=bool(stopped_by))
     causes, member_edges = tuple(map(HiddenCause._make, tables.causes())), tables.by_member()
@@ -120,7 +118,7 @@ def discover(
         objective=outcome.objective.value,
         prior=outcome.prior,
         alternatives=tuple(graph.named(rules.nodes) for graph in alternatives),
-        converged=not (stopped_by or outcome.unsettled),
+        converged=not (stopped_by or outcome.fault),
         complete=not stopped_by,
         knowledge=knowledge,
         random_seed=seed,

@@ -20,7 +20,7 @@ class SearchOutcome(NamedTuple):
     prior: Prior  # as it applies to `graph`
     rivals: Sequence[MaskGraph]  # tied or equivalent
     changes: Mapping[MaskGraph, Nats]  # what each graph one change away adds to the objective
-    unsettled: bool = False  # some score behind the choice failed its checks
+    fault: str = ""  # why it has not converged, though it ran to its end
     dag: MaskGraph | None = None  # `graph` with its causes as further nodes, where those may have parents
     states: tuple[int | None, ...] = ()  # of each of those nodes
     # The arrows of `dag` that survived a search with their reversal required; None if none is run.

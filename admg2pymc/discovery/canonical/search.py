@@ -107,8 +107,9 @@ class CanonicalSearch:
         }
         objective = Nats(self._guess(graph), scores.wbic(graph).error)
         rivals = classes.members([graph, *standings.standing(), *self._unscored_ties])
-        unsettled = not (scores.converged(graph) and scores.converged(standings.leader()))
-        return SearchOutcome(graph, objective, prior, rivals, changes, unsettled)
+        converged = scores.converged(graph) and scores.converged(standings.leader())
+        fault = "" if converged else "the score of the graph found, or of a close rival, did not converge"
+        return SearchOutcome(graph, objective, prior, rivals, changes, fault)
 
     def _moves(self, graph: MaskGraph) -> list[MaskGraph]:
         """Add, remove, reverse or retype an edge, grow or shrink a cause, or step to an equivalent graph."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admg2pymc.discovery.latent_class.shortlist import Moments, shortlist
 from admg2pymc.discovery.latent_class.pricing import NO_PARENT, Columns, Family, Room, index_family, price
 from admg2pymc.runtime.hashing import home_of
 from admg2pymc.runtime.jit import inlined, step
@@ -30,6 +31,7 @@ class Pools(NamedTuple):
     present: np.ndarray  # the mask of those that it has
     chances: np.ndarray  # that it is additive
     parents: np.ndarray  # (children, MAX_POOL): a place among the columns, or the number of a cause
+    nodes: np.ndarray  # (children, MAX_POOL + 1): the same and then the child, as `Moments` numbers them
     charges: np.ndarray  # (children, MAX_POOL): what each parent adds to the cost
     keys: np.ndarray  # (children, MAX_POOL + 2): random; one for each parent, the child, and these pools
 
@@ -41,6 +43,7 @@ class Data(NamedTuple):
     posteriors: np.ndarray  # (cells, the states of each cause in turn)
     first_states: np.ndarray  # of each cause, then the number of them all
     root_costs: np.ndarray  # of each cause's table, were it to have no parent
+    moments: Moments
 
 
 class Memory(NamedTuple):
@@ -127,8 +130,12 @@ def _grown(bench: Bench, child: int, family: int, available: int) -> tuple[float
                 charge += pools.charges[child, place]
             place += 1
         cost, least, best, size = np.inf, np.inf, 0, 0
+        further = available & ~family
+        if further and pools.chances[child]:
+            nodes = pools.nodes[child][: pools.size[child] + 1]
+            further = shortlist(bench.data.moments, nodes, pools.charges[child], family, further)
         for extra in range(NO_PARENT, pools.size[child]):
-            if extra == NO_PARENT or (available & ~family) >> extra & 1:
+            if extra == NO_PARENT or further >> extra & 1:
                 full_key = key if extra == NO_PARENT else key + pools.keys[child, extra]
                 slot = home_of(memory.cost_keys, full_key)
                 if memory.cost_keys[slot] != full_key:

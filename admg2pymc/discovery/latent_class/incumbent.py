@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from concurrent.futures import Executor
 from functools import partial
 
+from admg2pymc.discovery.latent_class.allowance import Allowance
 from admg2pymc.discovery.latent_class.arrows import ArrowSearch
 from admg2pymc.discovery.latent_class.confounding import confounding
 from admg2pymc.discovery.latent_class.model import HiddenDag
@@ -38,6 +39,7 @@ class Incumbent:
         self.arrows = ArrowSearch(bound, structures, stream(seed, "orders"))
         self.changes: dict[Site, float] = {}  # what each proposal that was tried would add to the objective
         self._in_vain: set[Hashable] = set()
+        self.allowance = Allowance(model.width)
         self.unshaken = 0  # the nodes near a change, since the order was last shaken
 
     def move_to(self, model: HiddenDag, bound: Bound) -> None:
@@ -120,7 +122,7 @@ class Incumbent:
         while waiting:
             batch, waiting = (waiting, []) if all_at_once else _apart(waiting)
             tick(activity, 1 - (len(batch) + len(waiting)) / total)
-            if touched := self._adopt_best(self._tried(activity, batch)):
+            if touched := self._adopt_best(self._tried(activity, self._afforded(batch))):
                 self.refit(touched & self.model.observed)
                 near = touched | self.model.neighbours(touched)
                 self.unshaken |= near
@@ -130,8 +132,15 @@ class Incumbent:
 
     def survey(self, activity: str, proposed: Iterable[Proposal]) -> None:
         """Note what each proposal would change, and adopt none."""
-        promising = self._tried(activity, self._untried(proposed))
+        promising = self._tried(activity, self._afforded(self._untried(proposed)))
         self.changes |= {site: outcome.change for site, outcome in promising.items()}
+
+    def affords(self, nodes: int, with_new_cause: bool = False) -> bool:
+        return self.allowance.affords(self.bound, self.model, nodes, with_new_cause)
+
+    def _afforded(self, sites: list[Site]) -> list[Site]:
+        new = 1 << self.model.width
+        return [site for site in sites if site.is_closed_form or self.affords(site.touched, bool(site.fitted & new))]
 
     def _untried(self, proposed: Iterable[Proposal]) -> list[Site]:
         sites = dict.fromkeys(site_of(self.model, proposal) for proposal in proposed)

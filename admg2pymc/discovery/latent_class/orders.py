@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admg2pymc.discovery.latent_class.shortlist import Moments
 from admg2pymc.discovery.latent_class import best_parents
 from admg2pymc.discovery.latent_class.best_order import descend
 from admg2pymc.discovery.latent_class.best_parents import MAX_POOL, Bench, Data, Memory, Pools
@@ -86,9 +87,10 @@ class Orders:
         present = (joint(offer.present | 1 << child) for child, offer in offers.items())
         room = max(min(joint(mask_of(causes)), _MAX_JOINT_STATES), *present)
         thorough = space.thorough and not causes
+        moments = Moments.of(bound.columns, cells.counts, posteriors, first_states, MAX_POOL)
         self._bench = Bench(
             _pools(space, model, list(causes), offers, thorough),
-            Data(bound.columns, *space.counts, posteriors, first_states, roots),
+            Data(bound.columns, *space.counts, posteriors, first_states, roots, moments),
             space.memory,
             bound.room,
             np.empty((2, MAX_POOL + 1), np.int64),
@@ -116,11 +118,13 @@ def _pools(
     places = space.bound.cells.slots | {node: number for number, node in enumerate(causes)}
     marks = {node: model.causes[node].key for node in causes}
     parents, charges = np.zeros((len(offers), MAX_POOL), np.int64), np.zeros((len(offers), MAX_POOL))
-    keys = np.zeros((len(offers), MAX_POOL + 2), np.int64)
+    nodes, keys = np.zeros((len(offers), MAX_POOL + 1), np.int64), np.zeros((len(offers), MAX_POOL + 2), np.int64)
+    first_cause = len(space.bound.columns.sizes)
     rows = []
     for row, (child, offer) in enumerate(offers.items()):
         offered = list(offer.charges)
         parents[row, : len(offered)] = [places[parent] for parent in offered]
+        nodes[row, : len(offered) + 1] = [places[v] + first_cause * (v in marks) for v in (*offered, child)]
         charges[row, : len(offered)] = list(offer.charges.values())
         keys[row, : len(offered)] = [_scattered(parent, marks.get(parent, 0)) for parent in offered]
         keys[row, -2] = _scattered(~child, marks.get(child, 0))
@@ -131,4 +135,4 @@ def _pools(
         rows.append((place, len(offered), sum(parent < model.width for parent in offered), *masks))
     child_places, sizes, observed, fixed, present = np.array(rows, np.int64).T.copy()
     chances = np.array([space.bound.chance(model, child) for child in offers])
-    return Pools(child_places, sizes, observed, fixed, present, chances, parents, charges, keys)
+    return Pools(child_places, sizes, observed, fixed, present, chances, parents, nodes, charges, keys)

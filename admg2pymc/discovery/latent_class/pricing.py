@@ -179,12 +179,12 @@ def _enter_predictors(
         joint //= levels
         for point in range(points):
             state = states[point] // np.uint32(joint) % np.uint32(levels)
-            found[np.uint64(filled + point)] = _grade(state, levels)
+            found[np.uint64(filled + point)] = grade(state, levels)
         filled += points
 
 
 @inlined
-def _grade(state: int, states: int) -> float:
+def grade(state: int, states: int) -> float:
     """A hidden parent's predictor, as `compiler.additive.predictors` gives it."""
     return state / max(states - 1, 1) - 0.5
 
@@ -199,21 +199,33 @@ def enter_table(
     rows: int,
     states: int,
 ) -> None:
-    """Make a point of every entry of `counts`, whose `steps` are of a level, a state and a row.
+    """Make points of the entries of `counts` that `occur`. Its `steps` are of a level, a state and a row.
 
     `predictors` are those of each row in turn. A cause of more than one state is one further predictor.
     """
-    points, point, given = form.levels * states * rows, 0, form.width - (states > 1)
+    points, point, given = 0, 0, form.width - (states > 1)
+    for level in range(form.levels):
+        for row in range(rows):
+            points += states * occurs(counts, steps, level, row, states)
     for level in range(form.levels):
         regression.starts[level] = point
-        for state in range(states):
-            for row in range(rows):
+        for row in range(rows):
+            for state in range(states * occurs(counts, steps, level, row, states)):
                 regression.counts[point] = counts[level * steps[0] + state * steps[1] + row * steps[2]]
                 for place in range(form.width):
-                    value = predictors[row * given + place] if place < given else _grade(state, states)
+                    value = predictors[row * given + place] if place < given else grade(state, states)
                     regression.predictors[place * points + point] = value
                 point += 1
     regression.starts[form.levels] = points
+
+
+@inlined
+def occurs(counts: np.ndarray, steps: tuple[int, int, int], level: int, row: int, states: int) -> bool:
+    """Whether EM reads this entry's chances: a member's in any state of the cause, or the cause's own."""
+    found = states == 1
+    for state in range(states):
+        found |= counts[level * steps[0] + state * steps[1] + row * steps[2]] > 0
+    return found
 
 
 @entry_point

@@ -22,7 +22,7 @@ _WORTH_REFITTING_NATS = 25.0
 class Reversal(NamedTuple):
     parent: int
     child: int
-    rival: HiddenDag | None  # None if the knowledge rules the reversal out, or the search found no way to it
+    rival: HiddenDag | None  # None if the knowledge rules the reversal out, or the search did not reach it
     margin: float  # in nats; infinite in the first case, and NaN in the second
 
 
@@ -51,6 +51,10 @@ class Reversals:
         fixed = nx.DiGraph({node: list(bits(offer.fixed)) for node, offer in offers.items()}).reverse(False)
         if not nx.is_directed_acyclic_graph(fixed):
             return Reversal(parent, child, None, math.inf)
+        pair = 1 << parent | 1 << child
+        # Where the search went without some of its trials, a cause that it never tried may stand behind the arrow.
+        if self._incumbent.allowance.is_spent and not self._incumbent.affords(pair | model.neighbours(pair), True):
+            return Reversal(parent, child, None, math.nan)
         orders = self._incumbent.arrows.orders(model, offers)
         found = [families | {parent: model.parents[parent] | 1 << child}]
         for start, moved in self._starts(parent, child):

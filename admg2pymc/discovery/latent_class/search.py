@@ -7,6 +7,8 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import cycle
 
+from functools import partial, reduce
+from admg2pymc.discovery.latent_class.trials import as_trait
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.columns import without_causes_of_recodings
 from admg2pymc.discovery.latent_class import proposals
@@ -35,6 +37,10 @@ from admg2pymc.runtime.seeds import stream
 _DAG_PATIENCE = 2
 _DAG_COMPLETIONS = 5
 _MAX_COMPLETIONS = 3  # once there may be causes
+_TOO_DENSE = (
+    "the additive families are so large that some changes among them were not tried, so their arrows are not shared; "
+    "a prior with mechanisms='table' gives a plainer graph"
+)
 
 
 class LatentClassSearch:
@@ -185,10 +191,20 @@ class LatentClassSearch:
         for group in groups:
             tick("trying a cause for each group")
             model = incumbent.outcome(Proposal.of(model, proposals.with_cause(model, {}, group)), model)
-        first, *others = bits(model.hidden & ~incumbent.model.hidden)
+        new = model.hidden & ~incumbent.model.hidden
+        return any(incumbent.detour(self._linked(each, new), taken) for each in self._kinds(model, new))
+
+    def _kinds(self, model: HiddenDag, causes: int) -> Iterator[HiddenDag]:
+        """As fitted, and then as traits. Classes may fit better alone, but their tables leave no room for arrows."""
+        yield model
+        bound = self._incumbent.bound
+        if classes := [node for node in bits(causes) if not bound.is_graded(model, node)]:
+            yield from () if bound.forms.are_tables else [reduce(partial(as_trait, bound), classes, model)]
+
+    def _linked(self, model: HiddenDag, causes: int) -> HiddenDag:
+        first, *others = bits(causes)
         linked = model.with_families(dict.fromkeys(others, 1 << first))
-        model = linked if incumbent.structures.permits(linked, linked.hidden) else model
-        return incumbent.detour(model, taken)
+        return linked if self._incumbent.structures.permits(linked, linked.hidden) else model
 
     def add_causes_of_groups(self) -> bool:
         return self._incumbent.improve("trying a cause for each group", self._group_causes())
@@ -196,7 +212,7 @@ class LatentClassSearch:
     def shake_order(self) -> bool:
         """The arrows around a cause were directed while it was missing."""
         nodes, self._incumbent.unshaken = self._incumbent.unshaken, 0
-        return bool(nodes) and self._incumbent.reorder(nodes, 1)
+        return bool(nodes) and self._incumbent.affords(nodes) and self._incumbent.reorder(nodes, 1)
 
     def change_roles(self) -> bool:
         return self._incumbent.improve(
@@ -248,6 +264,7 @@ class LatentClassSearch:
             self._prior_as_found(),
             list(dict.fromkeys([*tied, *equivalent])),
             changes,
+            fault=_TOO_DENSE if incumbent.allowance.is_spent else "",
             dag=model.dag,
             firm=frozenset(firm),
             states=tuple(model.causes[node].states for node in bits(model.hidden)),

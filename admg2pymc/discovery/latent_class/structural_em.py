@@ -19,7 +19,7 @@ from admg2pymc.discovery.latent_class.logistic import (
     coefficients_in,
     start_without_slopes,
 )
-from admg2pymc.discovery.latent_class.pricing import enter_table
+from admg2pymc.discovery.latent_class.pricing import enter_table, occurs
 from admg2pymc.inference.lanes import QUAD, quad, store
 from admg2pymc.runtime.jit import entry_point, step, vectorised
 from admg2pymc.runtime.special import digamma, exp, log, log_gamma, log_rising_sum
@@ -255,14 +255,12 @@ def _update_additive(
         evidence -= additive_cost(regression, form, _NEWTON_TOLERANCE, np.inf)
         for place in range(coefficients_in(form)):
             coefficients[table, place] = regression.coefficients[place]
+        point = 0
         for level in range(form.levels):
-            for state in range(states):
-                for row in range(rows):
+            for row in range(rows):
+                for state in range(states * occurs(counts[first:], steps, level, row, states)):
                     entry = first + level * steps[0] + state * steps[1] + row * steps[2]
-                    counts[entry], logs[entry] = (
-                        0,
-                        regression.log_chances[(level * states + state) * rows + row],
-                    )
+                    counts[entry], logs[entry], point = 0, regression.log_chances[point], point + 1
     return evidence
 
 

@@ -52,6 +52,11 @@ def run_trial(trial: Trial) -> Outcome:
     return _StructuralEM(trial).run()
 
 
+def as_trait(bound: Bound, model: HiddenDag, node: int) -> HiddenDag:
+    """With a cause fitted again, as one on which each member has a slope."""
+    return bound.fit_one(states.graded(bound, model, node), node, *_FINE, graded=True)
+
+
 class _StructuralEM:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._bound, self._free = trial, trial.bound, mask_of(trial.pools)
