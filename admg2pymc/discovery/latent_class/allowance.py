@@ -11,8 +11,8 @@ from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.graph.masks import bits
 
-# A trial takes about a second for every 100,000 points.
-_FREE_POINTS = 20_000
+# A trial takes up to a second for every 100,000 points.
+_FREE_POINTS = 50_000
 _POINTS_PER_VARIABLE = 60_000
 _NEW_STATES = 4
 

@@ -302,12 +302,14 @@ def readings(model: HiddenDag, rules: Rules, members: int) -> Iterator[Proposal]
 
 
 def restarts(model: HiddenDag, rules: Rules) -> Iterator[Proposal]:
-    """Each cause found again from nothing, cut off from other causes, and each two that meet as one."""
+    """Each cause found again from nothing, cut off from other causes, and each two that meet as one.
+
+    A cause starts again with few states, since many may have taken over the work of an arrow among its members.
+    """
     for node, members in model.members.items():
         if (members & model.observed).bit_count() > 1:
-            yield fresh(
-                model, rules, members & model.observed, 1 << node, model.parents[node] & model.observed
-            )
+            parents = model.parents[node] & model.observed
+            yield fresh(model, rules, members & model.observed, 1 << node, parents)._replace(states=0)
     for one, another in combinations(model.members, 2):
         pair = 1 << one | 1 << another
         if (model.members[one] | 1 << one) & (model.members[another] | 1 << another):

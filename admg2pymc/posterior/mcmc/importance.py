@@ -1,8 +1,8 @@
 """Weighs the draws in which a chain took a guess for an evidence, by importance sampling.
 
 Such draws hold thousands of components, of which few recur. So only some are kept, by chance, and count for more
-(Russian roulette), and each of their evidences is estimated by a single run. Neither step biases a weight, and
-no weight is truncated.
+(Russian roulette), and each of their evidences is estimated by a single run. Neither step biases a weight.
+Smoothing their tail does, and every error counts the probability that it can hide.
 """
 
 from __future__ import annotations
@@ -13,12 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+import warnings
+from admg2pymc.runtime.arviz_compat import smoothed_log_weights
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.target import GraphTarget, confounded_parts
 from admg2pymc.runtime.tasks import Task, run_tasks
 
 _ACTIVITY = "Weighing the draws"
 _MOST_KEPT = 0.2  # of all draws, at an effort of 1
+_LEAST_SMOOTHED = 50  # weights, for a tail to be fitted
 _AFFORDABLE = 8.0  # the root of the cost up to which every draw may be kept
 
 
@@ -50,6 +53,21 @@ def log_weights(
     for (place, guess), value in zip(wanted, run_tasks(tasks, executor, _ACTIVITY, len(tasks)), strict=True):
         logs[place] += value - guess.log_evidence
     return logs
+
+
+def smoothed(logs: np.ndarray) -> tuple[np.ndarray, float]:
+    """Pareto-smoothed log weights (Vehtari et al. 2024), and the weight that this hides.
+
+    That is what was taken off, but no more than the fitted tail expects. The largest of n weights is put at the tail's
+    median beyond 1 - 1/n, and with a shape of k the mean there is 2^-k / (1 - k) times that.
+    """
+    if len(logs) < _LEAST_SMOOTHED:
+        return logs, 0.0
+    with warnings.catch_warnings(action="ignore"):  # of a large k, which counts below
+        normalised, shape = map(np.squeeze, smoothed_log_weights(-logs[None], 1.0))
+    smooth = normalised + logs.min() - normalised[logs.argmin()]
+    expected = np.exp(smooth.max()) * (2.0**-shape / (1 - shape) - 1) if shape < 1 else np.inf
+    return smooth, max(float(min(np.exp(logs).sum() - np.exp(smooth).sum(), expected)), 0.0)
 
 
 def _chances(draws: list[Draw], effort: int) -> np.ndarray:

@@ -7,7 +7,7 @@ step, and nothing in their draws shows it.
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
@@ -56,16 +56,22 @@ def _neighbours(sample: GraphSample, held: set[Part], target: GraphTarget) -> di
     draws = [graph for graph in draws if all(map(target.is_settled, confounded_parts([graph])))]
     heights = {graph: target.log_posterior(graph, target.log_evidence) for graph in draws}
     hosts = {part: graph for graph in sorted(heights, key=heights.__getitem__) for part in graph.parts()}
+    holders: defaultdict[Part, set[int]] = defaultdict(set)
+    for place, graph in enumerate(draws):
+        for part in graph.parts():
+            holders[part].add(place)
     offsets: dict[MaskGraph, float] = {}
-    for part, times in Counter(part for graph in draws for part in graph.parts()).most_common():
-        if times < _PROBABLE * len(draws):
+    for part in sorted(holders, key=lambda each: -len(holders[each])):
+        if len(holders[part]) < _PROBABLE * len(draws):
             break
         host = hosts[part]
         for step in permitted(_steps(host, part, target), target.rules):
             parts = step.parts()
             if part not in parts and any(new.causes and new not in held for new in parts):
-                # A step that changes two components needs both, so the rarer one, which is later, counts.
-                offsets[step] = math.log(times / len(draws)) - heights[host]
+                # The step can be taken from the draws that have every component that it changes.
+                origins = set.intersection(*(holders[old] for old in host.parts() if old not in parts))
+                if len(origins) >= _PROBABLE * len(draws):
+                    offsets[step] = math.log(len(origins) / len(draws)) - heights[host]
     return offsets
 
 
