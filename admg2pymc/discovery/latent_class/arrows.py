@@ -84,9 +84,10 @@ class ArrowSearch:
         for child, allowed in self._structures.allowed(model, nodes).items():
             tick("screening parents")
             family = model.parents[child]
-            for _, parent in chooser.extensions(child, family, allowed)[
-                : _ADDED_TO_POOL if family else _FIRST_POOL
-            ]:
+            ranked, below = chooser.extensions(child, family, allowed), model.descendants(1 << child)
+            # Its own descendants mostly head the list, and would keep every other parent out.
+            above = [(change, parent) for change, parent in ranked if change < 0 and not below >> parent & 1]
+            for _, parent in ranked[: _ADDED_TO_POOL if family else _FIRST_POOL] + above[:_ADDED_TO_POOL]:
                 self._pools[child] |= 1 << parent
                 if child >= model.width:
                     self._pools[parent] |= 1 << child

@@ -116,6 +116,13 @@ class HiddenDag:
             nodes, new = nodes | new, new & through
         return nodes
 
+    def descendants(self, nodes: int) -> int:
+        """The nodes, and all that they lead to."""
+        new = nodes
+        while new := self.children_of(new) & ~nodes:
+            nodes |= new
+        return nodes
+
     def reach(self, node: int) -> int:
         """An observed node itself, or the observed nodes that a hidden one reaches through no other."""
         if node < self.width:

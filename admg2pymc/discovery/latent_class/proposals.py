@@ -200,7 +200,7 @@ def barred_arrows(chooser: ParentChooser) -> Iterator[Proposal]:
     model, rules = chooser.model, chooser.structures.rules
     for child in range(model.width):
         barred = rules.compatible[child] & ~rules.allowed[child] & ~model.graph.spouses(child)
-        barred &= ~mask_of(v for v in bits(barred) if model.ancestors(1 << v) >> child & 1)
+        barred &= ~model.descendants(1 << child)
         wanted = [v for change, v in chooser.extensions(child, model.parents[child], barred) if change < 0]
         if wanted:
             members = mask_of(wanted[: _MAX_FIRST_MEMBERS - 1]) | 1 << child
@@ -339,7 +339,7 @@ def near_additions(chooser: ParentChooser) -> Iterator[Proposal]:
     """The absent arrows that the data hardly speak against."""
     model = chooser.model
     for child, allowed in chooser.structures.allowed(model, model.observed | model.hidden).items():
-        family = model.parents[child]
-        for change, parent in chooser.extensions(child, family, allowed)[:_NEAR_MISSES]:
+        family, acyclic = model.parents[child], allowed & ~model.descendants(1 << child)
+        for change, parent in chooser.extensions(child, family, acyclic)[:_NEAR_MISSES]:
             if change < TIE_NATS:
                 yield Proposal.of(model, {child: family | 1 << parent})
