@@ -13,7 +13,7 @@ from numbers import Real
 import numpy as np
 from scipy.special import expit, softmax
 
-from admg2pymc.data.order import Continuous, Unordered
+from admg2pymc.data.order import Continuous, Graded, Unordered
 
 COEFFICIENT_SCALE = 2.5
 INTERCEPT_SCALE = 2.5
@@ -27,7 +27,8 @@ def predictors(levels: tuple[Hashable, ...]) -> np.ndarray:
     """(levels, coefficients) of a parent, centred: one slope if it has an order, and else an indicator a level.
 
     A slope is the change in log odds from the lowest level to the highest, so one prior suits any units. For a
-    continuous parent, whose ends may be outliers, it is the change over its `spread`.
+    continuous parent, whose ends may be outliers, it is the change over its `spread`. A trait's ends move apart
+    as it is given more states, so there it is the change over two standard deviations of a binomial on them.
 
     >>> predictors((0, 1, 4)).T.tolist()
     [[-0.5, -0.25, 0.5]]
@@ -36,6 +37,8 @@ def predictors(levels: tuple[Hashable, ...]) -> np.ndarray:
         return np.empty((1, 0))
     if isinstance(levels, Continuous):
         return ((np.array(levels, float) - levels.centre) / levels.spread)[:, None]
+    if isinstance(levels, Graded):
+        return (np.arange(len(levels)) - (len(levels) - 1) / 2)[:, None] / np.sqrt(len(levels) - 1)
     if len(levels) > 2 and isinstance(levels, Unordered):
         # Any two levels differ as a slope's ends do.
         return (np.eye(len(levels)) - 1 / len(levels)) / np.sqrt(2)

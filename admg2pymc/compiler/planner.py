@@ -11,7 +11,7 @@ from admg2pymc.compiler.gaps import districts
 from admg2pymc.compiler.limits import MAX_STATES, check_size
 from admg2pymc.compiler.mechanisms import Additive, Mechanism, ResponseFunction, Restriction
 from admg2pymc.compiler.plan import Latent, Plan
-from admg2pymc.data.order import Continuous, Unordered
+from admg2pymc.data.order import Continuous, Graded, Unordered
 from admg2pymc.data.table import CountTable
 from admg2pymc.errors import PriorError, SizeError, listed, option
 from admg2pymc.graph.admg import Component, Names, causal_order
@@ -149,7 +149,7 @@ def _mechanism(
     return function.as_chances(prior.table_concentrations[0])
 
 
-def state_labels(states: int, children: Collection[str], prior: LatentClass) -> tuple[int, ...] | Unordered:
+def state_labels(states: int, children: Collection[str], prior: LatentClass) -> Graded | Unordered:
     """A cause of a variable that is said to be additive is a graded trait. Any other is a set of classes."""
     if states > MAX_STATES:  # before the labels are listed, which is before the plan's size is checked
         raise SizeError(
@@ -157,4 +157,4 @@ def state_labels(states: int, children: Collection[str], prior: LatentClass) -> 
             f"{MAX_STATES:,}; set fewer {option('states')}"
         )
     is_graded = any(prior.mechanism_of(child) == "additive" for child in children)
-    return tuple(range(states)) if is_graded else Unordered(range(states))
+    return (Graded if is_graded else Unordered)(range(states))

@@ -26,6 +26,12 @@ class Unordered(tuple[Hashable, ...]):
     __slots__ = ()
 
 
+class Graded(tuple[Hashable, ...]):
+    """The evenly spaced states of a hidden trait."""
+
+    __slots__ = ()
+
+
 class Continuous(tuple[Hashable, ...]):
     """The distinct values of a measurement, ascending. A regression reads it as (value - centre) / spread."""
 

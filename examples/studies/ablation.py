@@ -1,4 +1,4 @@
-"""What each kind of attempt adds to the `LatentClass` search, by leaving it out on networks of 20 to 70 variables.
+"""What each kind of attempt adds to the `LatentClass` search, by leaving it out on networks of 19 to 69 variables.
 
 All but the quick run need the `benchmarks` extra.
 """
@@ -9,11 +9,14 @@ from unittest.mock import patch
 from admg2pymc.discovery.latent_class import search
 from examples import harness
 from examples.benchmarks.discovery_networks import accuracy, published
-from examples.benchmarks.random_networks import additive_network, random_network
+from examples.benchmarks.random_networks import additive_network, questionnaire, random_network
 
 NETWORKS = {
     **{f"random {seed}": partial(random_network, seed, 20, 2000, 2, seed % 3) for seed in range(100, 104)},
     "additive": partial(additive_network, 100, 2000, 3, True, fewest_variables=20),
+    "questionnaire": partial(questionnaire, 100, 2500, 4),
+    "child": partial(published, "child", ["Disease"], 5000, 100),
+    "hailfinder": partial(published, "hailfinder", ["Scenario", "ScnRelPlFcst"], 5000, 100),
     "alarm": partial(published, "alarm", ["LVFAILURE", "INTUBATION", "PULMEMBOLUS"], 5000, 100),
     "insurance": partial(published, "insurance", ["RiskAversion"], 2000, 100),
     "hepar2": partial(published, "hepar2", ["Cirrhosis"], 2000, 100),

@@ -1,6 +1,7 @@
 """Additive mechanisms in the search, and the test that an arrow must pass to be shared."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,19 @@ from scipy import optimize, special, stats
 import admg2pymc as ap
 from admg2pymc.compiler.additive import COEFFICIENT_SCALE, additive_chances, is_cumulative, predictors
 from admg2pymc.data.frames import tabulate
+from admg2pymc.data.order import Graded
+from admg2pymc.discovery.latent_class import allowance
 from admg2pymc.discovery.latent_class.completions import Imputation
 from admg2pymc.discovery.latent_class.forms import Forms, fitted_table
 from admg2pymc.discovery.latent_class.model import Cause, HiddenDag
+from admg2pymc.discovery.latent_class.parents import ParentChooser
+from admg2pymc.discovery.latent_class.proposals import Proposal, near_additions
 from admg2pymc.discovery.latent_class.seen import SeenEvidence
+from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
 from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.errors import ConvergenceWarning
 from admg2pymc.inference.families import Cells
+from admg2pymc.knowledge.rules import Rules
 from examples.benchmarks.discovery_networks import accuracy
 from examples.benchmarks.random_networks import additive_network, questionnaire
 
@@ -88,8 +95,10 @@ def test_a_family_costs_the_same_however_it_is_counted_and_is_a_table_or_additiv
         for node, name in enumerate("ABC", 4)
     }
     copied = HiddenDag(4, dict.fromkeys(range(7), 0), copies)
-    assert bound.family_cost(copied, 2, 0b111000) == pytest.approx(cost)
-    assert bound.family_cost(copied, 6, 0b011010) == pytest.approx(cost)
+    for child, family, traits in ((2, 0b111000, "AB"), (6, 0b011010, "A")):
+        graded = replace(table, levels=table.levels | dict.fromkeys(traits, Graded(range(levels))))
+        as_seen = bound_of(graded).family_cost(model, 2, 0b1011)
+        assert bound.family_cost(copied, child, family) == pytest.approx(as_seen)
     counts = np.zeros((levels,) * 4)
     np.add.at(counts, tuple(table.column(name) for name in "DBAC"), table.counts)
     a, b, c, d = bound.forms.scales
@@ -155,8 +164,39 @@ def test_filled_in_values_are_no_evidence():
     assert margin == pytest.approx(0, abs=3)
 
 
-def test_the_scales_of_a_questionnaire_are_found_whole():
-    assert accuracy("discover", questionnaire(3, 1500, 2), 1)["whole"] == 2
+@pytest.mark.parametrize(("seed", "n", "traits"), [(3, 1500, 2), (12, 2500, 3), (13, 2500, 4)])
+def test_the_scales_of_a_questionnaire_are_found_whole_and_no_arrow_among_items_is_shared(seed, n, traits):
+    found = accuracy("discover", questionnaire(seed, n, traits), 1)
+    assert (found["whole"], found["causes"], found["arrows"]) == (traits, traits, 0)
+
+
+def test_a_family_far_too_large_for_a_table_has_its_parents_and_no_others():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.integers(5, size=(1500, 10)), columns=list("ABCDEFGHIJ"))
+    total = data[list("ABCDE")] @ [0.5, -0.4, 0.3, 0.3, -0.2] + rng.normal(size=1500)
+    found = ap.discover(data.assign(Y=pd.qcut(total, 5, labels=False)), **LATENT)
+    assert found.graph == ap.ADMG.parse("{A B C D E} -> Y; F; G; H; I; J")
+
+
+def test_arrows_among_families_that_the_search_could_not_afford_are_not_shared(monkeypatch):
+    assert ap.discover(summed(), **LATENT).edges()["shared"].any()
+    monkeypatch.setattr(allowance, "_FREE_POINTS", 0)
+    monkeypatch.setattr(allowance, "_POINTS_PER_VARIABLE", 0)
+    with pytest.warns(ConvergenceWarning, match="not tried.*mechanisms='table'"):
+        found = ap.discover(summed(), **LATENT)
+    assert found.graph == ap.ADMG.parse("{A B} -> C -> D") and found.complete and not found.converged
+    assert not found.edges()["shared"].any()
+
+
+def test_a_variables_children_do_not_crowd_out_a_weak_parent():
+    rng = np.random.default_rng(1)
+    a = rng.integers(2, size=3000)
+    b = rng.random(3000) < 0.42 + 0.16 * a
+    table = tabulate(pd.DataFrame({"A": a, "B": b} | {name: b ^ (rng.random(3000) < 0.1) for name in "CDE"}))
+    structures = StructurePrior(Rules.of(ap.Knowledge(randomized=["A"]).bind(table.variables)))
+    model = dag(0, 0, 0b10, 0b10, 0b10)
+    proposed = near_additions(ParentChooser(bound_of(table), structures, model))
+    assert Proposal.of(model, {1: 0b1}) in proposed
 
 
 @pytest.mark.parametrize("states", [2, 3])

@@ -14,6 +14,7 @@ from admg2pymc.graph.masks import bits
 # A trial takes up to a second for every 100,000 points.
 _FREE_POINTS = 50_000
 _POINTS_PER_VARIABLE = 60_000
+_CELLS_PER_POINT = 25  # that can be shared among the states of several causes in the same time
 _NEW_STATES = 4
 
 
@@ -36,6 +37,7 @@ class Allowance:
 def _points(bound: Bound, model: HiddenDag, node: int) -> int:
     if bound.additive_odds(model, node) <= 0:
         return 0
-    family = model.parents[node] | 1 << node
-    entries = min(math.prod(map(bound.cells.size, bits(family & model.observed))), len(bound.cells.counts))
-    return entries * math.prod(model.causes[cause].states for cause in bits(family & model.hidden))
+    family, cells = model.parents[node] | 1 << node, len(bound.cells.counts)
+    entries = min(math.prod(map(bound.cells.size, bits(family & model.observed))), cells)
+    joint = math.prod(model.causes[cause].states for cause in bits(family & model.hidden))
+    return joint * (entries + cells // _CELLS_PER_POINT * (joint > bound.max_states))

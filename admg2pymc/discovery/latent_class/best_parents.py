@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.discovery.latent_class.shortlist import Moments, shortlist
 from admg2pymc.discovery.latent_class.pricing import NO_PARENT, Columns, Family, Room, index_family, price
+from admg2pymc.discovery.latent_class.shortlist import Moments, shortlist
 from admg2pymc.runtime.hashing import home_of
 from admg2pymc.runtime.jit import inlined, step
 

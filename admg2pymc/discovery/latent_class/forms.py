@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admg2pymc.compiler.additive import additive_chances, is_cumulative, predictors
+from admg2pymc.data.order import Graded
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.latent_class.logistic import MAX_COEFFICIENTS, MAX_POINTS, Form, Regression
 from admg2pymc.discovery.latent_class.pricing import Columns, Room, price_table
@@ -37,7 +38,7 @@ class Scale(NamedTuple):
 
     @classmethod
     def of_cause(cls, states: int) -> Scale:
-        return cls.of(tuple(range(states)))
+        return cls.of(Graded(range(states)))
 
 
 class Forms:

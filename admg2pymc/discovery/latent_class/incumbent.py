@@ -140,7 +140,11 @@ class Incumbent:
 
     def _afforded(self, sites: list[Site]) -> list[Site]:
         new = 1 << self.model.width
-        return [site for site in sites if site.is_closed_form or self.affords(site.touched, bool(site.fitted & new))]
+        return [
+            site
+            for site in sites
+            if site.is_closed_form or self.affords(site.touched, bool(site.fitted & new))
+        ]
 
     def _untried(self, proposed: Iterable[Proposal]) -> list[Site]:
         sites = dict.fromkeys(site_of(self.model, proposal) for proposal in proposed)

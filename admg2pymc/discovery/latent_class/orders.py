@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admg2pymc.discovery.latent_class.shortlist import Moments
 from admg2pymc.discovery.latent_class import best_parents
 from admg2pymc.discovery.latent_class.best_order import descend
 from admg2pymc.discovery.latent_class.best_parents import MAX_POOL, Bench, Data, Memory, Pools
 from admg2pymc.discovery.latent_class.model import HiddenDag
+from admg2pymc.discovery.latent_class.shortlist import Moments
 from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.graph.masks import bits, mask_of
 
@@ -118,7 +118,10 @@ def _pools(
     places = space.bound.cells.slots | {node: number for number, node in enumerate(causes)}
     marks = {node: model.causes[node].key for node in causes}
     parents, charges = np.zeros((len(offers), MAX_POOL), np.int64), np.zeros((len(offers), MAX_POOL))
-    nodes, keys = np.zeros((len(offers), MAX_POOL + 1), np.int64), np.zeros((len(offers), MAX_POOL + 2), np.int64)
+    nodes, keys = (
+        np.zeros((len(offers), MAX_POOL + 1), np.int64),
+        np.zeros((len(offers), MAX_POOL + 2), np.int64),
+    )
     first_cause = len(space.bound.columns.sizes)
     rows = []
     for row, (child, offer) in enumerate(offers.items()):

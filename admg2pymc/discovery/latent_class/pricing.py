@@ -186,7 +186,7 @@ def _enter_predictors(
 @inlined
 def grade(state: int, states: int) -> float:
     """A hidden parent's predictor, as `compiler.additive.predictors` gives it."""
-    return state / max(states - 1, 1) - 0.5
+    return (state - (states - 1) / 2) / math.sqrt(max(states - 1, 1))
 
 
 @step

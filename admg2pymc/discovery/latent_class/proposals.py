@@ -330,9 +330,23 @@ def single_changes(model: HiddenDag) -> Iterator[Proposal]:
                 yield Proposal.of(model, families, dropped=1 << parent)
                 continue
             yield Proposal.of(model, without)
-            yield Proposal.of(model, without | {parent: model.parents[parent] | 1 << child})
+            yield _reversed(model, parent, child)
             if not pair & model.hidden and not model.graph.spouses(child) & pair:
                 yield Proposal.of(model, with_cause(model, without, pair))
+
+
+def covered_reversals(model: HiddenDag) -> Iterator[Proposal]:
+    """Of the arrows out of causes, those that can be turned round with no change to the model (Chickering 1995)."""
+    for cause, members in model.members.items():
+        for member in bits(members):
+            if model.parents[member] == model.parents[cause] | 1 << cause:
+                yield _reversed(model, cause, member)
+
+
+def _reversed(model: HiddenDag, parent: int, child: int) -> Proposal:
+    return Proposal.of(
+        model, {child: model.parents[child] ^ 1 << parent, parent: model.parents[parent] | 1 << child}
+    )
 
 
 def near_additions(chooser: ParentChooser) -> Iterator[Proposal]:

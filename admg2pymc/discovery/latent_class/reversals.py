@@ -34,6 +34,7 @@ class Reversals:
         self._chooser, self._objective = incumbent.chooser(), incumbent.objective()
         self._offers = incumbent.arrows.offers(self._chooser, 0)
         self._order = in_order(self._model, -1)
+        self.left_untested = False  # an arrow between observed variables, for want of allowance
 
     def __iter__(self) -> Iterator[Reversal]:
         arrows = [(parent, child) for child, family in self._model.parents.items() for parent in bits(family)]
@@ -47,13 +48,18 @@ class Reversals:
         allowed = structures.allowed(model.with_families(families), 1 << parent)[parent]
         if structures.required(model, child) >> parent & 1 or not allowed >> child & 1:
             return Reversal(parent, child, None, math.inf)
+        if self._may_patch_a_link(parent, child):
+            return Reversal(parent, child, None, math.nan)
         offers = self._offers | self._offers_for(parent, child)
         fixed = nx.DiGraph({node: list(bits(offer.fixed)) for node, offer in offers.items()}).reverse(False)
         if not nx.is_directed_acyclic_graph(fixed):
             return Reversal(parent, child, None, math.inf)
         pair = 1 << parent | 1 << child
         # Where the search went without some of its trials, a cause that it never tried may stand behind the arrow.
-        if self._incumbent.allowance.is_spent and not self._incumbent.affords(pair | model.neighbours(pair), True):
+        if self._incumbent.allowance.is_spent and not self._incumbent.affords(
+            pair | model.neighbours(pair), True
+        ):
+            self.left_untested |= not pair & model.hidden
             return Reversal(parent, child, None, math.nan)
         orders = self._incumbent.arrows.orders(model, offers)
         found = [families | {parent: model.parents[parent] | 1 << child}]
@@ -67,6 +73,16 @@ class Reversals:
             if structures.permits(rival, rival.differing(model))
         ]
         return Reversal(parent, child, *min(margins, key=lambda each: each[1], default=(None, math.nan)))
+
+    def _may_patch_a_link(self, parent: int, child: int) -> bool:
+        """Whether an arrow leads from a member of one linked cause to another, or to its member.
+
+        The bound takes causes as independent given a row, so it underrates their link. Such arrows make up for that.
+        """
+        model = self._model
+        linked = model.hidden & model.neighbours(model.hidden)
+        source, target = model.parents[parent] & linked, (model.parents[child] | 1 << child) & linked
+        return parent < model.width and bool(source and target & ~source)
 
     def _offers_for(self, parent: int, child: int) -> dict[int, Offer]:
         """Each may also have the other's parents, which make up for a collider that is lost or gained."""

@@ -7,8 +7,6 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import cycle
 
-from functools import partial, reduce
-from admg2pymc.discovery.latent_class.trials import as_trait
 from admg2pymc.data.table import CountTable
 from admg2pymc.discovery.columns import without_causes_of_recodings
 from admg2pymc.discovery.latent_class import proposals
@@ -23,6 +21,7 @@ from admg2pymc.discovery.latent_class.reversals import Reversal, Reversals
 from admg2pymc.discovery.latent_class.seen import SeenEvidence
 from admg2pymc.discovery.latent_class.sites import site_of
 from admg2pymc.discovery.latent_class.structure_prior import StructurePrior
+from admg2pymc.discovery.latent_class.traits import joint_starts
 from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.discovery.outcome import Nats, SearchOutcome
 from admg2pymc.discovery.rivals import equivalent_with_few_states, for_causes
@@ -68,6 +67,7 @@ class LatentClassSearch:
         self._groups: list[int] = []
         self._trusts_left = _MAX_COMPLETIONS
         self._reversals: list[Reversal] = []
+        self._fault = ""
         for members in start.causes:
             readings = proposals.readings(self._incumbent.model, rules, members)
             self._incumbent.model = min(map(self._incumbent.outcome, readings), key=self._incumbent.objective)
@@ -87,13 +87,13 @@ class LatentClassSearch:
             seen = SeenEvidence(
                 incumbent.model, self._completions.completions(incumbent.model, incumbent.bound)
             )
-        reversals = list(Reversals(incumbent, seen))
+        reversals = list(tests := Reversals(incumbent, seen))
         # The plainest reading may be behind the model that was found, and going back to that would be no gain.
         least = min(incumbent.objective(found) - incumbent.objective(), 0) - TIE_NATS
         gaining = sorted((each for each in reversals if each.margin < least), key=lambda each: each.margin)
         if any(self._follow(each.rival) for each in gaining if each.rival):
             return True
-        self._reversals = reversals
+        self._reversals, self._fault = reversals, _TOO_DENSE if tests.left_untested else ""
         return False
 
     def _follow(self, rival: HiddenDag) -> bool:
@@ -135,7 +135,7 @@ class LatentClassSearch:
                 pass
             self._take_plainer_readings()
             self._near = list(proposals.near_additions(self._incumbent.chooser()))
-            self._incumbent.survey("changing each edge", self._single_changes())
+        self._incumbent.survey("changing each edge", self._single_changes())
 
     def _take_plainer_readings(self) -> bool:
         incumbent, regimes = self._incumbent, self._incumbent.bound.cells.regimes()
@@ -191,20 +191,10 @@ class LatentClassSearch:
         for group in groups:
             tick("trying a cause for each group")
             model = incumbent.outcome(Proposal.of(model, proposals.with_cause(model, {}, group)), model)
-        new = model.hidden & ~incumbent.model.hidden
-        return any(incumbent.detour(self._linked(each, new), taken) for each in self._kinds(model, new))
-
-    def _kinds(self, model: HiddenDag, causes: int) -> Iterator[HiddenDag]:
-        """As fitted, and then as traits. Classes may fit better alone, but their tables leave no room for arrows."""
-        yield model
-        bound = self._incumbent.bound
-        if classes := [node for node in bits(causes) if not bound.is_graded(model, node)]:
-            yield from () if bound.forms.are_tables else [reduce(partial(as_trait, bound), classes, model)]
-
-    def _linked(self, model: HiddenDag, causes: int) -> HiddenDag:
-        first, *others = bits(causes)
-        linked = model.with_families(dict.fromkeys(others, 1 << first))
-        return linked if self._incumbent.structures.permits(linked, linked.hidden) else model
+        starts = joint_starts(
+            incumbent.bound, incumbent.structures, model, model.hidden & ~incumbent.model.hidden
+        )
+        return any(incumbent.detour(start, taken) for start in starts)
 
     def add_causes_of_groups(self) -> bool:
         return self._incumbent.improve("trying a cause for each group", self._group_causes())
@@ -233,7 +223,12 @@ class LatentClassSearch:
 
     def change_edges(self) -> bool:
         self._near = list(proposals.near_additions(self._incumbent.chooser()))
-        return self._incumbent.improve("changing each edge", self._single_changes())
+        model, is_observational = self._incumbent.model, not any(self._incumbent.bound.cells.regimes())
+        # Such a step gains only by accidents of the prior, and every attempt would then be made again.
+        idle = set(proposals.covered_reversals(model) if is_observational else ())
+        return self._incumbent.improve(
+            "changing each edge", (p for p in self._single_changes() if p not in idle)
+        )
 
     def _single_changes(self) -> Iterator[Proposal]:
         yield from proposals.single_changes(self._incumbent.model)
@@ -264,7 +259,7 @@ class LatentClassSearch:
             self._prior_as_found(),
             list(dict.fromkeys([*tied, *equivalent])),
             changes,
-            fault=_TOO_DENSE if incumbent.allowance.is_spent else "",
+            fault=self._fault,
             dag=model.dag,
             firm=frozenset(firm),
             states=tuple(model.causes[node].states for node in bits(model.hidden)),

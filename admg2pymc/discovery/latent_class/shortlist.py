@@ -93,7 +93,9 @@ def _gain(moments: Moments, nodes: np.ndarray, place: int, given: int) -> float:
 def _partial_covariance(moments: Moments, nodes: np.ndarray, one: int, other: int, given: int) -> float:
     first, second = nodes[one], nodes[other]
     if np.isnan(moments.covariances[first, second]):
-        moments.covariances[first, second] = moments.covariances[second, first] = _covariance(moments, first, second)
+        moments.covariances[first, second] = moments.covariances[second, first] = _covariance(
+            moments, first, second
+        )
     covariance = moments.covariances[first, second]
     for parent in range(given):
         covariance -= moments.residuals[one, parent] * moments.residuals[other, parent]
@@ -129,7 +131,11 @@ def _expected(moments: Moments, node: int, cell: int) -> tuple[float, float]:
 @inlined
 def _levels(moments: Moments, node: int) -> int:
     cause = node - len(moments.columns.sizes)
-    return moments.columns.sizes[node] if cause < 0 else moments.first_states[cause + 1] - moments.first_states[cause]
+    return (
+        moments.columns.sizes[node]
+        if cause < 0
+        else moments.first_states[cause + 1] - moments.first_states[cause]
+    )
 
 
 @inlined

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
+from admg2pymc.discovery.latent_class.forms import Scale
 from admg2pymc.discovery.latent_class.model import HiddenDag
 from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.graph.masks import bits
@@ -14,6 +15,7 @@ from admg2pymc.priors import TABLE_CONCENTRATION
 
 _SPLIT_LEVELS = 16  # levels past these are pooled when choosing a direction to split along
 _STATES_EXAMINED = 3  # the largest
+_TRAIT_NOISE = 0.5  # standard deviations
 
 
 def split(bound: Bound, model: HiddenDag, node: int) -> HiddenDag:
@@ -74,6 +76,17 @@ def stretched(model: HiddenDag, node: int) -> HiddenDag:
     old = model.causes[node].posterior
     moved = old * np.arange(1, old.shape[1] + 1) / (old.shape[1] + 1)
     return model.with_cause(node, np.pad(old - moved, ((0, 0), (0, 1))) + np.pad(moved, ((0, 0), (1, 0))))
+
+
+def as_trait(model: HiddenDag, node: int, states: int) -> HiddenDag:
+    """Read each cell's mean state as a noisy measure of a bell-shaped trait with so many states."""
+    cause = model.causes[node]
+    means = cause.posterior @ np.arange(cause.states)
+    means -= np.average(means, weights=cause.counts)
+    means /= math.sqrt(np.average(means**2, weights=cause.counts)) + 1e-9
+    grades = 2 * Scale.of_cause(states).predictors[:, 0]  # in standard deviations
+    logs = -(((means[:, None] - grades) / _TRAIT_NOISE) ** 2 + grades**2) / 2
+    return model.with_cause(node, softmax(logs, axis=1))
 
 
 def split_at_random(bound: Bound, model: HiddenDag, node: int, rng: np.random.Generator) -> HiddenDag:

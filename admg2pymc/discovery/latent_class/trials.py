@@ -18,7 +18,7 @@ from admg2pymc.discovery.latent_class.variational import Bound
 from admg2pymc.graph.masks import bits, mask_of
 
 _ROUGH = 1.0, 45  # the tolerance of EM in nats, and its most steps
-_FINE = 0.03, 300
+FINE = 0.03, 300
 _MAX_STRUCTURE_STEPS = 6
 _FIRST_STATES = 4  # that a new cause may have before any arrow is put back
 _PROXY_NOISE = 0.2
@@ -52,11 +52,6 @@ def run_trial(trial: Trial) -> Outcome:
     return _StructuralEM(trial).run()
 
 
-def as_trait(bound: Bound, model: HiddenDag, node: int) -> HiddenDag:
-    """With a cause fitted again, as one on which each member has a slope."""
-    return bound.fit_one(states.graded(bound, model, node), node, *_FINE, graded=True)
-
-
 class _StructuralEM:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._bound, self._free = trial, trial.bound, mask_of(trial.pools)
@@ -75,7 +70,7 @@ class _StructuralEM:
                 best = self._resized(best, node)
         if best.change > _NEAR_NATS and not self._bound.prior.states:
             return best
-        return self._measured(self._bound.fit(self._with_stated_states(best.model), trial.fitted, *_FINE))
+        return self._measured(self._bound.fit(self._with_stated_states(best.model), trial.fitted, *FINE))
 
     def _measured(self, model: HiddenDag) -> Outcome:
         cost = self._bound.cost(model, self._trial.touched) + self._trial.structures.charge(model)
