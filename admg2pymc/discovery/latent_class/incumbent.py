@@ -40,7 +40,6 @@ class Incumbent:
         self.changes: dict[Site, float] = {}  # what each proposal that was tried would add to the objective
         self._in_vain: set[Hashable] = set()
         self.allowance = Allowance(model.width)
-        self.unshaken = 0  # the nodes near a change, since the order was last shaken
 
     def move_to(self, model: HiddenDag, bound: Bound) -> None:
         """Go on with other cells for the same observations. Causes that were looked for in vain are not tried again."""
@@ -70,10 +69,7 @@ class Incumbent:
 
     def adopt(self, model: HiddenDag) -> bool:
         """Go on from another model, if it is clearly better."""
-        changed = model.differing(self.model)
-        if is_better := self._accepts(model, _WORTH_REWIRING_NATS):
-            self.unshaken |= changed | model.neighbours(changed)
-        return is_better
+        return self._accepts(model, _WORTH_REWIRING_NATS)
 
     def reorder(self, nodes: int, patience: int) -> bool:
         """Structural EM on the whole graph: choose the arrows near some nodes, and refit the causes that they move."""
@@ -125,7 +121,6 @@ class Incumbent:
             if touched := self._adopt_best(self._tried(activity, self._afforded(batch))):
                 self.refit(touched & self.model.observed)
                 near = touched | self.model.neighbours(touched)
-                self.unshaken |= near
                 self.reorder(near | self.model.parents_of(near) & self.model.hidden, 0)
                 return True
         return False

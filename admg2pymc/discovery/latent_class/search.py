@@ -64,7 +64,6 @@ class LatentClassSearch:
             model, Bound(cells, prior, Forms(table, prior)), structures, seed, executor
         )
         self._near: list[Proposal] = []
-        self._groups: list[int] = []
         self._trusts_left = _MAX_COMPLETIONS
         self._reversals: list[Reversal] = []
         self._fault = ""
@@ -113,9 +112,8 @@ class LatentClassSearch:
             self._incumbent.reorder(-1, 0)
             self._complete()
         self._incumbent.reorder(-1, 0)
-        self._groups = dependent_groups(self._incumbent.chooser(), stream(self._seed, "groups"))
-        if not self._start_from_groups():
-            self._incumbent.reorder(-1, _DAG_PATIENCE)
+        grouped = self._start_from_groups()
+        self._incumbent.reorder(self._incumbent.model.observed & ~grouped, _DAG_PATIENCE)
         self._descend()
         self._settle_gaps()
 
@@ -172,21 +170,23 @@ class LatentClassSearch:
         proposed = proposals.new_causes(self._incumbent.chooser())
         return self._incumbent.improve("trying hidden causes", proposed, all_at_once=True)
 
-    def _group_causes(self) -> dict[Proposal, int]:
-        model, states = self._incumbent.model, self._incumbent.bound.max_states
-        proposed = {proposals.group_cause(model, self._rules, group, states): group for group in self._groups}
-        return {proposal: group for proposal, group in proposed.items() if proposal}
+    def _start_from_groups(self) -> int:
+        """Give a cause to every group for which one nearly pays. They gain the most together, once they are linked.
 
-    def _start_from_groups(self) -> bool:
-        """Give a cause to every group for which one nearly pays. They gain the most together, once they are linked."""
+        Returns the variables that then have one.
+        """
         incumbent, groups, taken = self._incumbent, [], 0
-        proposed = self._group_causes()
+        found = dependent_groups(incumbent.chooser(), stream(self._seed, "groups"))
+        states = incumbent.bound.max_states
+        proposed = filter(
+            None, (proposals.group_cause(incumbent.model, self._rules, each, states) for each in found)
+        )
         for proposal in incumbent.near_misses("trying a cause for each group", proposed):
             if not proposal.dropped and not proposal.changed & incumbent.model.observed & taken:
                 groups.append(proposal.changed & incumbent.model.observed)
                 taken |= groups[-1]
-        if len(groups) < 2:
-            return False
+        if not groups:
+            return 0
         model = proposals.without_arrows_among(incumbent.model, self._rules, taken)
         for group in groups:
             tick("trying a cause for each group")
@@ -194,15 +194,7 @@ class LatentClassSearch:
         starts = joint_starts(
             incumbent.bound, incumbent.structures, model, model.hidden & ~incumbent.model.hidden
         )
-        return any(incumbent.detour(start, taken) for start in starts)
-
-    def add_causes_of_groups(self) -> bool:
-        return self._incumbent.improve("trying a cause for each group", self._group_causes())
-
-    def shake_order(self) -> bool:
-        """The arrows around a cause were directed while it was missing."""
-        nodes, self._incumbent.unshaken = self._incumbent.unshaken, 0
-        return bool(nodes) and self._incumbent.affords(nodes) and self._incumbent.reorder(nodes, 1)
+        return taken if any(incumbent.detour(start, taken) for start in starts) else 0
 
     def change_roles(self) -> bool:
         return self._incumbent.improve(
@@ -279,11 +271,9 @@ class LatentClassSearch:
 
 # The neighbourhoods of a variable neighbourhood descent, the likeliest first. Each says whether it helped.
 ATTEMPTS = (
-    LatentClassSearch.add_causes_of_groups,
     LatentClassSearch.add_causes,
     LatentClassSearch.replace_causes_by_arrows,
     LatentClassSearch.refine_causes,
-    LatentClassSearch.shake_order,
     LatentClassSearch.restart_causes,
     LatentClassSearch.change_roles,
     LatentClassSearch.replace_forbidden_arrows,
