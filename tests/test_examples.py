@@ -50,6 +50,7 @@ HEADINGS = {
     "studies.posterior_accuracy": "rms z",
     "studies.posterior_calibration": "Brier scores",
     "studies.posterior_college": "most probable graphs",
+    "studies.posterior_ablation": "largest shift in an edge",
     "studies.posterior_listable": "edges within 3 errors",
     "studies.regressions": "simulation-based calibration",
     "studies.real_tables": "vitamin A: graph 232",

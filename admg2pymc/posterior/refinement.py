@@ -26,7 +26,8 @@ _MOST_INFLATION = 200.0  # so that one wild term does not speak for all
 _FIRST_RUN, _ANOTHER_RUN, _FAULT = 0.02, 0.5, 4.0
 _WORTH = SECOND / 20  # the work that a unit of that mass pays for, in a first run
 # In the same units: the error that evidences may leave in an edge, and what is better if it comes cheap.
-_AIM, _POLISHED = 0.6, 0.2
+# At the first, the gap allowed between two replicates is four standard errors of what their evidences add to it.
+_AIM, _POLISHED = 0.35, 0.2
 SHIFT = 4.0  # in the same units: how far further annealing may move an edge of a finished sample
 
 Job = tuple[Part, int, int]  # a component, which of its terms, and the length of the run

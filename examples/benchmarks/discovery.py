@@ -89,7 +89,7 @@ def main():
     if "none" in options.parts:
         alone("nothing hidden", [(name, "", n) for name in names], seeds, options.record)
     if "large" in options.parts:
-        alone("large networks", large, seeds[:1], options.record)
+        alone("large networks", large, seeds, options.record)
     if "each" in options.parts:
         degrees = [(name, *each) for name in names for each in sorted(network(name).out_degree)]
         each = [(name, node, n) for name, node, children in degrees if children >= WELL_CONNECTED]

@@ -13,7 +13,7 @@ from admg2pymc.knowledge.rules import Rules
 from admg2pymc.posterior.evidences import SECOND, Estimator
 from admg2pymc.posterior.mcmc import rounds, search, starts, tuning
 from admg2pymc.posterior.mcmc.modes import ModeSearch, exchanges, second_causes
-from admg2pymc.posterior.mcmc.neighbours import overlooked
+from admg2pymc.posterior.mcmc.neighbours import _neighbours, overlooked
 from admg2pymc.posterior.mcmc.replicate import Replicate
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.sample import collect
@@ -143,6 +143,18 @@ def test_the_overlooked_probability_is_the_exact_odds_of_the_best_neighbour():
     assert 0.01 < mass < 1
     assert mass == pytest.approx(np.exp(heights[0] - heights[1]))
     assert overlooked_mass(sample, retyped.parts(), target, None) == 0
+
+
+def test_a_neighbour_is_weighed_by_the_draws_that_have_all_that_it_changes():
+    """Each of the chain's arrows is in over half of the draws, and both are in a tenth."""
+    table = tabulate(ap.simulate("C -> A -> B", 2000, random_seed=1))
+    target = GraphTarget(ap.Knowledge().bind(table.variables), Estimator(table, ap.LatentClass(), 1))
+    texts = "C -> A; A <-> B", "C -> A -> B", "C -> A; B", "A -> B; C"
+    retyped, *graphs = (MaskGraph.of(ap.ADMG.parse(text)) for text in texts)
+    trace = np.repeat([0, 1, 2], [10, 45, 45]).reshape(2, -1)
+    sample, _ = collect(graphs, np.array([0.1, 0.45, 0.45]), trace, {}, target.inflation)
+    height = target.log_posterior(graphs[0], target.log_evidence)
+    assert _neighbours(sample, set(), target)[retyped] + height == pytest.approx(np.log(0.1))
 
 
 def test_draws_that_lack_a_probable_neighbour_fail_the_checks(monkeypatch):

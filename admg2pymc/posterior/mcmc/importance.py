@@ -7,16 +7,16 @@ Smoothing their tail does, and every error counts the probability that it can hi
 
 from __future__ import annotations
 
+import warnings
 from concurrent.futures import Executor
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-import warnings
-from admg2pymc.runtime.arviz_compat import smoothed_log_weights
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.target import GraphTarget, confounded_parts
+from admg2pymc.runtime.arviz_compat import smoothed_log_weights
 from admg2pymc.runtime.tasks import Task, run_tasks
 
 _ACTIVITY = "Weighing the draws"

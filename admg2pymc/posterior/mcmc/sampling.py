@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from dataclasses import replace
 from admg2pymc.graph.masks import Part
 from admg2pymc.posterior.mcmc.chain import GraphChain
 from admg2pymc.posterior.mcmc.importance import Draw, log_weights, smoothed
