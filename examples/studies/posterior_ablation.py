@@ -42,7 +42,7 @@ def ablated(source, seed, *devices):
 
 def main():
     flags = harness.long_run_parser(__doc__)
-    flags.add_argument("--tables", nargs="+", default=["5x3x2000", "8x3x1000", "11x2x500"])
+    flags.add_argument("--tables", nargs="+", default=["5x3x2000", "8x3x1000", "9x2x2000"])
     flags.add_argument("--devices", nargs="+", choices=WITHOUT, default=list(WITHOUT))
     flags.add_argument("--seed", type=int, default=1)
     options = flags.parse_args()

@@ -8,11 +8,12 @@ import pytest
 
 import admg2pymc as ap
 from admg2pymc.cli import main
+from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.posterior import evidences
 from admg2pymc.posterior.mcmc import rounds, sampling
 from admg2pymc.posterior.options import Options
-from admg2pymc.posterior.sample import GraphSample, pooled
+from admg2pymc.posterior.sample import GraphSample, collect, pooled
 from admg2pymc.posterior.target import GraphTarget
 from admg2pymc.runtime.clock import OutOfTime
 from examples.studies.posterior_listable import gaps
@@ -124,6 +125,25 @@ def test_every_error_counts_what_smoothing_may_hide_and_that_is_saved(tmp_path):
     ]
     ap.save(replace(ap.graph_posterior(PAIR, **QUICK), _sample=sample), tmp_path / "saved.json")
     assert ap.load(tmp_path / "saved.json").mcse("A -> B") == pytest.approx(0.04)
+
+
+@pytest.mark.parametrize(("states", "converges"), [(2, True), (9, False)])
+def test_causes_that_overlap_and_use_every_state_are_not_vouched_for(states, converges):
+    rng = np.random.default_rng(1)
+    hidden = rng.integers(states, size=3000)
+    columns = {
+        name: np.where(rng.random(3000) < 0.9, hidden, rng.integers(states, size=3000)) for name in "AB"
+    }
+    data = pd.DataFrame(columns | {name: rng.integers(2, size=3000) for name in "CD"})
+    graph = MaskGraph((0,) * 4, (0b0111, 0b1011))
+    table = tabulate(data)
+    estimator = evidences.Estimator(table, ap.LatentClass(max_states=3), 1)
+    target = GraphTarget(ap.Knowledge().bind(table.variables), estimator)
+    target.estimate_all(graph.parts(), True, None, "")
+    sample, _ = collect([graph], np.ones(1), np.zeros((2, 6), int), target.estimates, target.inflation)
+    assert ["raise max_states" in fault for fault in rounds._want_of_states(sample, target)] == [True] * (
+        not converges
+    )
 
 
 def test_mcmc_agrees_with_enumeration_on_five_variables():

@@ -56,7 +56,7 @@ def log_weights(
 
 
 def smoothed(logs: np.ndarray) -> tuple[np.ndarray, float]:
-    """Pareto-smoothed log weights (Vehtari et al. 2024), and the weight that this hides.
+    """Pareto-smoothed log weights, and the weight that this hides.
 
     That is what was taken off, but no more than the fitted tail expects. The largest of n weights is put at the tail's
     median beyond 1 - 1/n, and with a shape of k the mean there is 2^-k / (1 - k) times that.

@@ -6,10 +6,13 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
+from itertools import combinations
 
 import numpy as np
 
+from admg2pymc.errors import option
 from admg2pymc.graph.masks import MaskGraph, Part
+from admg2pymc.posterior.mcmc.modes import MANY_ROWS
 from admg2pymc.posterior.mcmc.replicate import Replicate
 from admg2pymc.posterior.mcmc.sampling import WeightedDraws, sample_in_haste
 from admg2pymc.posterior.mcmc.search import search
@@ -27,6 +30,7 @@ _EFFORTS = (1, 1, 2, 4, 8, 16)
 _LONGEST = 4  # times the draws asked for, to which a longer sample is thinned
 _LEADS = 2  # graphs that each replicate hands to the next round
 _SHARED_MASS = 0.002  # and the probability from which it hands on a component
+_DOUBLED_MASS = 0.25
 _OTHER_MODE = 6.0  # times the target error: replicates that differ by more have not found the same modes
 
 
@@ -51,7 +55,7 @@ def sample_graphs(target: GraphTarget, options: Options, executor: Executor | No
             attempt = Attempt(sample, [fault, *options.faults(sample)])
         return attempt._replace(stop=stop)
     assert attempt is not None
-    return attempt
+    return attempt._replace(faults=[*attempt.faults, *_want_of_states(attempt.sample, replicates[0].target)])
 
 
 def _rounds(replicates: list[Replicate], options: Options) -> Iterator[Attempt]:
@@ -70,7 +74,9 @@ def _rounds(replicates: list[Replicate], options: Options) -> Iterator[Attempt]:
         for attempt, samples in _samples(replicates, options, faults):  # noqa: B007  the last are pooled
             yield attempt
         leads = [sample.graph(k) for sample in samples for k in np.argsort(-sample.probabilities)[:_LEADS]]
-        parts = [part for sample in samples for part in _probable_parts(sample)]
+        parts = [
+            part for sample in samples for part, mass in _part_masses(sample).items() if mass > _SHARED_MASS
+        ]
         gap = attempt.sample.replicate_gap(attempt.sample.edges()).max()
         searching = not levelled or gap > _OTHER_MODE * options.target_mcse
 
@@ -98,9 +104,31 @@ def _samples(
         length = math.ceil(length * min(growth, 2))
 
 
-def _probable_parts(sample: GraphSample) -> list[Part]:
+def _want_of_states(sample: GraphSample, target: GraphTarget) -> list[str]:
+    """A cause with too few states is doubled, by one that has some idle outsider for a member so as not to be absorbed.
+
+    Each outsider is a mode of its own, and with many rows both replicates can miss the same one. No round mends that.
+    """
+    if target.estimator is None or target.estimator.table.n <= MANY_ROWS:
+        return []
+    most = target.estimator.max_states
+    mass = sum(
+        mass * target.estimates[part].share(term)
+        for part, mass in _part_masses(sample).items()
+        if part in target.estimates and any((a & b).bit_count() > 1 for a, b in combinations(part.causes, 2))
+        for term in target.estimates[part].terms[1:]
+        if most in term.states
+    )
+    fault = (
+        f"hidden causes that overlap use all {most} states that the prior allows, and then both replicates "
+        f"can miss a mode (raise {option('max_states')})"
+    )
+    return [fault] if mass > _DOUBLED_MASS else []
+
+
+def _part_masses(sample: GraphSample) -> Counter[Part]:
     masses: Counter[Part] = Counter()
     for index, probability in enumerate(sample.probabilities.tolist()):
         for part in confounded_parts([sample.graph(index)]):
             masses[part] += probability  # type: ignore[assignment]  # a Counter takes floats too
-    return [part for part, mass in masses.items() if mass > _SHARED_MASS]
+    return masses
