@@ -48,11 +48,10 @@ def test_the_weights_average_to_the_exact_evidence_over_the_guess(error):
     part = graph.parts()[0]
     target.estimate_all(part.atoms(), True, None, "")
     exact = logsumexp([posterior_exact.log_evidence(FEW_ROWS, OVERLAPPING, k) for k in (2, 3, 4)], b=1 / 3)
-    draws = [Draw(graph, (Guessed(part, exact + error, 4.0),))] * 3000 + [Draw(graph)]
-    weights = np.exp(log_weights(draws, 1, np.random.default_rng(1), target, None))
+    draws = [Draw(graph, (Guessed(part, exact + error, 4.0),))] * 600 + [Draw(graph)]
+    weights = np.exp(log_weights(draws, np.random.default_rng(1), target, None))
     assert weights[-1] == 1
-    assert 500 < np.count_nonzero(weights) < 700  # a fifth are weighed
-    assert weights[:-1].mean() == pytest.approx(math.exp(-error), abs=4 * weights[:-1].std() / 3000**0.5)
+    assert weights[:-1].mean() == pytest.approx(math.exp(-error), abs=4 * weights[:-1].std() / 600**0.5)
 
 
 @pytest.mark.parametrize("spread", [0.5, 1.8])

@@ -1,8 +1,7 @@
 """Weighs the draws in which a chain took a guess for an evidence, by importance sampling.
 
-Such draws hold thousands of components, of which few recur. So only some are kept, by chance, and count for more
-(Russian roulette), and each of their evidences is estimated by a single run. Neither step biases a weight.
-Smoothing their tail does, and every error counts the probability that it can hide.
+Such draws hold thousands of components, of which few recur. So each evidence is estimated by a single run, which leaves
+the weight unbiased. Smoothing the weights' tail does not, and every error counts the probability that it can hide.
 """
 
 from __future__ import annotations
@@ -20,9 +19,7 @@ from admg2pymc.runtime.arviz_compat import smoothed_log_weights
 from admg2pymc.runtime.tasks import Task, run_tasks
 
 _ACTIVITY = "Weighing the draws"
-_MOST_KEPT = 0.2  # of all draws, at an effort of 1
 _LEAST_SMOOTHED = 50  # weights, for a tail to be fitted
-_AFFORDABLE = 8.0  # the root of the cost up to which every draw may be kept
 
 
 class Guessed(NamedTuple):
@@ -43,12 +40,11 @@ class Draw(NamedTuple):
 
 
 def log_weights(
-    draws: list[Draw], effort: int, rng: np.random.Generator, target: GraphTarget, executor: Executor | None
+    draws: list[Draw], rng: np.random.Generator, target: GraphTarget, executor: Executor | None
 ) -> np.ndarray:
     """Each weight has the mean of the draw's evidence over its guess."""
-    chances = _chances(draws, effort)
-    logs = np.where(rng.random(len(draws)) < chances, -np.log(chances), -np.inf)
-    wanted = [(place, guess) for place in np.flatnonzero(np.isfinite(logs)) for guess in draws[place].guessed]
+    logs = np.zeros(len(draws))
+    wanted = [(place, guess) for place, draw in enumerate(draws) for guess in draw.guessed]
     tasks = [_glimpse(guess.part, target, int(rng.integers(2**62))) for _, guess in wanted]
     for (place, guess), value in zip(wanted, run_tasks(tasks, executor, _ACTIVITY, len(tasks)), strict=True):
         logs[place] += value - guess.log_evidence
@@ -68,14 +64,6 @@ def smoothed(logs: np.ndarray) -> tuple[np.ndarray, float]:
     smooth = normalised + logs.min() - normalised[logs.argmin()]
     expected = np.exp(smooth.max()) * (2.0**-shape / (1 - shape) - 1) if shape < 1 else np.inf
     return smooth, max(float(min(np.exp(logs).sum() - np.exp(smooth).sum(), expected)), 0.0)
-
-
-def _chances(draws: list[Draw], effort: int) -> np.ndarray:
-    """In inverse proportion to the root of a draw's cost, which gives the least variance for the work."""
-    costs = np.array([max((guess.cost for guess in draw.guessed), default=np.inf) for draw in draws])
-    shares = 1 / np.sqrt(costs)
-    scale = _MOST_KEPT * len(draws) / max(shares.sum(), _MOST_KEPT * len(draws) / _AFFORDABLE)
-    return np.where(shares > 0, np.minimum(effort * scale * shares, 1), 1)
 
 
 def _glimpse(part: Part, target: GraphTarget, seed: int) -> Task[float]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -27,7 +26,8 @@ from admg2pymc.runtime.seeds import stream
 REPLICATES = 2
 # A first round mostly fails on a component that it had not fitted, so the second needs no more effort.
 _EFFORTS = (1, 1, 2, 4, 8, 16)
-_LONGEST = 4  # times the draws asked for, to which a longer sample is thinned
+_LONGEST = 8  # times the draws asked for, to which a longer sample is thinned
+_MOST_GROWTH = 4  # a sample that needs more has met some rare component, which another round will have fitted
 _LEADS = 2  # graphs that each replicate hands to the next round
 _SHARED_MASS = 0.002  # and the probability from which it hands on a component
 _DOUBLED_MASS = 0.25
@@ -98,10 +98,9 @@ def _samples(
             faults = list({fault for some in map(audit, replicates, drawn) for fault in some})
         yield Attempt(sample, faults + imprecise), [each.sample for each in drawn]
         growth = options.lengthening(sample)
-        if faults or length * growth > _LONGEST * options.draws:
+        if faults or growth > _MOST_GROWTH or length * growth > _LONGEST * options.draws:
             return
-        # An error is itself uncertain, so a sample is measured again before it is more than doubled.
-        length = math.ceil(length * min(growth, 2))
+        length *= 2
 
 
 def _want_of_states(sample: GraphSample, target: GraphTarget) -> list[str]:

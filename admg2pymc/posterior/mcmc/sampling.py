@@ -56,7 +56,7 @@ class WeightedDraws:
             for chain, stretch in zip(self._draws, stretches, strict=True):
                 chain += stretch
         new = [draw for chain in self._draws for draw in chain[done:]]
-        logs = log_weights(new, replicate.effort, replicate.rng, replicate.target, replicate.executor)
+        logs = log_weights(new, replicate.rng, replicate.target, replicate.executor)
         self._logs = np.hstack([self._logs, logs.reshape(len(self._draws), -1)])
         self._evidences = {p: e.log_evidence for p, e in replicate.target.estimates.items() if e.terms}
         logs = self._logs.copy()
