@@ -29,7 +29,6 @@ class GraphSample:
     evidence_errors: np.ndarray  # (components,): standard errors of their log evidences
     laplace_shares: np.ndarray  # (components,): how much of each evidence rests on Laplace's method
     replicates: int = 1  # runs of consecutive chains that have their own evidences and proposals
-    hidden: float = 0.0  # the probability that smoothing the draws' weights may have taken from some graphs
 
     def graph(self, index: int) -> MaskGraph:
         causes = tuple(cause for cause in self.causes[index].tolist() if cause)
@@ -61,7 +60,7 @@ class GraphSample:
 
     def estimate(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The probability and standard error of each column of a boolean array of (graphs, events)."""
-        error = np.hypot(np.hypot(self.chain_error(events), self.evidence_error(events)), self.hidden)
+        error = np.hypot(self.chain_error(events), self.evidence_error(events))
         # Half the gap is the standard error of the mean of two, and holds whatever else sets them apart.
         error = np.maximum(error, self.replicate_gap(events) / 2)
         return self._probability(events), np.minimum(error, 0.5)
@@ -176,9 +175,8 @@ def pooled(replicates: Sequence[tuple[GraphSample, list[Part]]]) -> GraphSample:
     components, parts = _numbered(graphs, sums)
     draws, variances, shares = np.reshape([sums[part] for part in parts], (-1, 3)).T
     evidences = components, np.sqrt(variances) / draws, shares / draws
-    hidden = float(np.mean([sample.hidden for sample, _ in replicates]))
     return GraphSample(
-        *_rows(graphs), np.bincount(trace.ravel()) / trace.size, trace, *evidences, len(traces), hidden
+        *_rows(graphs), np.bincount(trace.ravel()) / trace.size, trace, *evidences, len(traces)
     )
 
 

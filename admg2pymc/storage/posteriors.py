@@ -36,7 +36,6 @@ def encode_posterior(posterior: GraphPosterior) -> Record:
         "graphs": {name: encode_array(getattr(sample, name)) for name in _GRAPH_ARRAYS},
         "chains": None if sample.trace is None else encode_array(sample.trace),
         "replicates": sample.replicates,
-        "hidden": sample.hidden,
     }
 
 
@@ -62,7 +61,6 @@ def decode_posterior(record: Record) -> GraphPosterior:
         _sample=GraphSample(
             trace=None if record["chains"] is None else decode_array(record["chains"]),
             replicates=record.get("replicates", 1),
-            hidden=record.get("hidden", 0.0),
             **{name: decode_array(record["graphs"][name]) for name in _GRAPH_ARRAYS},
         ),
     )

@@ -10,14 +10,13 @@ from unittest.mock import patch
 import numpy as np
 
 import admg2pymc as ap
-from admg2pymc.posterior.mcmc import chain, pacing, sampling, screening, tuning
+from admg2pymc.posterior.mcmc import chain, pacing, screening, tuning
 from examples import harness
 from examples.benchmarks.posterior import measure
 
 WITHOUT = {
     "surrogate": [(chain, "_SAMPLING_GREED", (0.0, 0.0)), (chain, "_SEARCH_GREED", (0.0, 0.0))],
     "additive guess": [(chain, "Pace", lambda *given, trusting=False: screening.Pace(*given))],
-    "smoothing": [(sampling, "smoothed", lambda logs: (logs, 0.0))],
     "nominees": [(tuning, "_fit", lambda *_: set())],
     "pacing": [(pacing.Pacer, "pace", lambda *_: 1.0)],
     "neighbours": [(tuning, "overlooked", lambda *_: (0.0, []))],

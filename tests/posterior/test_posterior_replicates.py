@@ -116,17 +116,6 @@ def test_independent_errors_of_one_evidence_average_out():
     assert sample.estimate(sample.edges()[:, -1:])[1] == pytest.approx(0.5 * 0.5 * np.hypot(0.3, 0.4) / 2)
 
 
-def test_every_error_counts_what_smoothing_may_hide_and_that_is_saved(tmp_path):
-    (one, parts), other = steady_replicate(5, 0.0), steady_replicate(5, 0.0)
-    sample = pooled([(replace(one, hidden=0.08), parts), other])
-    assert sample.estimate(sample.edges())[1] == pytest.approx(0.04)
-    assert Options("mcmc", 600, 0, 4, 0.025, 1).faults(sample) == [
-        "an edge has an error of 0.040, above 0.025"
-    ]
-    ap.save(replace(ap.graph_posterior(PAIR, **QUICK), _sample=sample), tmp_path / "saved.json")
-    assert ap.load(tmp_path / "saved.json").mcse("A -> B") == pytest.approx(0.04)
-
-
 @pytest.mark.parametrize(("states", "converges"), [(2, True), (9, False)])
 def test_causes_that_overlap_and_use_every_state_are_not_vouched_for(states, converges):
     rng = np.random.default_rng(1)

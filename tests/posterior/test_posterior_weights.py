@@ -12,7 +12,7 @@ from admg2pymc.data.frames import tabulate
 from admg2pymc.graph.masks import MaskGraph
 from admg2pymc.posterior.evidences import Estimator
 from admg2pymc.posterior.mcmc import rounds, sampling, tuning
-from admg2pymc.posterior.mcmc.importance import Draw, Guessed, log_weights, smoothed
+from admg2pymc.posterior.mcmc.importance import Draw, Guessed, log_weights
 from admg2pymc.posterior.mcmc.replicate import Replicate
 from admg2pymc.posterior.options import Options
 from admg2pymc.posterior.refinement import Refiner
@@ -52,24 +52,6 @@ def test_the_weights_average_to_the_exact_evidence_over_the_guess(error):
     weights = np.exp(log_weights(draws, np.random.default_rng(1), target, None))
     assert weights[-1] == 1
     assert weights[:-1].mean() == pytest.approx(math.exp(-error), abs=4 * weights[:-1].std() / 600**0.5)
-
-
-@pytest.mark.parametrize("spread", [0.5, 1.8])
-def test_smoothed_weights_keep_their_mean_within_what_they_are_said_to_hide(spread):
-    raw = np.random.default_rng(1).normal(
-        -(spread**2) / 2, spread, (200, 600)
-    )  # log-normal, with a mean of 1
-    logs, hidden = map(np.array, zip(*map(smoothed, raw), strict=True))
-    means, hidden = np.exp(logs).mean(axis=1), hidden / 600
-    assert abs(means.mean() - 1) < hidden.mean() + 3 * means.std() / 200**0.5
-    assert (hidden.mean() < 1e-3) if spread < 1 else (means.std() < 0.9 * np.exp(raw).mean(axis=1).std())
-
-
-def test_a_tail_with_no_mean_counts_all_that_was_taken_off():
-    raw = np.random.default_rng(1).exponential(2.0, 600)  # a Pareto tail of shape 2
-    raw[raw.argmax()] += 5
-    logs, hidden = smoothed(raw)
-    assert hidden == pytest.approx(np.exp(raw).sum() - np.exp(logs).sum()) and hidden > np.exp(logs).sum()
 
 
 def test_weighed_guesses_give_the_enumerated_posterior(monkeypatch):

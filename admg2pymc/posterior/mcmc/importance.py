@@ -1,12 +1,11 @@
 """Weighs the draws in which a chain took a guess for an evidence, by importance sampling.
 
 Such draws hold thousands of components, of which few recur. So each evidence is estimated by a single run, which leaves
-the weight unbiased. Smoothing the weights' tail does not, and every error counts the probability that it can hide.
+the weight unbiased. No weight is truncated.
 """
 
 from __future__ import annotations
 
-import warnings
 from concurrent.futures import Executor
 from functools import partial
 from typing import NamedTuple
@@ -15,11 +14,9 @@ import numpy as np
 
 from admg2pymc.graph.masks import MaskGraph, Part
 from admg2pymc.posterior.target import GraphTarget, confounded_parts
-from admg2pymc.runtime.arviz_compat import smoothed_log_weights
 from admg2pymc.runtime.tasks import Task, run_tasks
 
 _ACTIVITY = "Weighing the draws"
-_LEAST_SMOOTHED = 50  # weights, for a tail to be fitted
 
 
 class Guessed(NamedTuple):
@@ -49,21 +46,6 @@ def log_weights(
     for (place, guess), value in zip(wanted, run_tasks(tasks, executor, _ACTIVITY, len(tasks)), strict=True):
         logs[place] += value - guess.log_evidence
     return logs
-
-
-def smoothed(logs: np.ndarray) -> tuple[np.ndarray, float]:
-    """Pareto-smoothed log weights, and the weight that this hides.
-
-    That is what was taken off, but no more than the fitted tail expects. The largest of n weights is put at the tail's
-    median beyond 1 - 1/n, and with a shape of k the mean there is 2^-k / (1 - k) times that.
-    """
-    if len(logs) < _LEAST_SMOOTHED:
-        return logs, 0.0
-    with warnings.catch_warnings(action="ignore"):  # of a large k, which counts below
-        normalised, shape = map(np.squeeze, smoothed_log_weights(-logs[None], 1.0))
-    smooth = normalised + logs.min() - normalised[logs.argmin()]
-    expected = np.exp(smooth.max()) * (2.0**-shape / (1 - shape) - 1) if shape < 1 else np.inf
-    return smooth, max(float(min(np.exp(logs).sum() - np.exp(smooth).sum(), expected)), 0.0)
 
 
 def _glimpse(part: Part, target: GraphTarget, seed: int) -> Task[float]:

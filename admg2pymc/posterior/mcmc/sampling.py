@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from admg2pymc.graph.masks import Part
 from admg2pymc.posterior.mcmc.chain import GraphChain
-from admg2pymc.posterior.mcmc.importance import Draw, log_weights, smoothed
+from admg2pymc.posterior.mcmc.importance import Draw, log_weights
 from admg2pymc.posterior.mcmc.pacing import Pacer
 from admg2pymc.posterior.mcmc.replicate import Drawn, Replicate
 from admg2pymc.posterior.sample import GraphSample, systematic
@@ -59,14 +57,10 @@ class WeightedDraws:
         logs = log_weights(new, replicate.rng, replicate.target, replicate.executor)
         self._logs = np.hstack([self._logs, logs.reshape(len(self._draws), -1)])
         self._evidences = {p: e.log_evidence for p, e in replicate.target.estimates.items() if e.terms}
-        logs = self._logs.copy()
-        weighed = np.isfinite(logs) & [[bool(draw.guessed) for draw in chain] for chain in self._draws]
-        logs[weighed], hidden = smoothed(logs[weighed])
-        places = systematic(softmax(logs, axis=1), length).tolist()
-        drawn = replicate.collected(
+        places = systematic(softmax(self._logs, axis=1), length).tolist()
+        return replicate.collected(
             [[chain[place] for place in kept] for chain, kept in zip(self._draws, places, strict=True)]
         )
-        return drawn._replace(sample=replace(drawn.sample, hidden=hidden / (hidden + np.exp(logs).sum())))
 
     def _follow_evidences(self) -> None:
         """Weigh the draws so far as if they had been made under the present evidences."""
