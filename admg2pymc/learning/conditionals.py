@@ -19,8 +19,9 @@ from admg2pymc.compiler.language import Levels
 from admg2pymc.data.table import MISSING, CountTable, Rows
 from admg2pymc.errors import SizeError, listed
 from admg2pymc.graph.admg import ADMG, Component, Names, causal_order, sorted_causes, split
+from admg2pymc.learning.balancing import tilts
 from admg2pymc.learning.continuous import shares_of, tilted
-from admg2pymc.learning.crossfit import CrossFit, Target
+from admg2pymc.learning.crossfit import CrossFit, Target, clusters_of
 
 MAX_CELLS = 4096
 MAX_ENTRIES = 50_000_000  # rows times cells
@@ -149,6 +150,9 @@ class LearntTable:
         is_void = (is_beyond.sum(axis=0) * least >= 3) | ((chance * is_beyond).sum(axis=0) > _UNLIKELY)
         is_thin = ((chance < least * need) | (is_beyond & is_void)) & (need > 1e-6)
         corrections = residual / divisor
+        if self._terms.size and not self._known.keys() >= set(self.pillows[name]):
+            worth = self._shares[:, None] * need / divisor
+            corrections *= tilts(self._terms, is_in * worth, chance * worth, clusters_of(self.rows))
         shortfall = is_thin * (expected + corrections - slopes.min(axis=2))
         noise = (residual**2).sum(axis=0) / np.maximum((is_in * need**2).sum(axis=0), _FLOOR)
         unseen = self._shares**2 @ ((is_beyond & ~is_thin) * need**2 * noise / divisor).sum(axis=1)
@@ -169,6 +173,7 @@ class LearntTable:
                 if not is_seen.all():
                     targets[name, True, arm] = Target(1 * is_seen, 2, among)
         predicted = dict(zip(targets, self._fit.predict(list(targets.values())), strict=True))
+        self._terms = self._fit.predictive_terms(list(targets.values()))
         for name in names:
             arms = range(self._size(self.pillows[name]))
             each = [

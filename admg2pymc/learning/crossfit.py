@@ -14,7 +14,8 @@ from scipy.optimize import minimize
 
 from admg2pymc.data.table import Rows
 from admg2pymc.learning.continuous import shares_of
-from admg2pymc.learning.learners import Learner, Model, check_learner, models_of, screened, weight_keyword
+from admg2pymc.learning.learners import Learner, Model, check_learner, models_of, weight_keyword
+from admg2pymc.learning.terms import Selection, screened
 from admg2pymc.runtime.seeds import stream
 from admg2pymc.runtime.tasks import check_executor, run_tasks
 
@@ -90,6 +91,20 @@ class CrossFit:
             blended = np.tensordot(self._blend(target, each), each, 1)
             predictions.append(blended if target.classes else blended[:, 0])
         return predictions
+
+    def predictive_terms(self, targets: Sequence[Target]) -> np.ndarray:
+        """(rows, terms): a constant, and what the lasso keeps for any target. Empty if no model has a lasso."""
+        picked = []
+        models = [[model for model in self._models_for(target) if model.is_screened] for target in targets]
+        for model, target, arm, _ in self._fits(targets, models):
+            terms, seen = model.features, arm >= 0
+            features = model.in_arms(seen, arm[seen], arm.max() + 1)
+            picked.append(screened(features, target.values[seen], terms.shape[1]))
+        if not picked:
+            return np.empty((len(self.weights), 0))
+        columns, pairs = (np.unique(np.concatenate(each), axis=0) for each in zip(*picked, strict=True))
+        without_arms = Selection(columns[columns < terms.shape[1]], pairs)
+        return np.column_stack([np.ones(len(terms)), without_arms.of(terms)])
 
     def distribution(self, target: Target, means: np.ndarray, grid: np.ndarray) -> np.ndarray:
         """(rows, points): the shares of a grid. It blends the other folds' own with their residuals about `means`."""
@@ -258,16 +273,16 @@ def _fitted(
     estimator.set_params(**dict.fromkeys(unseeded, seed))
     arms, values = arm.max() + 1, target.values[taught]
     features = model.in_arms(taught, arm[taught], arms)
-    read = screened(features, values) if model.is_screened else slice(None)
+    read = screened(features, values, model.features.shape[1]).of if model.is_screened else np.asarray
     scale = model.penalty**-0.5 if target.classes else 1.0
     estimator.fit(
-        scale * features[:, read],
+        scale * read(features),
         values,
         **({} if weights is None else {weight_keyword(estimator): weights[taught]}),
     )
     predictions = np.zeros((len(wanted), held.sum(), target.classes or 1))
     for number, predicted in zip(wanted, predictions, strict=True):
-        features = scale * model.in_arms(held, np.full(held.sum(), number), arms)[:, read]
+        features = scale * read(model.in_arms(held, np.full(held.sum(), number), arms))
         if target.classes:
             predicted[:, estimator.classes_] = estimator.predict_proba(features)
         else:

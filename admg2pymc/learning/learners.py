@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from admg2pymc.errors import InputError, option
+from admg2pymc.learning.terms import terms_of
 
 Learner = str | tuple[Any, Any] | None
 
 LEARNERS = ("linear", "boosting")
 _FEWEST_FOR_A_CURVE = 7  # distinct values
 _FEWEST_FOR_TREES = 80  # rows
-_MOST_FOR_PRODUCTS = 24  # features
 _UNSHRUNK = 10.0  # the scale of a feature that no penalty is to touch
 
 
@@ -81,43 +81,13 @@ def models_of(learner: Learner, values: np.ndarray) -> list[Model]:
         curves = np.hstack([lines / 3, *map(_splines, values.T)])
         models.append(Model(logistic, ridge, curves, penalty=1 / 0.3))
         refits = logistic, Ridge(5.0)
-        models.append(Model(*refits, _terms(values), _FEWEST_FOR_TREES, True, values.shape[1], True, 10.0))
+        models.append(Model(*refits, terms_of(values), _FEWEST_FOR_TREES, True, values.shape[1], True, 10.0))
     if learner != "linear":
         shallow = {"max_depth": 3, "learning_rate": 0.15, "l2_regularization": 5.0, "early_stopping": False}
         shallow["max_iter"] = int(np.clip(1.3 * np.sqrt(len(values)), 30, 80 + len(values) // 500))
         trees = HistGradientBoostingClassifier(**shallow), HistGradientBoostingRegressor(**shallow)
         models.append(Model(*trees, np.column_stack([*map(_ranks, values.T)]), _FEWEST_FOR_TREES, True))
     return models
-
-
-def screened(features: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The features that a lasso keeps, at a penalty set by the noise (Belloni and Chernozhukov 2013).
-
-    Refitting to those undoes the shrinkage, which would leave part of each confounder's effect behind.
-    """
-    from sklearn.linear_model import Lasso
-
-    residuals, rate = values - values.mean(), np.sqrt(np.log(features.shape[1] + 1) / len(values))
-    for _ in range(2):
-        noise = max(residuals.std(), 0.05 * values.std())
-        lasso = Lasso(noise * rate, tol=1e-2, max_iter=5000, precompute=True).fit(features, values)
-        residuals = values - lasso.predict(features)
-    return np.union1d(np.flatnonzero(lasso.coef_), [0])
-
-
-def _terms(values: np.ndarray) -> np.ndarray:
-    """Each feature, its bends and its products with the others, all of variance 1."""
-    lines = np.clip((values - values.mean(axis=0)) / values.std(axis=0), -3, 3)
-    curved = lines[:, [len(np.unique(column)) > 2 for column in values.T]]
-    first, second = np.triu_indices(lines.shape[1] if lines.shape[1] <= _MOST_FOR_PRODUCTS else 0, 1)
-    bends = [
-        np.abs(curved),
-        np.maximum(curved - 0.8, 0),
-        np.minimum(curved + 0.8, 0),
-        np.clip(curved, -0.6, 0.6),
-    ]
-    terms = np.hstack([lines, *bends, lines[:, first] * lines[:, second]])
-    return (terms - terms.mean(axis=0)) / np.maximum(terms.std(axis=0), 1e-6)
 
 
 def _scaled(values: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from scipy.stats import zscore
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 import admg2pymc as ap
@@ -47,6 +48,25 @@ def thresholds(rng, n):
     c, rows = covariates(rng, n, 10)
     x = coin(rng, expit(0.8 * (c[0] > 0.3) * c[1] + 0.4 * c[2] ** 2 - 0.6 + 0.3 * c[3:7].sum(axis=0)))
     y = 1.5 * (c[0] > 0.3) * c[1] + np.log1p(c[2] ** 2) + 0.4 * c[3:].sum(axis=0) + x + rng.normal(size=n)
+    return rows.assign(X=x, Y=y), 1.0, {"graph": "X -> Y", "covariates": list(rows), **AVERAGE}
+
+
+def random_shapes(rng, n):
+    """Each sample has its own confounding: four curves and two products of curves, all of which bias the same way."""
+    c = 0.4 * rng.normal(size=n) + 0.9 * rng.normal(size=(10, n))
+
+    def curve(column):
+        shifted = column - rng.uniform(-0.9, 0.9)
+        shapes = column, 1.0 * (shifted > 0), np.tanh(2 * shifted), np.abs(shifted), np.maximum(shifted, 0)
+        return [*shapes, np.sin(rng.uniform(1, 2) * shifted)][rng.integers(6)]
+
+    pairs = [rng.choice(10, 2, replace=False) for _ in range(2)]
+    parts = np.clip(
+        zscore([*map(curve, c[:4]), *(curve(c[i]) * curve(c[j]) for i, j in pairs)], axis=1), -4, 4
+    )
+    x = coin(rng, expit(rng.uniform(0.2, 0.5, 6) @ parts))
+    rows = pd.DataFrame(c.T).add_prefix("C")
+    y = rng.uniform(0.3, 0.9, 6) @ parts + x + rng.normal(size=n)
     return rows.assign(X=x, Y=y), 1.0, {"graph": "X -> Y", "covariates": list(rows), **AVERAGE}
 
 
@@ -156,12 +176,12 @@ def weights_with_covariates(rng, n):
 FAMILIES = {
     family.__name__: family
     for family in (
-        *(nonlinear, thresholds, survey_like),
+        *(nonlinear, thresholds, random_shapes, survey_like),
         *(on_a_bound, useless_learner, weak_instrument, mediation, shuffled_instrument),
         *(clusters, clusters_with_covariates, weights, weights_with_covariates),
     )
 }
-BESIDE_DOUBLE_ML = ("nonlinear", "thresholds", "survey_like", "weak_instrument")
+BESIDE_DOUBLE_ML = ("nonlinear", "thresholds", "random_shapes", "survey_like", "weak_instrument")
 
 
 @cache

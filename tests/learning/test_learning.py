@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from admg2pymc import ADMG, InputWarning
+from admg2pymc.learning.balancing import tilts
 from admg2pymc.learning.covariates import encode, with_covariates
 from admg2pymc.learning.crossfit import CrossFit, Target
 from admg2pymc.learning.roles import check_covariates, given_covariates
+from admg2pymc.learning.terms import screened, terms_of
 
 
 def test_covariates_of_any_type_become_numbers():
@@ -81,3 +84,31 @@ def test_no_row_is_predicted_from_its_own_cluster_on_any_executor():
         )
     assert np.array_equal(here, there)
     assert abs(np.corrcoef(here, values)[0, 1]) < 0.3
+
+
+def test_the_lasso_finds_a_covariate_that_acts_only_past_a_threshold_in_another():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(2000, 8))
+    mean, terms = 2 * (values[:, 0] > 0.7) * values[:, 1], terms_of(values)
+    picked = screened(terms, mean + rng.normal(size=2000), terms.shape[1]).of(terms)
+    explained = LinearRegression().fit(picked, mean).score(picked, mean)
+    assert explained > 0.93  # the two lines and their product explain 0.65
+
+
+def test_tilted_weights_balance_a_confounder_that_the_chances_missed():
+    rng = np.random.default_rng(0)
+    confounder = rng.normal(size=4000)
+    is_in = (confounder + rng.logistic(size=4000) > 0)[:, None] == [False, True]
+    terms, inverse = np.column_stack([np.ones(4000), confounder]), is_in / 0.5 / 4000
+    weights = inverse * tilts(terms, inverse, np.full((4000, 2), 1 / 4000), None)
+    assert np.ptp(confounder @ inverse) > 0.7
+    assert np.ptp(confounder @ weights) < 0.05
+
+
+def test_terms_that_separate_the_arms_do_not_shrink_the_weights():
+    rng = np.random.default_rng(0)
+    cluster = np.arange(1000) % 20
+    terms = np.column_stack([np.ones(1000), rng.normal(size=(20, 40))[cluster]])
+    inverse = ((cluster < 10)[:, None] == [False, True]) / 0.5 / 1000
+    weights = inverse * tilts(terms, inverse, np.full((1000, 2), 1 / 1000), cluster)
+    np.testing.assert_allclose(weights.sum(axis=0), 1, atol=0.02)
