@@ -73,6 +73,7 @@ def measure(source, seed, max_time, target_mcse):
 def main():
     flags = harness.long_run_parser(__doc__)
     flags.add_argument("--tables", nargs="+", default=GROWTH, help=problem.__doc__)
+    flags.add_argument("--first", type=int, default=1, help="the first seed")
     flags.add_argument("--seeds", type=int, default=1)
     flags.add_argument("--max-time", type=float, metavar="SECONDS")
     flags.add_argument("--target-mcse", type=float, default=0.025)
@@ -84,12 +85,12 @@ def main():
     cases = [
         (source, seed, options.max_time, options.target_mcse)
         for source in sources
-        for seed in range(1, options.seeds + 1)
+        for seed in range(options.first, options.first + options.seeds)
     ]
     rows = harness.run_cases(measure, cases, options.record)
     edges = rows.pop("edges")
     rows["gap from the seed before"] = [
-        abs(np.subtract(edges[k], edges[k - 1])).max() if seed > 1 else np.nan
+        abs(np.subtract(edges[k], edges[k - 1])).max() if seed > options.first else np.nan
         for k, seed in enumerate(rows.seed)
     ]
     harness.show("graph_posterior", rows.set_index(["table", "seed"]), 3)
