@@ -19,6 +19,7 @@ _FULL_GRID = (
 )
 _MOST_DECIMALS = 6  # of a printed share
 _COINCIDENCE = 400  # sums match by chance about once in the product of their sizes
+_FEWEST_SUMMED = 10  # rows, among which two sums no longer match by chance
 _TOTAL = re.compile(r"(.+ |sub)?totals?:?|sum|all|overall|\(all\)", re.I)
 _COUNT_NAME = re.compile(
     r"n|(n|num|number)[\W_]?(obs|cases|rows)|(cell[\W_]?)?counts?|freq(uency|uencies)?", re.I
@@ -106,10 +107,29 @@ def refuse_totals(data: pd.DataFrame, variables: Collection[str], counts: np.nda
                 # A margin lists no cell twice.
                 totals[rows] |= number_rows([each[rows] for each in codes], len(rows)).max() + 1 == len(rows)
     if totals.any():
-        raise DataError(
-            f"row {data.index[totals.argmax()]} is the total of other rows, which would be counted twice; "
-            "delete every row of totals"
-        )
+        raise DataError(_is_a_total(data.index[totals.argmax()]))
+
+
+def refuse_closing_total(data: pd.DataFrame) -> None:
+    """A spreadsheet of observations may end with a row of sums: one that is named so, or that sums two columns."""
+    is_named = len(data) > 2 and any(map(_is_named_total, data.iloc[-1]))
+    if not is_named and len(data) < _FEWEST_SUMMED:
+        return
+    columns = data if is_named else data.select_dtypes("number")
+    if sum(_ends_with_its_sum(column) for _, column in columns.items()) >= (1 if is_named else 2):
+        raise DataError(_is_a_total(data.index[-1]))
+
+
+def _ends_with_its_sum(column: pd.Series) -> bool:
+    for part in (column.iloc[-_SAMPLE_ROWS:], column):  # the last rows rule out most columns of a long table
+        values = loose_numbers(part)
+        if (values[:-1] >= values[-1]).any():
+            return False
+    return math.isclose(values[-1], np.nansum(values[:-1]))
+
+
+def _is_a_total(row: object) -> str:
+    return f"row {row} is the total of other rows, which would be counted twice; delete every row of totals"
 
 
 def _is_named_total(label: object) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from admg2pymc.data import design
-from admg2pymc.data.aggregates import refuse_totals, refuse_unused_counts
+from admg2pymc.data.aggregates import refuse_closing_total, refuse_totals, refuse_unused_counts
 from admg2pymc.data.columns import Column, check_discrete, encode, level_order
 from admg2pymc.data.dropout import refuse_explained_gaps
 from admg2pymc.data.spellings import respelt, warn_of_doubtful_levels
@@ -226,6 +226,8 @@ def _checked_rows(
         check_discrete(encoded, rows.observations(np.broadcast_to(True, len(frame))))
     if rows.counts is not None:
         refuse_totals(without(*roles.values()), wanted, rows.counts)
+    else:
+        refuse_closing_total(frame)
     _check_values_exist(rows, frame.index)
     if not AT_SHELL.get():  # where the file's reader has already asked
         for name, column in rows.columns.items():

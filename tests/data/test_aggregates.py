@@ -108,3 +108,17 @@ def test_the_variance_of_a_count_is_the_sum_of_its_squared_weights():
     table = tabulate(COUNTED.assign(w=weights), counts="n", weights="w")
     squares = COUNTED.n.to_numpy() * weights**2
     assert table.variance == pytest.approx(squares * table.n / squares.sum())
+
+
+@pytest.mark.parametrize(
+    ("levels", "last"), [(["no", "yes"], ["Total", 15]), ([0, 1], [10, 15]), (["no", "yes"], ["all", "15"])]
+)
+def test_a_row_of_sums_under_observations_is_refused(levels, last):
+    rows = pd.DataFrame([*zip(levels * 10, [1, 1, 1, 0] * 5, strict=True), last], columns=["X", "Y"])
+    with pytest.raises(ValueError, match="row 20 is the total"):
+        ap.score("X -> Y", rows.astype({"Y": type(last[1])}))
+
+
+def test_a_last_observation_that_matches_a_sum_by_chance_is_kept():
+    rows = pd.DataFrame({"X": ["some", "all"] * 10, "Y": [1, *[0] * 18, 1], "Z": [0, 1, *[0] * 17, 1]})
+    assert ap.score("X -> Y; Z", rows).n == 20
