@@ -107,7 +107,7 @@ def refuse_totals(data: pd.DataFrame, variables: Collection[str], counts: np.nda
                 # A margin lists no cell twice.
                 totals[rows] |= number_rows([each[rows] for each in codes], len(rows)).max() + 1 == len(rows)
     if totals.any():
-        raise DataError(_is_a_total(data.index[totals.argmax()]))
+        raise DataError(_counted_twice(data.index[totals.argmax()]))
 
 
 def refuse_closing_total(data: pd.DataFrame) -> None:
@@ -117,7 +117,7 @@ def refuse_closing_total(data: pd.DataFrame) -> None:
         return
     columns = data if is_named else data.select_dtypes("number")
     if sum(_ends_with_its_sum(column) for _, column in columns.items()) >= (1 if is_named else 2):
-        raise DataError(_is_a_total(data.index[-1]))
+        raise DataError(_counted_twice(data.index[-1]))
 
 
 def _ends_with_its_sum(column: pd.Series) -> bool:
@@ -128,7 +128,7 @@ def _ends_with_its_sum(column: pd.Series) -> bool:
     return math.isclose(values[-1], np.nansum(values[:-1]))
 
 
-def _is_a_total(row: object) -> str:
+def _counted_twice(row: object) -> str:
     return f"row {row} is the total of other rows, which would be counted twice; delete every row of totals"
 
 

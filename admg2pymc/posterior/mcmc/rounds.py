@@ -111,7 +111,7 @@ def _want_of_states(sample: GraphSample, target: GraphTarget) -> list[str]:
     if target.estimator is None or target.estimator.table.n <= MANY_ROWS:
         return []
     most = target.estimator.max_states
-    mass = sum(
+    doubled = sum(
         mass * target.estimates[part].share(term)
         for part, mass in _part_masses(sample).items()
         if part in target.estimates and any((a & b).bit_count() > 1 for a, b in combinations(part.causes, 2))
@@ -122,7 +122,7 @@ def _want_of_states(sample: GraphSample, target: GraphTarget) -> list[str]:
         f"hidden causes that overlap use all {most} states that the prior allows, and then both replicates "
         f"can miss a mode (raise {option('max_states')})"
     )
-    return [fault] if mass > _DOUBLED_MASS else []
+    return [fault] if doubled > _DOUBLED_MASS else []
 
 
 def _part_masses(sample: GraphSample) -> Counter[Part]:
